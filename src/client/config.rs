@@ -1,0 +1,262 @@
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use thiserror::Error;
+
+use super::{MetadataUpdater, Node, Resolver, SystemResolver, bootstrap};
+use crate::common::Backoff;
+use crate::network::{ChannelBuilder, MemoryPool, Plaintext, SelectorConfig};
+
+/// The settings that all clients share. They are checked when the client is made.
+#[derive(Clone)]
+#[must_use]
+pub struct ClientConfig {
+    bootstrap_servers: String,
+    pub(super) client_id: String,
+    pub(super) software_name: String,
+    pub(super) software_version: String,
+    pub(super) request_timeout: Duration,
+    pub(super) max_in_flight: usize,
+    pub(super) max_unsent: usize,
+    pub(super) reconnect_backoff: Backoff,
+    pub(super) retry_backoff: Backoff,
+    pub(super) setup_timeout: Backoff,
+    pub(super) metadata_updater: MetadataUpdater,
+    pub(super) metadata_max_age: Duration,
+    pub(super) metadata_max_idle: Option<Duration>,
+    pub(super) allow_auto_create_topics: bool,
+    pub(super) rebootstrap: bool,
+    pub(super) rebootstrap_trigger: Duration,
+    pub(super) cluster_check: bool,
+    pub(super) selector: SelectorConfig,
+    pub(super) resolver: Arc<dyn Resolver>,
+    pub(super) channel_builder: Arc<dyn ChannelBuilder>,
+}
+
+impl ClientConfig {
+    /// The defaults, for a cluster that has brokers at some of `bootstrap_servers`.
+    ///
+    /// Entries are `host`, `host:port` or `[ipv6]:port`, apart by commas or spaces, each perhaps after
+    /// `PLAINTEXT://`. The default port is 9092.
+    pub fn new(bootstrap_servers: impl Into<String>) -> Self {
+        Self {
+            bootstrap_servers: bootstrap_servers.into(),
+            client_id: "kloop".to_owned(),
+            software_name: "kloop".to_owned(),
+            software_version: env!("CARGO_PKG_VERSION").to_owned(),
+            request_timeout: Duration::from_secs(30),
+            max_in_flight: 5,
+            max_unsent: 16_384,
+            reconnect_backoff: Backoff::from_millis(50, 1000),
+            retry_backoff: Backoff::from_millis(100, 1000),
+            setup_timeout: Backoff::from_millis(10_000, 30_000),
+            metadata_updater: MetadataUpdater::Default,
+            metadata_max_age: Duration::from_secs(300),
+            metadata_max_idle: None,
+            allow_auto_create_topics: false,
+            rebootstrap: true,
+            rebootstrap_trigger: Duration::from_secs(300),
+            cluster_check: true,
+            selector: SelectorConfig::new().max_receives_per_poll(64),
+            resolver: Arc::new(SystemResolver::default()),
+            channel_builder: Arc::new(Plaintext),
+        }
+    }
+
+    /// The name that brokers log and apply quotas to. By default `kloop`. Java's `client.id`.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self { client_id: id.into(), ..self }
+    }
+
+    /// The software that brokers count this client under. By default kloop and its version.
+    /// Both are letters and digits, with dots and hyphens allowed inside.
+    pub fn software(self, name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self { software_name: name.into(), software_version: version.into(), ..self }
+    }
+
+    /// How long a request may wait for its response before its connection is closed. By default 30 s.
+    /// Java's `request.timeout.ms`.
+    pub fn request_timeout(self, timeout: Duration) -> Self {
+        Self { request_timeout: timeout, ..self }
+    }
+
+    /// How many requests one connection may have unanswered. By default 5.
+    /// Java's `max.in.flight.requests.per.connection`.
+    pub fn max_in_flight(self, requests: usize) -> Self {
+        Self { max_in_flight: requests, ..self }
+    }
+
+    /// How many requests a [`ConsumerNetworkClient`](super::ConsumerNetworkClient) may queue in all.
+    /// By default 16,384.
+    pub fn max_unsent(self, requests: usize) -> Self {
+        Self { max_unsent: requests, ..self }
+    }
+
+    /// The wait before connecting again, which doubles from `base` to `max`. By default 50 ms and 1 s.
+    /// Java's `reconnect.backoff.ms` and `reconnect.backoff.max.ms`.
+    pub fn reconnect_backoff(self, base: Duration, max: Duration) -> Self {
+        Self { reconnect_backoff: Backoff { base, max }, ..self }
+    }
+
+    /// The least time between metadata updates, which doubles from `base` to `max` while they bring no news.
+    /// By default 100 ms and 1 s. Java's `retry.backoff.ms` and `retry.backoff.max.ms`.
+    pub fn retry_backoff(self, base: Duration, max: Duration) -> Self {
+        Self { retry_backoff: Backoff { base, max }, ..self }
+    }
+
+    /// The time allowed for the name lookup, TCP and authentication, which doubles from `base` to `max`.
+    /// By default 10 s and 30 s. Java's `socket.connection.setup.timeout.ms` and `.max.ms`.
+    pub fn connection_setup_timeout(self, base: Duration, max: Duration) -> Self {
+        Self { setup_timeout: Backoff { base, max }, ..self }
+    }
+
+    /// Who keeps the metadata fresh. By default the client itself.
+    pub fn metadata_updater(self, updater: MetadataUpdater) -> Self {
+        Self { metadata_updater: updater, ..self }
+    }
+
+    /// How old metadata may get before it is fetched again. By default 5 minutes. Java's `metadata.max.age.ms`.
+    pub fn metadata_max_age(self, age: Duration) -> Self {
+        Self { metadata_max_age: age, ..self }
+    }
+
+    /// Forget a topic that has not been [added](super::Metadata::add_topic) again for this long.
+    /// By default never. Java's `metadata.max.idle.ms`.
+    pub fn metadata_max_idle(self, limit: Option<Duration>) -> Self {
+        Self { metadata_max_idle: limit, ..self }
+    }
+
+    /// Whether asking for a missing topic's metadata may create it, where the broker allows that.
+    /// By default it may not. Java's `allow.auto.create.topics`.
+    pub fn allow_auto_create_topics(self, allow: bool) -> Self {
+        Self { allow_auto_create_topics: allow, ..self }
+    }
+
+    /// Whether to go back to the bootstrap servers when no known broker can be reached. On by default.
+    /// Java's `metadata.recovery.strategy`.
+    pub fn rebootstrap(self, enabled: bool) -> Self {
+        Self { rebootstrap: enabled, ..self }
+    }
+
+    /// Also go back, closing every connection, once metadata updates have failed for this long.
+    /// By default 5 minutes. Java's `metadata.recovery.rebootstrap.trigger.ms`.
+    pub fn rebootstrap_trigger(self, after: Duration) -> Self {
+        Self { rebootstrap_trigger: after, ..self }
+    }
+
+    /// Whether each broker is asked to confirm that it is the one we meant to reach. On by default, and it
+    /// needs [`rebootstrap`](Self::rebootstrap). Java's `metadata.cluster.check.enable`.
+    pub fn cluster_check(self, enabled: bool) -> Self {
+        Self { cluster_check: enabled, ..self }
+    }
+
+    /// A connection that moves no byte for this long is closed. By default 9 minutes; `None` is never.
+    /// Java's `connections.max.idle.ms`.
+    pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
+        Self { selector: self.selector.max_idle(limit), ..self }
+    }
+
+    /// A larger response closes its connection. By default 100 MiB.
+    pub fn max_receive_size(self, bytes: usize) -> Self {
+        Self { selector: self.selector.max_receive_size(bytes), ..self }
+    }
+
+    /// Each socket's `SO_SNDBUF`. The default, `None`, lets the system tune it. Java's `send.buffer.bytes`.
+    pub fn send_buffer_size(self, bytes: Option<usize>) -> Self {
+        Self { selector: self.selector.send_buffer_size(bytes), ..self }
+    }
+
+    /// Each socket's `SO_RCVBUF`. The default, `None`, lets the system tune it. Java's `receive.buffer.bytes`.
+    pub fn receive_buffer_size(self, bytes: Option<usize>) -> Self {
+        Self { selector: self.selector.receive_buffer_size(bytes), ..self }
+    }
+
+    /// The pool that responses are charged to, for a caller who wants to watch it or share it.
+    pub fn memory_pool(self, pool: MemoryPool) -> Self {
+        Self { selector: self.selector.memory_pool(pool), ..self }
+    }
+
+    /// What looks up host names. By default a [`SystemResolver`].
+    pub fn resolver(self, resolver: impl Resolver + 'static) -> Self {
+        Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// What secures each connection. By default nothing does.
+    pub fn channel_builder(self, builder: impl ChannelBuilder + 'static) -> Self {
+        Self { channel_builder: Arc::new(builder), ..self }
+    }
+
+    /// Checks every setting, and gives the bootstrap nodes.
+    pub(super) fn check(&self) -> Result<Vec<Node>, ConfigError> {
+        let nodes = bootstrap::parse(&self.bootstrap_servers)?;
+        let needs_nodes = self.metadata_updater == MetadataUpdater::Default;
+        let is_positive = |backoff: Backoff| !backoff.base.is_zero() && !backoff.max.is_zero();
+        const POSITIVE: &str = "must be above zero";
+        let checks = [
+            ("bootstrap_servers", !(needs_nodes && nodes.is_empty()), "must name at least one broker"),
+            ("client_id", i16::try_from(self.client_id.len()).is_ok(), "must be under 32 KiB"),
+            (
+                "software",
+                is_software_label(&self.software_name) && is_software_label(&self.software_version),
+                "must be 1 to 255 letters and digits, with dots and hyphens allowed inside",
+            ),
+            ("request_timeout", !self.request_timeout.is_zero(), POSITIVE),
+            ("max_in_flight", self.max_in_flight > 0, POSITIVE),
+            ("max_unsent", self.max_unsent > 0, POSITIVE),
+            ("connection_setup_timeout", is_positive(self.setup_timeout), POSITIVE),
+            ("rebootstrap_trigger", !self.rebootstrap_trigger.is_zero(), POSITIVE),
+            // With no wait, a broker that is down would keep the caller's loop spinning.
+            ("reconnect_backoff", is_positive(self.reconnect_backoff), POSITIVE),
+            ("retry_backoff", is_positive(self.retry_backoff), POSITIVE),
+        ];
+        match checks.into_iter().find(|(_, holds, _)| !holds) {
+            Some((setting, _, requirement)) => Err(ConfigError::Setting { setting, requirement }),
+            None => Ok(nodes),
+        }
+    }
+}
+
+/// Brokers close the connection over any other.
+fn is_software_label(label: &str) -> bool {
+    let is_inner = |c: char| c == '.' || c == '-';
+    (1..=255).contains(&label.len())
+        && label.trim_matches(is_inner) == label
+        && label.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+}
+
+impl fmt::Debug for ClientConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientConfig")
+            .field("bootstrap_servers", &bootstrap::parse(&self.bootstrap_servers))
+            .field("client_id", &self.client_id)
+            .field("request_timeout", &self.request_timeout)
+            .field("max_in_flight", &self.max_in_flight)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why a client could not be made.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// An entry in the bootstrap list is not an address.
+    #[error("invalid bootstrap entry {entry:?}: {problem}")]
+    BootstrapEntry {
+        /// The entry.
+        entry: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A setting is out of range.
+    #[error("the setting {setting} {requirement}")]
+    Setting {
+        /// The name of the method that sets it.
+        setting: &'static str,
+        /// What it must be.
+        requirement: &'static str,
+    },
+    /// The system refused a poller, most likely for want of descriptors.
+    #[error("cannot create the selector")]
+    Io(#[from] io::Error),
+}

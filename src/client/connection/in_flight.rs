@@ -1,0 +1,81 @@
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::client::request::{AnyResponse, Expectation};
+use crate::client::{ClientResponse, Destination, RequestError, RequestId};
+use crate::common::after;
+use crate::protocol::ApiKey;
+
+pub(crate) struct InFlightRequest {
+    pub(crate) id: RequestId,
+    pub(crate) correlation_id: i32,
+    pub(crate) api: ApiKey,
+    pub(crate) version: i16,
+    pub(crate) expectation: Expectation,
+    pub(crate) sent_at: Instant,
+    pub(crate) timeout: Duration,
+    pub(crate) deadline: Instant,
+}
+
+impl InFlightRequest {
+    pub(crate) fn end(
+        self,
+        destination: Destination,
+        outcome: Result<AnyResponse, RequestError>,
+        now: Instant,
+    ) -> ClientResponse {
+        let (id, api, version, latency) = (self.id, self.api, Some(self.version), now - self.sent_at);
+        ClientResponse { id, destination, api, version, latency, outcome }
+    }
+}
+
+/// One connection's unanswered requests, oldest first.
+#[derive(Default)]
+pub(crate) struct InFlightRequests {
+    requests: VecDeque<InFlightRequest>,
+    /// The newest request is still with the selector.
+    is_writing: bool,
+}
+
+impl InFlightRequests {
+    pub(crate) fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub(crate) fn has_room(&self, limit: usize) -> bool {
+        !self.is_writing && self.requests.len() < limit
+    }
+
+    pub(crate) fn push(&mut self, request: InFlightRequest) {
+        self.requests.push_back(request);
+        self.is_writing = true;
+    }
+
+    /// Notes that the newest request is written, and gives it up if that is all it waited for.
+    pub(crate) fn on_written(&mut self) -> Option<InFlightRequest> {
+        self.is_writing = false;
+        let is_done = matches!(self.requests.back()?.expectation, Expectation::Nothing(_));
+        is_done.then(|| self.requests.pop_back())?
+    }
+
+    /// The request that the next response must answer. One that is not yet written cannot be answered.
+    pub(crate) fn oldest_written(&self) -> Option<&InFlightRequest> {
+        self.requests.front().filter(|_| self.requests.len() > usize::from(self.is_writing))
+    }
+
+    pub(crate) fn pop_oldest(&mut self) -> Option<InFlightRequest> {
+        self.requests.pop_front()
+    }
+
+    pub(super) fn first_to_expire(&self) -> Option<&InFlightRequest> {
+        self.requests.iter().min_by_key(|request| request.deadline)
+    }
+
+    pub(super) fn extend_deadlines(&mut self, by: Duration) {
+        for request in &mut self.requests {
+            // Counted from the start, so that endless throttles cannot overflow the clock.
+            request.deadline =
+                after(request.sent_at, (request.deadline - request.sent_at).saturating_add(by));
+        }
+    }
+}

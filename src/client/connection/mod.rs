@@ -1,0 +1,237 @@
+//! The state of each connection. Nothing here does I/O; `NetworkClient` does, and reports what happened.
+
+mod addresses;
+mod in_flight;
+mod states;
+mod versions;
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use self::addresses::Addresses;
+pub(super) use self::in_flight::{InFlightRequest, InFlightRequests};
+pub(super) use self::states::ClusterConnectionStates;
+pub use self::versions::NodeApiVersions;
+pub(super) use self::versions::VersionCheck;
+use super::connection_error::Stage;
+use super::resolver::PendingLookup;
+use super::{ClientConfig, ConnectionError, ConnectionErrorKind, Destination};
+use crate::common::after;
+use crate::network::ConnectionId;
+use crate::protocol::ApiKey;
+
+/// One destination, across any number of sockets.
+pub(super) struct Connection {
+    pub(super) destination: Destination,
+    pub(super) state: ConnectionState,
+    pub(super) addresses: Addresses,
+    /// Disconnects since it was last ready.
+    failures: u32,
+    /// Failures since it last got past `Connecting`.
+    setup_failures: u32,
+    last_attempt: Option<Instant>,
+    /// Kept until the connection is ready again.
+    pub(super) error: Option<ConnectionError>,
+}
+
+pub(super) enum ConnectionState {
+    Disconnected { retry_at: Instant },
+    AuthenticationFailed { retry_at: Instant },
+    Connecting { step: SetupStep, started: Instant, timeout: Duration },
+    CheckingApiVersions { channel: ConnectionId, check: VersionCheck },
+    Ready(Session),
+}
+
+pub(super) enum SetupStep {
+    Starting,
+    Resolving(PendingLookup),
+    Tcp(ConnectionId),
+    Authenticating(ConnectionId),
+}
+
+/// All that a ready connection knows. A disconnect drops it.
+pub(super) struct Session {
+    pub(super) channel: ConnectionId,
+    pub(super) versions: NodeApiVersions,
+    pub(super) in_flight: InFlightRequests,
+    pub(super) throttled_until: Instant,
+    pub(super) has_answered: bool,
+}
+
+impl Session {
+    pub(super) fn throttle(&mut self, duration: Duration, now: Instant) {
+        if !duration.is_zero() {
+            self.throttled_until = self.throttled_until.max(after(now, duration));
+            self.in_flight.extend_deadlines(duration);
+        }
+    }
+}
+
+impl Connection {
+    fn new(destination: Destination, now: Instant) -> Self {
+        Self {
+            destination,
+            state: ConnectionState::Disconnected { retry_at: now },
+            addresses: Addresses::default(),
+            failures: 0,
+            setup_failures: 0,
+            last_attempt: None,
+            error: None,
+        }
+    }
+
+    pub(super) fn session(&self) -> Option<&Session> {
+        if let ConnectionState::Ready(session) = &self.state { Some(session) } else { None }
+    }
+
+    pub(super) fn session_mut(&mut self) -> Option<&mut Session> {
+        if let ConnectionState::Ready(session) = &mut self.state { Some(session) } else { None }
+    }
+
+    pub(super) fn channel(&self) -> Option<ConnectionId> {
+        match self.state {
+            ConnectionState::Connecting {
+                step: SetupStep::Tcp(channel) | SetupStep::Authenticating(channel),
+                ..
+            }
+            | ConnectionState::CheckingApiVersions { channel, .. }
+            | ConnectionState::Ready(Session { channel, .. }) => Some(channel),
+            _ => None,
+        }
+    }
+
+    /// When the next attempt may start, if the connection is down.
+    pub(super) fn retry_at(&self) -> Option<Instant> {
+        match self.state {
+            ConnectionState::Disconnected { retry_at }
+            | ConnectionState::AuthenticationFailed { retry_at } => Some(retry_at),
+            _ => None,
+        }
+    }
+
+    /// When a backoff or a throttle ends.
+    pub(super) fn held_until(&self) -> Option<Instant> {
+        self.retry_at().or_else(|| Some(self.session()?.throttled_until))
+    }
+
+    pub(super) fn in_flight_count(&self) -> usize {
+        self.session().map_or(0, |session| session.in_flight.len())
+    }
+
+    /// When the connection fails unless something arrives, and with what.
+    pub(super) fn timeout(&self) -> Option<(Instant, ConnectionErrorKind)> {
+        let unanswered =
+            |api: ApiKey, timeout: Duration| ConnectionErrorKind::RequestTimeout { api, timeout };
+        match &self.state {
+            &ConnectionState::Connecting { started, timeout, .. } => {
+                Some((after(started, timeout), ConnectionErrorKind::SetupTimeout(timeout)))
+            }
+            ConnectionState::CheckingApiVersions { check, .. } => {
+                Some((after(check.sent_at, check.timeout), unanswered(ApiKey::API_VERSIONS, check.timeout)))
+            }
+            ConnectionState::Ready(session) => session
+                .in_flight
+                .first_to_expire()
+                .map(|first| (first.deadline, unanswered(first.api, first.timeout))),
+            _ => None,
+        }
+    }
+
+    pub(super) fn on_attempt(&mut self, config: &ClientConfig, now: Instant, rng: &mut Rng) {
+        let timeout = config.setup_timeout.delay(self.setup_failures, rng);
+        self.state = ConnectionState::Connecting { step: SetupStep::Starting, started: now, timeout };
+        self.last_attempt = Some(now);
+    }
+
+    pub(super) fn on_setup_step(&mut self, next: SetupStep) {
+        if let ConnectionState::Connecting { step, .. } = &mut self.state {
+            *step = next;
+        }
+    }
+
+    pub(super) fn on_version_check(&mut self, channel: ConnectionId, check: VersionCheck) {
+        self.state = ConnectionState::CheckingApiVersions { channel, check };
+        self.setup_failures = 0;
+    }
+
+    pub(super) fn on_ready(
+        &mut self,
+        channel: ConnectionId,
+        versions: NodeApiVersions,
+        throttled_until: Instant,
+    ) {
+        let in_flight = InFlightRequests::default();
+        self.state = ConnectionState::Ready(Session {
+            channel,
+            versions,
+            in_flight,
+            throttled_until,
+            has_answered: false,
+        });
+        (self.failures, self.error) = (0, None);
+    }
+
+    /// Starts the backoff, and gives up the requests that were in flight.
+    pub(super) fn on_disconnect(
+        &mut self,
+        error: ConnectionError,
+        config: &ClientConfig,
+        now: Instant,
+        rng: &mut Rng,
+    ) -> InFlightRequests {
+        if let ConnectionState::Connecting { .. } = self.state {
+            self.setup_failures = self.setup_failures.saturating_add(1);
+            self.addresses.on_failed_attempt();
+        } else {
+            self.addresses.on_lost_connection();
+        }
+        let retry_at = after(now, config.reconnect_backoff.delay(self.failures, rng));
+        self.failures = self.failures.saturating_add(1);
+        let down = match error.is_authentication() {
+            true => ConnectionState::AuthenticationFailed { retry_at },
+            false => ConnectionState::Disconnected { retry_at },
+        };
+        self.error = Some(error);
+        match std::mem::replace(&mut self.state, down) {
+            ConnectionState::Ready(session) => session.in_flight,
+            _ => InFlightRequests::default(),
+        }
+    }
+
+    pub(super) fn address(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.addresses.current()?, self.destination.node.port()))
+    }
+
+    /// How far the connection has come. `None` while it is down.
+    pub(super) fn stage(&self) -> Option<Stage> {
+        Some(match &self.state {
+            ConnectionState::Disconnected { .. } | ConnectionState::AuthenticationFailed { .. } => {
+                return None;
+            }
+            ConnectionState::Connecting { step: SetupStep::Authenticating(_), .. } => Stage::Authentication,
+            ConnectionState::Connecting { .. } if self.address().is_none() => Stage::Lookup,
+            ConnectionState::Connecting { .. } => Stage::Tcp,
+            ConnectionState::CheckingApiVersions { .. } => Stage::ApiVersions,
+            ConnectionState::Ready(session) if !session.has_answered && session.in_flight.len() > 0 => {
+                Stage::FirstRequest
+            }
+            ConnectionState::Ready(_) => Stage::InUse,
+        })
+    }
+
+    pub(super) fn describe(&self, stage: Stage, kind: ConnectionErrorKind) -> ConnectionError {
+        ConnectionError::new(self.destination.node.clone(), self.address(), stage, kind)
+    }
+
+    /// The best explanation for why a caller is still waiting on this connection.
+    pub(super) fn problem(&self) -> Option<ConnectionError> {
+        let failure = self.error.clone().filter(|error| !error.is_routine());
+        failure.or_else(|| {
+            self.timeout()
+                .and(self.stage())
+                .map(|stage| self.describe(stage, ConnectionErrorKind::StillWaiting))
+        })
+    }
+}

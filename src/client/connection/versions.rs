@@ -1,0 +1,67 @@
+//! Finding out which versions a broker speaks.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::protocol::messages::{ApiVersionsResponse, FinalizedFeature};
+use crate::protocol::{ApiKey, ErrorCode, VersionRange};
+
+/// What a broker said of itself when its connection was made.
+#[derive(Clone, Debug)]
+pub struct NodeApiVersions {
+    ranges: BTreeMap<ApiKey, VersionRange>,
+    features_epoch: i64,
+    features: Vec<FinalizedFeature>,
+}
+
+impl NodeApiVersions {
+    pub(crate) fn new(response: ApiVersionsResponse) -> Self {
+        let ranges = response
+            .api_keys
+            .iter()
+            .map(|api| (api.api_key, VersionRange::new(api.min_version, api.max_version)));
+        Self {
+            ranges: ranges.collect(),
+            features_epoch: response.finalized_features_epoch,
+            features: response.finalized_features,
+        }
+    }
+
+    /// The broker's versions of an API, unless it lacks it.
+    pub fn range(&self, api: ApiKey) -> Option<VersionRange> {
+        self.ranges.get(&api).copied()
+    }
+
+    /// Every API that the broker has, in order of key.
+    pub fn iter(&self) -> impl Iterator<Item = (ApiKey, VersionRange)> {
+        self.ranges.iter().map(|(&api, &range)| (api, range))
+    }
+
+    /// The level at which the cluster runs a feature, such as `transaction.version`.
+    pub fn finalized_feature(&self, name: &str) -> Option<i16> {
+        self.features.iter().find(|feature| feature.name == name).map(|feature| feature.max_version_level)
+    }
+
+    /// Tells which of two brokers has the newer view of the features. -1 if this one has none.
+    pub fn finalized_features_epoch(&self) -> i64 {
+        self.features_epoch
+    }
+}
+
+/// An ApiVersions request that is out.
+#[derive(Clone, Copy)]
+pub(crate) struct VersionCheck {
+    pub(crate) version: i16,
+    pub(crate) correlation_id: i32,
+    pub(crate) sent_at: Instant,
+    pub(crate) timeout: Duration,
+}
+
+impl VersionCheck {
+    /// The version to ask again with after an error. It is strictly lower, so a faulty broker cannot cause a loop.
+    pub(crate) fn retry_version(&self, response: &ApiVersionsResponse) -> Option<i16> {
+        let offered = response.versions_of(ApiKey::API_VERSIONS).map_or(0, |range| range.max);
+        (response.error_code == ErrorCode::UNSUPPORTED_VERSION && (0..self.version).contains(&offered))
+            .then_some(offered)
+    }
+}

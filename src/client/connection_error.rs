@@ -1,0 +1,183 @@
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use thiserror::Error;
+
+use super::Node;
+use crate::network::DisconnectCause;
+use crate::protocol::{ApiKey, DecodeError, ErrorCode};
+
+/// Why a connection failed. Its text gives the address, what happened and the likely cause.
+#[derive(Clone, Debug)]
+pub struct ConnectionError(Arc<Details>);
+
+#[derive(Debug)]
+struct Details {
+    node: Node,
+    address: Option<SocketAddr>,
+    stage: Stage,
+    kind: ConnectionErrorKind,
+}
+
+/// How far a connection had come, which says a lot about the cause.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Lookup,
+    Tcp,
+    Authentication,
+    ApiVersions,
+    /// A request is out, and none has been answered since ApiVersions.
+    FirstRequest,
+    InUse,
+}
+
+/// What happened to a connection.
+#[derive(Clone, Debug, Error)]
+#[non_exhaustive]
+pub enum ConnectionErrorKind {
+    /// The host's name could not be resolved.
+    #[error("the name lookup failed: {0}")]
+    Lookup(Arc<io::Error>),
+    /// The socket, the framing or authentication failed, or the connection was idle.
+    #[error("{0}")]
+    Network(DisconnectCause),
+    /// The lookup, TCP and authentication together took longer than this.
+    #[error("the connection was not set up after {0:.1?}")]
+    SetupTimeout(Duration),
+    /// A request went unanswered.
+    #[error("no answer to {api} after {timeout:?}")]
+    RequestTimeout {
+        /// The request's API.
+        api: ApiKey,
+        /// Its timeout.
+        timeout: Duration,
+    },
+    /// A response does not answer the oldest request.
+    #[error("a response has correlation id {found} in place of {expected}")]
+    WrongCorrelationId {
+        /// The oldest request's id.
+        expected: i32,
+        /// The response's.
+        found: i32,
+    },
+    /// A frame arrived that nothing had asked for.
+    #[error("a response came with no request in flight")]
+    UnexpectedResponse,
+    /// A response could not be decoded.
+    #[error("cannot decode the response to {api} v{version}: {error}")]
+    BadResponse {
+        /// The request's API.
+        api: ApiKey,
+        /// Its version.
+        version: i16,
+        /// What is wrong.
+        error: DecodeError,
+    },
+    /// The broker answered ApiVersions with an error.
+    #[error("ApiVersions was refused with {0}")]
+    VersionsRefused(ErrorCode),
+    /// The client went back to its bootstrap servers.
+    #[error("the connection was closed to start again from the bootstrap servers")]
+    Rebootstrap,
+    /// The caller closed it.
+    #[error("the connection was closed on request")]
+    Requested,
+    /// It has not failed yet, but something is overdue. Only diagnoses report this.
+    #[error("no answer yet")]
+    StillWaiting,
+}
+
+impl ConnectionError {
+    pub(super) fn new(
+        node: Node,
+        address: Option<SocketAddr>,
+        stage: Stage,
+        kind: ConnectionErrorKind,
+    ) -> Self {
+        Self(Arc::new(Details { node, address, stage, kind }))
+    }
+
+    /// The broker.
+    pub fn node(&self) -> &Node {
+        &self.0.node
+    }
+
+    /// The address that was tried, if the lookup got that far.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.0.address
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> &ConnectionErrorKind {
+        &self.0.kind
+    }
+
+    /// Whether one side refused the other, so that retrying will not help.
+    pub fn is_authentication(&self) -> bool {
+        matches!(self.kind(), ConnectionErrorKind::Network(DisconnectCause::Authentication(_)))
+    }
+
+    /// Whether we closed a connection that had nothing wrong with it.
+    pub(super) fn is_routine(&self) -> bool {
+        use ConnectionErrorKind::{Network, Rebootstrap, Requested};
+        matches!(self.kind(), Requested | Rebootstrap | Network(DisconnectCause::Idle(_)))
+    }
+
+    fn likely_cause(&self) -> Option<&'static str> {
+        use ConnectionErrorKind::*;
+        use DisconnectCause::{CutFrame, InvalidLength, Io, PeerClosed};
+        let is_silence = matches!(self.kind(), SetupTimeout(_) | RequestTimeout { .. } | StillWaiting);
+        Some(match (self.0.stage, self.kind()) {
+            _ if self.is_routine() || self.is_authentication() => return None,
+            (_, Network(InvalidLength { .. }) | VersionsRefused(_)) => return None,
+            (Stage::Lookup, _) => "check the host name and this machine's DNS",
+            (Stage::Tcp, Network(Io(error))) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                "no broker is listening there"
+            }
+            (Stage::Tcp, _) if is_silence => "the host may be down, or a firewall may be dropping packets",
+            (Stage::Tcp, Network(Io(_))) => return None,
+            (Stage::Authentication, _) => "check that the listener uses the same security protocol",
+            (Stage::ApiVersions, _) if is_silence => {
+                "the peer accepts connections but may not be a Kafka broker"
+            }
+            (Stage::ApiVersions, Network(PeerClosed | Io(_))) => {
+                "the listener may need TLS, or may not be Kafka's"
+            }
+            (Stage::Tcp | Stage::ApiVersions, _) => "the peer may not be a Kafka broker",
+            (_, _) if is_silence => "the broker may be overloaded or cut off",
+            (Stage::FirstRequest, Network(PeerClosed | Io(_))) => {
+                "the listener may need SASL, or the broker may have stopped or refused the request"
+            }
+            (_, Network(PeerClosed | CutFrame { .. } | Io(_))) => {
+                "the broker may have stopped or refused a request"
+            }
+            _ => "the broker, or a proxy in between, is breaking the protocol",
+        })
+    }
+}
+
+impl fmt::Display for ConnectionError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { node, address, stage, kind } = &*self.0;
+        write!(f, "{node}")?;
+        if let Some(address) = address.filter(|_| node.ip().is_none()) {
+            write!(f, " ({address})")?;
+        }
+        write!(f, ": {kind}")?;
+        if let Some(cause) = self.likely_cause() {
+            write!(f, "; {cause}")?;
+        }
+        if node.is_advertised() && !self.is_routine() {
+            f.write_str("; the cluster advertised this address")?;
+            if *stage <= Stage::ApiVersions && !self.is_authentication() {
+                f.write_str(", so check the broker's advertised.listeners")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Error for ConnectionError {}

@@ -1,0 +1,259 @@
+//! Queues and futures on top of [`NetworkClient`]. The calls that wait are in `waiting`.
+
+mod handle;
+mod unsent;
+mod waiting;
+
+use std::collections::{BTreeMap, VecDeque};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+pub use self::handle::ClientHandle;
+use self::unsent::{Completer, Completion};
+pub use self::waiting::WaitError;
+use super::node::Key;
+use super::{
+    ClientConfig, ClientMetrics, ConfigError, ConnectionError, ConnectionErrorKind, Destination, Metadata,
+    NetworkClient, Node, RequestError, RequestFuture, RequestId, Sendable,
+};
+use crate::client::connection_error::Stage;
+use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+
+/// A [`NetworkClient`] that takes a request at any time, and answers with a [`RequestFuture`].
+///
+/// A request waits in its destination's queue until the connection is ready. It fails if that connection does,
+/// or if its timeout passes first. One that is queued during a backoff waits for the next attempt.
+///
+/// Drive it as a [`Pollable`], or use the calls that wait, which a [`wakeup`](Self::wakeup) can interrupt.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use kloop::client::{ClientConfig, ConsumerNetworkClient};
+/// use kloop::protocol::messages::FindCoordinatorRequest;
+///
+/// let timeout = Duration::from_secs(10);
+/// let mut client = ConsumerNetworkClient::new(ClientConfig::new("localhost:9092"))?;
+/// client.ensure_fresh_metadata(timeout)?;
+/// let node = client.least_loaded_node().ok_or("every broker is backing off")?;
+/// let mut future = client.send(&node, FindCoordinatorRequest::default().key("billing"));
+/// let response = client.poll_until(&mut future, timeout)??;
+/// println!("the coordinator is broker {}", response.node_id);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct ConsumerNetworkClient {
+    client: NetworkClient,
+    handle: ClientHandle,
+    in_flight: BTreeMap<RequestId, (Key, Completer)>,
+    /// Endings whose futures are still to be told, so that no listener runs inside the network code.
+    completions: VecDeque<Completion>,
+}
+
+impl ConsumerNetworkClient {
+    /// Checks the settings and makes a client. It does no I/O until it is polled.
+    pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
+        NetworkClient::new(config).map(Self::wrap)
+    }
+
+    pub(crate) fn wrap(client: NetworkClient) -> Self {
+        let handle = ClientHandle::new(&client);
+        Self { client, handle, in_flight: BTreeMap::new(), completions: VecDeque::new() }
+    }
+
+    /// Queues a request, and does no I/O. Its timeout applies once to its time in the queue, and afresh from
+    /// when it is sent.
+    pub fn send<R: Sendable>(
+        &mut self,
+        to: impl Into<Destination>,
+        request: R,
+    ) -> RequestFuture<R::Response> {
+        self.handle.enqueue(to.into(), request.into_client_request())
+    }
+
+    /// A way to send and to wake from other threads and from listeners.
+    pub fn handle(&self) -> ClientHandle {
+        self.handle.clone()
+    }
+
+    /// Has the next poll close a connection and fail its requests, both queued and in flight.
+    pub fn disconnect(&mut self, to: impl Into<Destination>) {
+        self.handle.unsent().request_disconnect(to.into());
+    }
+
+    /// Starts connecting, unless there is a connection already or a backoff.
+    pub fn try_connect(&mut self, to: impl Into<Destination>) {
+        self.client.ready(to);
+    }
+
+    /// Why a connection is down, for as long as its backoff keeps it from being tried again.
+    pub fn connection_failed(&self, to: impl Into<Destination>) -> Option<&ConnectionError> {
+        let to = to.into();
+        self.client
+            .connection_failed(&to)
+            .filter(|_| self.client.connection_delay(&to) != Some(Duration::ZERO))
+    }
+
+    /// See [`NetworkClient::least_loaded_node`].
+    pub fn least_loaded_node(&mut self) -> Option<Node> {
+        self.client.least_loaded_node()
+    }
+
+    /// How many of the caller's requests are queued or in flight.
+    pub fn pending_request_count(&self) -> usize {
+        self.handle.unsent().len() + self.in_flight.len()
+    }
+
+    /// How many of the caller's requests are queued or in flight for one destination.
+    pub fn pending_request_count_to(&self, to: impl Into<Destination>) -> usize {
+        let key = to.into().key();
+        self.handle.unsent().len_for(key) + self.in_flight.values().filter(|(other, _)| *other == key).count()
+    }
+
+    /// What is known of the cluster.
+    pub fn metadata(&self) -> &Metadata {
+        self.client.metadata()
+    }
+
+    /// The controls for which metadata is fetched, and when.
+    pub fn metadata_mut(&mut self) -> &mut Metadata {
+        self.client.metadata_mut()
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self) -> ClientMetrics {
+        self.client.metrics()
+    }
+
+    /// The client beneath, for what it knows of each connection.
+    pub fn network_client(&self) -> &NetworkClient {
+        &self.client
+    }
+
+    /// A poll up to the point where a wakeup can end it.
+    fn poll_network(
+        &mut self,
+        timeout: Option<Duration>,
+        is_satisfied: impl FnOnce(&Self) -> bool,
+    ) -> io::Result<()> {
+        let had_completions = self.fire_completions();
+        self.run_disconnects();
+        self.send_what_is_ready();
+        let timeout = if had_completions || is_satisfied(self) { Some(Duration::ZERO) } else { timeout };
+        self.client.poll(wait_limit(timeout, self.own_deadline(), self.client.now()))?;
+        self.collect_endings();
+        Ok(())
+    }
+
+    /// The rest of the poll.
+    fn finish_poll(&mut self) {
+        self.send_what_is_ready();
+        self.collect_endings();
+        let problem = |key: Key| self.client.problem(key);
+        self.handle.unsent().expire(self.client.now(), problem, &mut self.completions);
+        self.fire_completions();
+    }
+
+    fn run_disconnects(&mut self) {
+        let disconnects = self.handle.unsent().take_disconnects();
+        for to in disconnects {
+            self.client.disconnect(&to);
+            self.collect_endings();
+            // If it was not connected, the client had no failure to report.
+            let error =
+                ConnectionError::new(to.node.clone(), None, Stage::InUse, ConnectionErrorKind::Requested);
+            self.handle.unsent().fail(to.key(), &error, &mut self.completions);
+        }
+    }
+
+    fn send_what_is_ready(&mut self) {
+        let mut previous = None;
+        // The lock is not held around `ready` or `submit`, which run the caller's resolver and encoder.
+        loop {
+            let Some(to) = self.handle.unsent().destination_after(previous) else { return };
+            previous = Some(to.key());
+            while self.client.ready(&to) {
+                let now = self.client.now();
+                let Some(unsent) = self.handle.unsent().pop(to.key(), now, &mut self.completions) else {
+                    break;
+                };
+                let id = self.client.submit(to.clone(), unsent.request, now);
+                self.in_flight.insert(id, (to.key(), unsent.completer));
+            }
+        }
+    }
+
+    fn collect_endings(&mut self) {
+        while let Some(ending) = self.client.next_response() {
+            if let Some((_, completer)) = self.in_flight.remove(&ending.id) {
+                self.completions.push_back((completer, ending.outcome));
+            }
+        }
+        while let Some((key, error)) = self.client.take_failure() {
+            self.handle.unsent().fail(key, &error, &mut self.completions);
+        }
+    }
+
+    fn fire_completions(&mut self) -> bool {
+        let any = !self.completions.is_empty();
+        while let Some((completer, outcome)) = self.completions.pop_front() {
+            completer(outcome);
+        }
+        any
+    }
+
+    fn own_deadline(&self) -> Option<Instant> {
+        let now = self.client.polled_at();
+        let unsent = self.handle.unsent();
+        let has_work = !self.completions.is_empty() || unsent.has_work(|to| self.client.can_advance(to, now));
+        if has_work { Some(now) } else { unsent.next_expiry() }
+    }
+}
+
+impl Pollable for ConsumerNetworkClient {
+    /// Leaves a pending wakeup, and any metadata error, for a call that waits.
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.poll_network(timeout, |_| false)?;
+        self.finish_poll();
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.own_deadline(), self.client.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.client.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.client.poll_fd()
+    }
+}
+
+impl_as_fd!(ConsumerNetworkClient);
+
+impl Drop for ConsumerNetworkClient {
+    /// Futures that are still open end with [`RequestError::Abandoned`], so that no task waits for ever.
+    fn drop(&mut self) {
+        let unsent = self.handle.unsent().close();
+        if !unsent.is_empty() {
+            log::warn!("a client was dropped with {} requests not yet sent", unsent.len());
+        }
+        let in_flight = std::mem::take(&mut self.in_flight).into_values().map(|(_, completer)| completer);
+        self.completions
+            .extend(in_flight.chain(unsent).map(|completer| (completer, Err(RequestError::Abandoned))));
+        self.fire_completions();
+    }
+}
+
+impl fmt::Debug for ConsumerNetworkClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConsumerNetworkClient")
+            .field("client", &self.client)
+            .field("pending", &self.pending_request_count())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,239 @@
+//! The client's picture of the cluster, which topics it cares about, and when to ask again.
+
+mod cluster;
+mod interest;
+mod merge;
+mod schedule;
+
+use std::fmt;
+use std::time::Instant;
+
+use fastrand::Rng;
+use thiserror::Error;
+
+pub use self::cluster::{Cluster, PartitionMetadata, TopicMetadata};
+use self::interest::Interest;
+use self::schedule::UpdateSchedule;
+use super::{ClientConfig, ConnectionError, Node, RequestError};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{LeaderIdAndEpoch, MetadataRequest, MetadataResponse, NodeEndpoint};
+
+/// Who keeps [`Metadata`] fresh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MetadataUpdater {
+    /// The client fetches it when asked to, when it is old, and after a disconnect.
+    #[default]
+    Default,
+    /// The client sends no Metadata request. The nodes are the bootstrap servers, if any, until the caller
+    /// uses [`Metadata::set_nodes`] or [`Metadata::apply`].
+    Manual,
+}
+
+/// What stops metadata from arriving, where asking again will not help.
+#[derive(Clone, Debug, Error)]
+#[non_exhaustive]
+pub enum MetadataError {
+    /// A connection failed to authenticate.
+    #[error(transparent)]
+    Authentication(ConnectionError),
+    /// These topics' names are illegal.
+    #[error("invalid topic names {0:?}; a name has 1 to 249 letters, digits, dots, hyphens and underscores")]
+    InvalidTopics(Vec<String>),
+    /// We may not describe these topics.
+    #[error("not authorized to use topics {0:?}; check the cluster's ACLs")]
+    UnauthorizedTopics(Vec<String>),
+    /// The request cannot be made, as when the broker is too old.
+    #[error("cannot ask for metadata: {0}")]
+    Request(RequestError),
+}
+
+/// A client's [`Cluster`], and the controls for keeping it fresh.
+pub struct Metadata {
+    cluster: Cluster,
+    bootstrap: Vec<Node>,
+    interest: Interest,
+    schedule: UpdateSchedule,
+    version: u64,
+    error: Option<MetadataError>,
+    /// Set by the client whenever it lends this out, since nothing here reads a clock.
+    now: Instant,
+}
+
+impl Metadata {
+    pub(super) fn new(config: &ClientConfig, bootstrap: Vec<Node>, now: Instant, rng: Rng) -> Self {
+        let mut cluster = Cluster::default();
+        cluster.set_nodes(bootstrap.clone());
+        let schedule = UpdateSchedule::new(config, now, rng);
+        Self { cluster, bootstrap, interest: Interest::new(config), schedule, version: 0, error: None, now }
+    }
+
+    /// What is known now.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// How many updates have been applied. Compare two readings to tell whether one has come.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Keeps track of a topic from now on, or marks it as still in use. A new one is fetched without delay.
+    pub fn add_topic(&mut self, name: &str) {
+        if name.len() > interest::MAX_NAME {
+            // A far longer name could not be encoded, and would stop the updates of every topic.
+            self.error = Some(MetadataError::InvalidTopics(vec![name.to_owned()]));
+        } else if self.interest.add(name, self.now) {
+            self.schedule.skip_wait(self.now);
+        }
+    }
+
+    /// Stops keeping track of a topic.
+    pub fn remove_topic(&mut self, name: &str) {
+        self.interest.remove(name);
+        if !self.interest.wants(name) {
+            self.cluster.remove_topic(name);
+        }
+    }
+
+    /// Whether to keep track of every topic in the cluster, as matching a pattern needs.
+    pub fn set_all_topics(&mut self, all: bool) {
+        if self.interest.set_all(all) {
+            self.schedule.request();
+            self.schedule.skip_wait(self.now);
+        }
+    }
+
+    /// Asks for an update, which is sent once the backoff allows.
+    pub fn request_update(&mut self) {
+        self.schedule.request();
+    }
+
+    /// Whether an update has been asked for, or is due by age, and has not yet come.
+    pub fn is_update_pending(&self) -> bool {
+        self.schedule.is_pending(self.interest.has_new(), self.now)
+    }
+
+    /// Takes the error that the last update, or the last attempt at one, ran into.
+    pub fn take_error(&mut self) -> Option<MetadataError> {
+        self.error.take()
+    }
+
+    /// Takes up the leader that a Produce or Fetch response named, and says whether it was news.
+    ///
+    /// It counts only if its epoch is higher than the cached one and its address is known. Either way, an
+    /// update is requested.
+    pub fn apply_leader_hint(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        leader: &LeaderIdAndEpoch,
+        endpoints: &[NodeEndpoint],
+    ) -> bool {
+        self.request_update();
+        self.cluster.apply_leader_hint(topic, partition, leader, endpoints)
+    }
+
+    /// Replaces the brokers, for the [manual](MetadataUpdater::Manual) updater.
+    pub fn set_nodes(&mut self, nodes: Vec<Node>) {
+        self.cluster.set_nodes(nodes);
+        self.version += 1;
+    }
+
+    /// Merges a response that the caller fetched in `version`, for the [manual](MetadataUpdater::Manual)
+    /// updater. Says whether it was usable, which takes at least one broker and no top-level error.
+    pub fn apply(&mut self, response: &MetadataResponse, version: i16) -> bool {
+        let applied = self.cluster.merge(response, version, |_| true).is_some();
+        self.version += u64::from(applied);
+        applied
+    }
+
+    pub(super) fn has_error(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub(super) fn at(&mut self, now: Instant) -> &mut Self {
+        self.now = now;
+        self
+    }
+
+    /// When the next request should go out. `None` while one is in flight.
+    pub(super) fn due_at(&self) -> Option<Instant> {
+        self.schedule.due_at(self.interest.has_new())
+    }
+
+    pub(super) fn is_due(&self, now: Instant) -> bool {
+        self.due_at().is_some_and(|due| due <= now)
+    }
+
+    pub(super) fn begin_update(&mut self) -> MetadataRequest {
+        let is_full = self.schedule.begin(self.now);
+        self.interest.next_request(is_full, self.now)
+    }
+
+    /// Says whether the response was usable.
+    pub(super) fn on_response(&mut self, response: &MetadataResponse, version: i16) -> bool {
+        let Some(changes) = self.cluster.merge(response, version, |name| self.interest.wants(name)) else {
+            self.schedule.on_failure(self.now);
+            return false;
+        };
+        if self.schedule.is_full_in_flight() {
+            self.cluster.keep_only_topics_in(response);
+        }
+        self.schedule.on_success(changes.has_newer_leader, self.now);
+        if changes.is_stale {
+            self.schedule.request();
+        }
+        self.version += 1;
+        let failed_with = |code: ErrorCode| {
+            let failed = response.topics.iter().filter(|topic| topic.error_code == code);
+            let names =
+                failed.filter_map(|topic| topic.name.clone()).filter(|name| self.interest.names(name));
+            Some(Vec::from_iter(names)).filter(|names| !names.is_empty())
+        };
+        self.error = (failed_with(ErrorCode::INVALID_TOPIC_EXCEPTION).map(MetadataError::InvalidTopics))
+            .or_else(|| {
+                failed_with(ErrorCode::TOPIC_AUTHORIZATION_FAILED).map(MetadataError::UnauthorizedTopics)
+            })
+            .or_else(|| self.error.take().filter(|error| matches!(error, MetadataError::InvalidTopics(_))));
+        true
+    }
+
+    pub(super) fn on_request_failed(&mut self, error: RequestError) {
+        self.schedule.on_failure(self.now);
+        if !error.is_retriable() {
+            self.error = Some(MetadataError::Request(error));
+        }
+    }
+
+    /// For every disconnect that the caller did not ask for.
+    pub(super) fn on_disconnect(&mut self, error: &ConnectionError) {
+        // The update may have been waiting for this connection. Backing off lets other requests by meanwhile.
+        if self.is_due(self.now) {
+            self.schedule.on_failure(self.now);
+        }
+        self.schedule.request();
+        if error.is_authentication() {
+            self.error = Some(MetadataError::Authentication(error.clone()));
+        }
+    }
+
+    pub(super) fn is_on_bootstrap(&self) -> bool {
+        self.cluster.nodes().iter().all(|node| node.id().known().is_none())
+    }
+
+    /// Topics stay, so that their epochs still guard against a lagging broker.
+    pub(super) fn return_to_bootstrap(&mut self) {
+        self.cluster.set_nodes(self.bootstrap.clone());
+        self.schedule.request();
+    }
+}
+
+impl fmt::Debug for Metadata {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metadata")
+            .field("version", &self.version)
+            .field("cluster", &self.cluster)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use hdrhistogram::Histogram;
+
+use crate::common::NodeId;
+
+/// A snapshot of what a client has done since it was made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientMetrics {
+    /// When the snapshot was taken.
+    pub taken_at: SystemTime,
+    /// The whole client, brokers that have left included.
+    pub total: NodeMetrics,
+    /// Each broker, with its lanes added up. One that has left the cluster is dropped once disconnected.
+    pub nodes: BTreeMap<NodeId, NodeMetrics>,
+}
+
+/// Counters for one broker or for all. They include the client's own ApiVersions and Metadata requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeMetrics {
+    /// Connections whose TCP came up.
+    pub connections_opened: u64,
+    /// How many of those have since closed.
+    pub connections_closed: u64,
+    /// Bytes written to sockets.
+    pub bytes_sent: u64,
+    /// Bytes read from sockets.
+    pub bytes_received: u64,
+    /// Requests handed to the selector.
+    pub requests: u64,
+    /// Responses decoded.
+    pub responses: u64,
+    /// The time from a request to its response.
+    pub latency: Latency,
+    /// The sum of the throttles that brokers asked the client to wait out.
+    pub throttle_time: Duration,
+    /// Time that `poll` spent waiting. For one broker, only while it had a request in flight.
+    pub wait_time: Duration,
+    /// Time that `poll` spent reading and writing.
+    pub io_time: Duration,
+}
+
+/// Percentiles, each at most 7% above the true value. All are zero before the first response.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Latency {
+    /// The median.
+    pub p50: Duration,
+    /// The 90th percentile.
+    pub p90: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The 99.9th percentile.
+    pub p999: Duration,
+    /// The largest.
+    pub max: Duration,
+}
+
+/// Keeps the counters between snapshots.
+#[derive(Default)]
+pub(super) struct Recorder {
+    total: Tally,
+    nodes: BTreeMap<NodeId, Tally>,
+}
+
+struct Tally {
+    counters: NodeMetrics,
+    /// Microseconds, up to an hour. One significant digit keeps it under 4 KiB.
+    latencies: Histogram<u64>,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        let latencies = Histogram::new_with_max(3_600_000_000, 1).expect("the bounds are constant and valid");
+        Self { counters: NodeMetrics::default(), latencies }
+    }
+}
+
+impl Tally {
+    fn snapshot(&self) -> NodeMetrics {
+        let at = |quantile: f64| Duration::from_micros(self.latencies.value_at_quantile(quantile));
+        let latency = Latency { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) };
+        NodeMetrics { latency, ..self.counters }
+    }
+}
+
+impl Recorder {
+    fn tallies(&mut self, node: NodeId) -> [&mut Tally; 2] {
+        [&mut self.total, self.nodes.entry(node).or_default()]
+    }
+
+    /// Changes both the node's counters and the total.
+    pub(super) fn count(&mut self, node: NodeId, change: impl Fn(&mut NodeMetrics)) {
+        self.tallies(node).into_iter().for_each(|tally| change(&mut tally.counters));
+    }
+
+    pub(super) fn on_response(&mut self, node: NodeId, latency: Duration, throttle: Duration) {
+        for tally in self.tallies(node) {
+            tally.counters.responses += 1;
+            tally.counters.throttle_time = tally.counters.throttle_time.saturating_add(throttle);
+            tally.latencies.saturating_record(latency.as_micros().try_into().unwrap_or(u64::MAX));
+        }
+    }
+
+    /// `awaited` is in order, and may repeat a node.
+    pub(super) fn on_wait(&mut self, waited: Duration, awaited: impl Iterator<Item = NodeId>) {
+        self.total.counters.wait_time += waited;
+        let mut previous = None;
+        for node in awaited.filter(|&node| previous.replace(node) != Some(node)) {
+            self.nodes.entry(node).or_default().counters.wait_time += waited;
+        }
+    }
+
+    pub(super) fn retain_nodes(&mut self, keep: impl Fn(NodeId) -> bool) {
+        self.nodes.retain(|&node, _| keep(node));
+    }
+
+    pub(super) fn snapshot(&self, taken_at: SystemTime) -> ClientMetrics {
+        let nodes = self.nodes.iter().map(|(&node, tally)| (node, tally.snapshot())).collect();
+        ClientMetrics { taken_at, total: self.total.snapshot(), nodes }
+    }
+}

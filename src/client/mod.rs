@@ -1,0 +1,35 @@
+//! [`NetworkClient`] and [`ConsumerNetworkClient`]: requests, responses and the cluster's metadata.
+
+mod bootstrap;
+mod config;
+mod connection;
+mod connection_error;
+mod consumer_network_client;
+mod future;
+mod metadata;
+mod metrics;
+mod network_client;
+mod node;
+mod raw;
+mod request;
+mod request_error;
+mod resolver;
+mod response;
+
+pub use config::{ClientConfig, ConfigError};
+pub use connection::NodeApiVersions;
+pub use connection_error::{ConnectionError, ConnectionErrorKind};
+pub use consumer_network_client::{ClientHandle, ConsumerNetworkClient, WaitError};
+pub use future::{Abandoned, Promise, RequestFuture};
+pub use metadata::{Cluster, Metadata, MetadataError, MetadataUpdater, PartitionMetadata, TopicMetadata};
+pub use metrics::{ClientMetrics, Latency, NodeMetrics};
+pub use network_client::{NetworkClient, NotReady};
+pub use node::{Destination, Lane, Node};
+pub use raw::{RawRequest, RawResponse};
+pub use request::{ClientRequest, Sendable};
+pub use request_error::{Delivery, RequestError};
+pub use resolver::{Lookup, Resolver, SystemResolver};
+pub use response::{ClientResponse, RequestId, Ticket};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,367 @@
+//! [`NetworkClient`]'s API, and the order of one poll. Each step of it has a file beside this one.
+
+mod connecting;
+mod requests;
+mod updater;
+
+use std::collections::{BTreeMap, VecDeque};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use fastrand::Rng;
+use thiserror::Error;
+
+use self::requests::Headers;
+use self::updater::Updater;
+use super::connection::{ClusterConnectionStates, Connection};
+use super::metrics::Recorder;
+use super::node::Key;
+use super::{
+    ClientConfig, ClientMetrics, ClientResponse, ConfigError, ConnectionError, ConnectionErrorKind,
+    Destination, Metadata, Node, NodeApiVersions, RequestError, Sendable, Ticket,
+};
+use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::network::host::Clock;
+use crate::network::{KSelector, NetworkReceive};
+
+/// With this many endings uncollected, the client takes no more requests.
+const MAX_UNCOLLECTED: usize = 16_384;
+/// How many connections a diagnosis names.
+const MAX_PROBLEMS: usize = 8;
+
+/// Sends requests to a Kafka cluster and matches up their responses, on the caller's thread.
+///
+/// It connects, agrees on versions, obeys throttles, times requests out and keeps [`Metadata`] fresh.
+/// It queues nothing and retries nothing: call [`ready`](Self::ready) until it is true, then
+/// [`send`](Self::send), then [`poll`](Pollable::poll) until the ticket's response is there.
+/// Every request that `send` accepts ends exactly once.
+///
+/// ```no_run
+/// use kloop::Pollable;
+/// use kloop::client::{ClientConfig, NetworkClient};
+/// use kloop::protocol::messages::MetadataRequest;
+///
+/// let mut client = NetworkClient::new(ClientConfig::new("localhost:9092"))?;
+/// let ticket = loop {
+///     if let Some(node) = client.least_loaded_node()
+///         && client.ready(&node)
+///     {
+///         break client.send(&node, MetadataRequest::default().topics(None))?;
+///     }
+///     client.poll(None)?;
+/// };
+/// let response = loop {
+///     client.poll(None)?;
+///     if let Some(ending) = client.take_response(&ticket) {
+///         break ending?;
+///     }
+/// };
+/// println!("{} topics", response.topics.len());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct NetworkClient {
+    config: ClientConfig,
+    selector: KSelector,
+    connections: ClusterConnectionStates,
+    metadata: Metadata,
+    updater: Updater,
+    headers: Headers,
+    next_request: u64,
+    endings: VecDeque<ClientResponse>,
+    /// The latest failure of each connection, until the layer above takes it or the connection is forgotten.
+    failures: BTreeMap<Key, ConnectionError>,
+    /// Something changed that the caller has not had a poll's return to look at.
+    has_news: bool,
+    receives: Vec<NetworkReceive>,
+    rng: Rng,
+    recorder: Recorder,
+}
+
+impl NetworkClient {
+    /// Checks the settings and makes a client. It does no I/O until it is polled.
+    pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
+        let selector = KSelector::new(config.selector.clone())?;
+        Self::on_selector(selector, config)
+    }
+
+    pub(crate) fn on_selector(mut selector: KSelector, config: ClientConfig) -> Result<Self, ConfigError> {
+        let mut rng = selector.fork_rng();
+        Ok(Self {
+            metadata: Metadata::new(&config, config.check()?, selector.polled_at(), rng.fork()),
+            connections: ClusterConnectionStates::new(config.max_in_flight),
+            updater: Updater::new(&mut rng),
+            headers: Headers::new(&config),
+            next_request: 0,
+            endings: VecDeque::new(),
+            failures: BTreeMap::new(),
+            has_news: false,
+            receives: Vec::new(),
+            recorder: Recorder::default(),
+            rng,
+            selector,
+            config,
+        })
+    }
+
+    /// Like [`is_ready`](Self::is_ready), but also starts connecting if there is no connection and no backoff.
+    pub fn ready(&mut self, to: impl Into<Destination>) -> bool {
+        let (to, now) = (to.into(), self.now());
+        if self.connections.can_connect(&to.node, to.lane, now) {
+            self.start_connecting(&to, now);
+        }
+        self.is_ready_at(to.key(), now)
+    }
+
+    /// Whether a request can be sent now: the connection is set up, is not throttled and has room.
+    ///
+    /// It is false everywhere while a metadata request is waiting to go out, since that goes first,
+    /// and while 16,384 endings lie uncollected.
+    pub fn is_ready(&self, to: impl Into<Destination>) -> bool {
+        self.is_ready_at(to.into().key(), self.now())
+    }
+
+    /// How long until [`ready`](Self::ready) is worth calling: zero now, or the rest of a backoff or a throttle.
+    /// `None` if it depends on the network.
+    pub fn connection_delay(&self, to: impl Into<Destination>) -> Option<Duration> {
+        let (to, now) = (to.into(), self.now());
+        if self.can_advance(&to, now) {
+            return Some(Duration::ZERO);
+        }
+        let held_until = self.connections.get(to.key())?.held_until()?;
+        (held_until > now).then(|| held_until - now)
+    }
+
+    /// Encodes a request in the highest version that suits, and hands it to its connection.
+    ///
+    /// A request that no version suits is accepted too, and ends with an error.
+    ///
+    /// # Errors
+    /// Gives the request back if the connection is not [`ready`](Self::ready).
+    pub fn send<R: Sendable>(
+        &mut self,
+        to: impl Into<Destination>,
+        request: R,
+    ) -> Result<Ticket<R::Response>, NotReady<R>> {
+        let (to, now) = (to.into(), self.now());
+        // A metadata update that falls due just after `ready` said yes must not make this fail.
+        if !self.has_room(to.key(), now) {
+            return Err(NotReady { request, node: to.node });
+        }
+        Ok(Ticket::new(self.submit(to, request.into_client_request().outgoing, now)))
+    }
+
+    /// The oldest uncollected ending, of any request.
+    pub fn next_response(&mut self) -> Option<ClientResponse> {
+        self.endings.pop_front()
+    }
+
+    /// The ending of one request, if it has come and has not been collected.
+    pub fn take_response<T: 'static>(&mut self, ticket: &Ticket<T>) -> Option<Result<T, RequestError>> {
+        let index = self.endings.iter().position(|ending| ending.id() == ticket.id())?;
+        self.endings.remove(index).map(|ending| ticket.redeem(ending))
+    }
+
+    /// Closes a connection and fails its requests. It can be made again after its backoff.
+    pub fn disconnect(&mut self, to: impl Into<Destination>) {
+        self.fail(to.into().key(), ConnectionErrorKind::Requested, self.now());
+    }
+
+    /// Like [`disconnect`](Self::disconnect), but also forgets the connection's backoff and its last error.
+    pub fn close(&mut self, to: impl Into<Destination>) {
+        let to = to.into();
+        self.disconnect(&to);
+        self.connections.forget(|key, _| key == to.key());
+        self.failures.remove(&to.key());
+    }
+
+    /// The known node whose default lane could take a request soonest. `None` if all are full or backing off.
+    pub fn least_loaded_node(&mut self) -> Option<Node> {
+        let start = self.rng.u32(..) as usize;
+        self.connections.least_loaded(self.metadata.cluster().nodes(), start, self.now()).cloned()
+    }
+
+    /// How many requests are unanswered, the client's own metadata request included.
+    pub fn in_flight_request_count(&self) -> usize {
+        self.connections.iter().map(Connection::in_flight_count).sum()
+    }
+
+    /// How many requests are unanswered on one connection.
+    pub fn in_flight_request_count_to(&self, to: impl Into<Destination>) -> usize {
+        self.connections.get(to.into().key()).map_or(0, Connection::in_flight_count)
+    }
+
+    /// Why a connection is down, from its failure until the next attempt starts.
+    pub fn connection_failed(&self, to: impl Into<Destination>) -> Option<&ConnectionError> {
+        let connection = self.connections.get(to.into().key())?;
+        connection.retry_at().and(connection.error.as_ref())
+    }
+
+    /// Up to 8 connections that are failing or have not answered, to explain a wait that ran out.
+    pub fn connection_problems(&self) -> Vec<ConnectionError> {
+        self.connections.iter().filter_map(Connection::problem).take(MAX_PROBLEMS).collect()
+    }
+
+    /// What the broker speaks, while the connection is set up.
+    pub fn api_versions(&self, to: impl Into<Destination>) -> Option<&NodeApiVersions> {
+        Some(&self.connections.get(to.into().key())?.session()?.versions)
+    }
+
+    /// What is known of the cluster.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The controls for which metadata is fetched, and when.
+    pub fn metadata_mut(&mut self) -> &mut Metadata {
+        self.metadata.at(self.selector.clock().now())
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self) -> ClientMetrics {
+        self.recorder.snapshot(self.clock().wall_time())
+    }
+
+    pub(super) fn config(&self) -> &ClientConfig {
+        &self.config
+    }
+
+    pub(super) fn clock(&self) -> &Arc<dyn Clock> {
+        self.selector.clock()
+    }
+
+    pub(super) fn now(&self) -> Instant {
+        self.clock().now()
+    }
+
+    /// When the last poll's I/O ended. As a deadline, it means "now".
+    pub(super) fn polled_at(&self) -> Instant {
+        self.selector.polled_at()
+    }
+
+    pub(super) fn problem(&self, key: Key) -> Option<ConnectionError> {
+        self.connections.get(key)?.problem()
+    }
+
+    pub(super) fn take_failure(&mut self) -> Option<(Key, ConnectionError)> {
+        self.failures.pop_first()
+    }
+
+    /// Whether `ready` would say yes, or would start a connection.
+    pub(super) fn can_advance(&self, to: &Destination, now: Instant) -> bool {
+        self.is_ready_at(to.key(), now) || self.connections.can_connect(&to.node, to.lane, now)
+    }
+
+    fn is_ready_at(&self, key: Key, now: Instant) -> bool {
+        self.has_room(key, now) && !self.metadata.is_due(now)
+    }
+
+    fn has_room(&self, key: Key, now: Instant) -> bool {
+        self.connections.can_send(key, now) && self.endings.len() < MAX_UNCOLLECTED
+    }
+
+    /// The earliest timer of this layer. One that the last poll has passed has done its job.
+    fn own_deadline(&self) -> Option<Instant> {
+        let polled_at = self.polled_at();
+        if self.has_news {
+            return Some(polled_at);
+        }
+        let timers = self.connections.iter().flat_map(|connection| {
+            [connection.timeout().map(|(at, _)| at), connection.held_until().filter(|&at| at > polled_at)]
+        });
+        earliest(timers.chain([self.updater_deadline()]))
+    }
+
+    fn record_io(&mut self, waited: Duration) {
+        let awaited = self.connections.iter().filter(|connection| connection.in_flight_count() > 0);
+        self.recorder.on_wait(waited, awaited.map(|connection| connection.destination.node.id()));
+        for (channel, traffic, elapsed) in self.selector.turns() {
+            if let Some((node, _)) = self.connections.key_of(channel) {
+                self.recorder.count(node, |counters| {
+                    counters.bytes_sent += traffic.sent;
+                    counters.bytes_received += traffic.received;
+                    counters.io_time += elapsed;
+                });
+            }
+        }
+    }
+}
+
+impl Pollable for NetworkClient {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let started = self.now();
+        self.advance_metadata(started);
+
+        let waited_before = self.selector.metrics().wait_time;
+        self.selector.poll(wait_limit(timeout, self.own_deadline(), started))?;
+        self.record_io(self.selector.metrics().wait_time - waited_before);
+
+        // Responses come before disconnects and timeouts, so that one which arrives with them still counts.
+        let now = self.polled_at();
+        self.metadata.at(now);
+        self.handle_completed_sends(now);
+        self.handle_receives(now);
+        self.handle_disconnects(now);
+        self.handle_new_connections(now);
+        self.handle_timeouts(now);
+        self.handle_rebootstrap(now);
+        self.has_news = false;
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.own_deadline(), self.selector.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.selector.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.selector.poll_fd()
+    }
+}
+
+impl_as_fd!(NetworkClient);
+
+impl Drop for NetworkClient {
+    fn drop(&mut self) {
+        let open = self.in_flight_request_count() - usize::from(self.updater.is_waiting());
+        if open > 0 {
+            log::warn!("a client was dropped with {open} requests in flight; their endings are lost");
+        }
+    }
+}
+
+impl fmt::Debug for NetworkClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NetworkClient")
+            .field("client_id", &self.config.client_id)
+            .field("in_flight", &self.in_flight_request_count())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A request that was sent before [`NetworkClient::ready`] allowed it.
+#[derive(Error)]
+#[error("{node} is not ready for a request; send only after `ready` has returned true")]
+pub struct NotReady<R> {
+    request: R,
+    node: Node,
+}
+
+impl<R> NotReady<R> {
+    /// The request, to send later.
+    pub fn into_request(self) -> R {
+        self.request
+    }
+}
+
+impl<R> fmt::Debug for NotReady<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NotReady").field("node", &self.node).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+use std::fmt;
+use std::time::Duration;
+
+use thiserror::Error;
+
+use super::{Abandoned, ConnectionError, Node};
+use crate::protocol::{ApiKey, EncodeError, VersionRange};
+
+/// What is known of a request that got no response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The broker never had the whole request, so it did nothing.
+    NotWritten,
+    /// The broker may have acted on it.
+    PerhapsWritten,
+}
+
+/// Why a request ended without a response. An error code inside a response is not one of these.
+#[derive(Clone, Debug, Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// The connection failed or was closed.
+    #[error("{error}")]
+    #[non_exhaustive]
+    Disconnected {
+        /// Why.
+        error: ConnectionError,
+        /// Whether the broker may have had the request.
+        delivery: Delivery,
+    },
+    /// This request, or another on its connection, went unanswered for too long.
+    #[error("{error}")]
+    #[non_exhaustive]
+    TimedOut {
+        /// Which request, and after how long.
+        error: ConnectionError,
+        /// Whether the broker may have had the request.
+        delivery: Delivery,
+    },
+    /// The connection that the request waited for failed to authenticate.
+    #[error("{0}")]
+    Authentication(ConnectionError),
+    /// The request waited out its timeout in the unsent queue.
+    #[error("a {api} request could not be sent to {node} within {timeout:?}{}", Problems(.problem.as_slice()))]
+    #[non_exhaustive]
+    Expired {
+        /// The request's API.
+        api: ApiKey,
+        /// Where it was to go.
+        node: Node,
+        /// Its timeout.
+        timeout: Duration,
+        /// What held up the connection, if that is known.
+        problem: Option<ConnectionError>,
+    },
+    /// No version suits both the request and the broker. The connection is unharmed.
+    #[error("{node} speaks {offered} of {api}, and this request fits {needed}")]
+    #[non_exhaustive]
+    UnsupportedVersion {
+        /// The request's API.
+        api: ApiKey,
+        /// The broker.
+        node: Node,
+        /// The versions that can carry the request.
+        needed: VersionRange,
+        /// The broker's versions; empty if it lacks the API.
+        offered: VersionRange,
+    },
+    /// The request cannot be encoded.
+    #[error("cannot encode the request: {0}")]
+    Encode(EncodeError),
+    /// The unsent queues hold as many requests as they may.
+    #[error("{limit} requests are waiting to be sent; poll before sending more, or raise max_unsent")]
+    #[non_exhaustive]
+    QueueFull {
+        /// The setting `max_unsent`.
+        limit: usize,
+    },
+    /// The client, or a [`Promise`](super::Promise), was dropped first.
+    #[error("the client was dropped before the request ended")]
+    Abandoned,
+}
+
+impl RequestError {
+    /// Whether the broker may have acted on the request.
+    pub fn delivery(&self) -> Delivery {
+        match self {
+            Self::Disconnected { delivery, .. } | Self::TimedOut { delivery, .. } => *delivery,
+            Self::Abandoned => Delivery::PerhapsWritten,
+            _ => Delivery::NotWritten,
+        }
+    }
+
+    /// Whether the same request may succeed later. Look at [`delivery`](Self::delivery) before repeating it.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Disconnected { error, .. } => !error.is_authentication(),
+            Self::TimedOut { .. } | Self::Expired { .. } | Self::QueueFull { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// The ending of a request that was still waiting for its connection when that failed.
+    pub(super) fn for_unsent(error: ConnectionError) -> Self {
+        if error.is_authentication() {
+            Self::Authentication(error)
+        } else {
+            Self::Disconnected { error, delivery: Delivery::NotWritten }
+        }
+    }
+}
+
+impl From<Abandoned> for RequestError {
+    fn from(_: Abandoned) -> Self {
+        Self::Abandoned
+    }
+}
+
+/// Connection errors, as the tail of a longer message.
+pub(super) struct Problems<'a>(pub(super) &'a [ConnectionError]);
+
+impl fmt::Display for Problems<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|problem| write!(f, " [{problem}]"))
+    }
+}

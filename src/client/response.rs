@@ -1,0 +1,87 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use super::request::AnyResponse;
+use super::{Destination, RequestError};
+use crate::protocol::ApiKey;
+
+/// Names one request of one client. Later requests have greater ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub(super) u64);
+
+/// The claim to a request's ending. `T` is the type of its response.
+#[must_use = "the response's body can be had only with its ticket"]
+pub struct Ticket<T> {
+    id: RequestId,
+    response: PhantomData<fn() -> T>,
+}
+
+impl<T: 'static> Ticket<T> {
+    pub(super) fn new(id: RequestId) -> Self {
+        Self { id, response: PhantomData }
+    }
+
+    /// The id that the request's [`ClientResponse`] will have.
+    pub fn id(&self) -> RequestId {
+        self.id
+    }
+
+    /// The typed response, or why there is none.
+    ///
+    /// # Panics
+    /// If `response` belongs to another ticket.
+    pub fn redeem(&self, response: ClientResponse) -> Result<T, RequestError> {
+        assert_eq!(response.id, self.id, "the response belongs to another ticket");
+        Ok(*response.outcome?.downcast().expect("the response belongs to another client's ticket"))
+    }
+}
+
+impl<T> fmt::Debug for Ticket<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ticket").field(&self.id.0).finish()
+    }
+}
+
+/// How a request ended. A request that expects no answer ends with an empty response once it is written.
+#[derive(Debug)]
+pub struct ClientResponse {
+    pub(super) id: RequestId,
+    pub(super) destination: Destination,
+    pub(super) api: ApiKey,
+    pub(super) version: Option<i16>,
+    pub(super) latency: Duration,
+    pub(super) outcome: Result<AnyResponse, RequestError>,
+}
+
+impl ClientResponse {
+    /// Which request this ends. It equals its ticket's [`id`](Ticket::id).
+    pub fn id(&self) -> RequestId {
+        self.id
+    }
+
+    /// Where the request went.
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// The request's API.
+    pub fn api(&self) -> ApiKey {
+        self.api
+    }
+
+    /// The version that it was sent in, unless it failed before that.
+    pub fn version(&self) -> Option<i16> {
+        self.version
+    }
+
+    /// The time from `send` to this ending.
+    pub fn latency(&self) -> Duration {
+        self.latency
+    }
+
+    /// Why there is no response, if there is none.
+    pub fn error(&self) -> Option<&RequestError> {
+        self.outcome.as_ref().err()
+    }
+}

@@ -1,0 +1,20 @@
+//! What every layer shares: ids, and the one way to be driven.
+
+mod backoff;
+mod escape;
+mod ids;
+#[cfg(unix)]
+mod poll_set;
+mod pollable;
+mod sync;
+mod time;
+
+pub(crate) use backoff::Backoff;
+pub(crate) use escape::Escaped;
+pub use ids::{NodeId, Uuid};
+#[cfg(unix)]
+pub use poll_set::PollSet;
+pub(crate) use pollable::impl_as_fd;
+pub use pollable::{Pollable, Waker};
+pub(crate) use sync::lock;
+pub(crate) use time::{after, earliest, wait_limit};

@@ -1,0 +1,77 @@
+use std::io;
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::task;
+use std::time::{Duration, Instant};
+
+/// A value that does its work inside the caller's calls.
+///
+/// Either wait in [`poll`](Self::poll), or have your own loop wait until [`poll_fd`](Self::poll_fd) is
+/// readable or [`next_deadline`](Self::next_deadline) has come, and then poll with a zero timeout.
+/// An edge-triggered loop is fine: the deadline is "now" whenever work is left over.
+pub trait Pollable {
+    /// Does a bounded amount of I/O and timer work, after waiting up to `timeout` for there to be some.
+    /// It may return early with nothing to show. `None` waits without limit.
+    ///
+    /// # Errors
+    /// Only if the value is unusable. The failure of a connection or a request is reported as output.
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()>;
+
+    /// When `poll` must next be called even if no socket stirs. It may be in the past.
+    /// Read it again after any `&mut` call.
+    fn next_deadline(&self) -> Option<Instant>;
+
+    /// A handle that silently ends the current or next wait.
+    fn waker(&self) -> Waker;
+
+    /// A descriptor that becomes readable when the kernel has news for `poll`.
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_>;
+}
+
+/// Ends a [`Pollable`]'s current or next wait, from any thread.
+#[derive(Clone, Debug)]
+pub struct Waker(task::Waker);
+
+impl Waker {
+    /// Ends the wait. Several calls before one poll count as one.
+    pub fn wake(&self) {
+        self.0.wake_by_ref();
+    }
+
+    pub(crate) fn wakes_same(&self, other: &Self) -> bool {
+        self.0.data() == other.0.data()
+    }
+}
+
+impl From<task::Waker> for Waker {
+    fn from(waker: task::Waker) -> Self {
+        Self(waker)
+    }
+}
+
+impl From<Waker> for task::Waker {
+    fn from(waker: Waker) -> Self {
+        waker.0
+    }
+}
+
+/// Implements `AsFd` and `AsRawFd` by way of [`Pollable::poll_fd`].
+macro_rules! impl_as_fd {
+    ($pollable:ty) => {
+        #[cfg(unix)]
+        impl std::os::fd::AsFd for $pollable {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                $crate::common::Pollable::poll_fd(self)
+            }
+        }
+
+        #[cfg(unix)]
+        impl std::os::fd::AsRawFd for $pollable {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                $crate::common::Pollable::poll_fd(self).as_raw_fd()
+            }
+        }
+    };
+}
+pub(crate) use impl_as_fd;

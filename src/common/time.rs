@@ -1,0 +1,25 @@
+//! Deadline arithmetic. Nothing here reads a clock.
+
+use std::time::{Duration, Instant};
+
+/// Stands for "never" where an `Instant` is needed. Every platform can represent it.
+const LONGEST: Duration = Duration::from_secs(30 * 365 * 86_400);
+
+/// `start + delay`, except that a setting of `Duration::MAX` does not overflow.
+pub(crate) fn after(start: Instant, delay: Duration) -> Instant {
+    start + delay.min(LONGEST)
+}
+
+pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
+    deadlines.into_iter().flatten().min()
+}
+
+/// How long a wait may last, given the caller's timeout and our own next deadline. `None` is no limit.
+pub(crate) fn wait_limit(
+    timeout: Option<Duration>,
+    deadline: Option<Instant>,
+    now: Instant,
+) -> Option<Duration> {
+    let until_deadline = deadline.map(|deadline| deadline.saturating_duration_since(now));
+    timeout.into_iter().chain(until_deadline).min()
+}

@@ -1,0 +1,25 @@
+//! Apache Kafka's networking core, for programs that own their event loop.
+//!
+//! There is no executor and no background thread: all work happens inside your calls to [`Pollable::poll`].
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`client`] | Requests and responses to a cluster, with connections, versions and metadata taken care of |
+//! | [`network`] | The selector beneath, which moves frames over many sockets |
+//! | [`record`] | Building and reading record batches |
+//! | [`protocol`] | Kafka's messages |
+//! | [`common`] | Ids, and the one way that everything is driven |
+//!
+//! # Features
+//! `gzip`, `snappy`, `lz4` and `zstd` are the codecs. They are on by default and compile no C.
+//! `zstd-c` hands zstd to the C library.
+
+pub mod client;
+pub mod common;
+pub mod network;
+pub mod protocol;
+pub mod record;
+#[cfg(test)]
+mod testkit;
+
+pub use common::Pollable;

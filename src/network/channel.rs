@@ -1,0 +1,342 @@
+//! One connection: its setup, its one send, and its frames.
+
+use std::io;
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+
+use super::frame_reader::{FrameReader, ReadLimits, ReadStep, SpareBuffer};
+use super::host::Stream;
+use super::link::Link;
+use super::memory_pool::Claim;
+use super::socket::Traffic;
+use super::{
+    AuthenticationStep, Authenticator, ChannelBuilder, ChannelState, ConnectionId, DisconnectCause,
+    MemoryPool, NetworkReceive, NetworkSend, Peer, Role, SelectorConfig, SendError,
+};
+use crate::common::Waker;
+
+/// How much one channel may read, and write, before the others have their turn.
+const BYTES_PER_TURN: usize = 256 * 1024;
+/// Every step counts as at least this many bytes, which bounds a turn of tiny reads or writes.
+const MIN_STEP_COST: usize = 256;
+
+pub(super) struct KafkaChannel {
+    pub(super) id: ConnectionId,
+    pub(super) peer: SocketAddr,
+    role: Role,
+    link: Link,
+    authenticator: Option<Box<dyn Authenticator>>,
+    phase: Phase,
+    /// Latches: an event sets them and only `WouldBlock` clears them, since no second event will come.
+    readable: bool,
+    writable: bool,
+    pub(super) muted: bool,
+    /// Muted by the pool, which is apart from being muted by the caller.
+    pub(super) starved: bool,
+    reader: FrameReader,
+    send: Option<NetworkSend>,
+}
+
+enum Phase {
+    Connecting,
+    Handshaking,
+    /// The authenticator is due a step, once its last frame is written.
+    Authenticating(Option<Box<NetworkSend>>),
+    AwaitingAuthenticationFrame,
+    Ready,
+    /// Reading has ended, but the peer may only have shut its own half and still wait for a response.
+    Closing(DisconnectCause),
+}
+
+/// What the selector lends a channel for one turn, and what it gets back.
+pub(super) struct Turn<'a> {
+    pub(super) config: &'a SelectorConfig,
+    pub(super) pool: &'a MemoryPool,
+    pub(super) spare: &'a mut SpareBuffer,
+    pub(super) waker: &'a Waker,
+    pub(super) has_oldest_partial_frame: bool,
+    pub(super) receives: &'a mut Vec<NetworkReceive>,
+    pub(super) sent: &'a mut Vec<ConnectionId>,
+    pub(super) finished_a_frame: bool,
+}
+
+impl KafkaChannel {
+    pub(super) fn new(
+        id: ConnectionId,
+        stream: Box<dyn Stream>,
+        peer: &Peer<'_>,
+        builder: &dyn ChannelBuilder,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            id,
+            peer: peer.address,
+            role: peer.role,
+            link: Link::new(stream, builder.transport(peer)?),
+            authenticator: builder.authenticator(peer)?,
+            phase: if peer.role == Role::Client { Phase::Connecting } else { Phase::Handshaking },
+            readable: false,
+            writable: false,
+            muted: false,
+            starved: false,
+            reader: FrameReader::default(),
+            send: None,
+        })
+    }
+
+    pub(super) fn stream(&mut self) -> &mut dyn Stream {
+        self.link.socket.stream()
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        !matches!(self.phase, Phase::Connecting)
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(self.phase, Phase::Ready | Phase::Closing(_))
+    }
+
+    pub(super) fn principal(&self) -> Option<&str> {
+        self.authenticator.as_ref().filter(|_| self.is_ready())?.principal()
+    }
+
+    pub(super) fn is_sending(&self) -> bool {
+        self.send.is_some()
+    }
+
+    /// Whether a turn would get anywhere.
+    pub(super) fn has_work(&self) -> bool {
+        match &self.phase {
+            Phase::Connecting | Phase::Handshaking => self.readable || self.writable,
+            Phase::Authenticating(send) => send.is_none() || self.writable,
+            Phase::AwaitingAuthenticationFrame => self.readable && !self.starved,
+            Phase::Ready => self.can_receive() || self.can_send(),
+            Phase::Closing(_) => !self.muted || self.can_send(),
+        }
+    }
+
+    /// Whether an untrusted peer holds memory of ours that only its next bytes can free.
+    pub(super) fn has_partial_frame(&self) -> bool {
+        self.role == Role::Server && self.reader.holds_memory() && !(self.muted && self.is_ready())
+    }
+
+    /// Staged frames count too: the latch is cleared only by a read, and none is made until they are gone.
+    fn can_receive(&self) -> bool {
+        self.readable && !self.muted && !self.starved
+    }
+
+    fn can_send(&self) -> bool {
+        self.writable && self.send.is_some()
+    }
+
+    pub(super) fn on_event(&mut self, readable: bool, writable: bool) {
+        self.readable |= readable;
+        self.writable |= writable;
+    }
+
+    pub(super) fn set_send(&mut self, send: NetworkSend) -> Result<(), SendError> {
+        if self.send.is_some() {
+            Err(SendError::Busy(send))
+        } else if i32::try_from(send.size()).is_err() {
+            Err(SendError::TooLarge(send))
+        } else {
+            self.send = Some(send);
+            Ok(())
+        }
+    }
+
+    pub(super) fn take_traffic(&mut self) -> Traffic {
+        std::mem::take(&mut self.link.socket.traffic)
+    }
+
+    /// Says goodbye, and tells whether a send is left that the transport never had all of.
+    pub(super) fn close(&mut self) -> bool {
+        if self.is_connected() {
+            self.link.close();
+        }
+        self.send.as_ref().is_some_and(|send| !send.is_taken())
+    }
+
+    /// Reads before it writes, so that a response is not lost to a write that fails behind it.
+    #[inline(always)]
+    pub(super) fn take_turn(&mut self, turn: &mut Turn<'_>) -> Result<(), (ChannelState, DisconnectCause)> {
+        let in_state = |state: ChannelState| {
+            move |cause: DisconnectCause| match cause {
+                DisconnectCause::Authentication(_) => (ChannelState::AuthenticationFailed, cause),
+                _ => (state, cause),
+            }
+        };
+        if !self.is_ready() {
+            self.connect().map_err(in_state(ChannelState::NotConnected))?;
+            self.handshake()
+                .and_then(|()| self.authenticate(turn))
+                .map_err(in_state(ChannelState::Authenticating))?;
+        }
+        if self.is_ready() {
+            self.receive(turn).map_err(in_state(ChannelState::Ready))?;
+            self.send(turn).map_err(in_state(ChannelState::FailedSend))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn connect(&mut self) -> Result<(), DisconnectCause> {
+        if let Phase::Connecting = self.phase {
+            match self.stream().finish_connect()? {
+                true => self.phase = Phase::Handshaking,
+                false => (self.readable, self.writable) = (false, false),
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn handshake(&mut self) -> Result<(), DisconnectCause> {
+        if let Phase::Handshaking = self.phase {
+            // We cannot tell which direction blocked, or what the transport has buffered. So any event
+            // resumes the handshake, and afterwards both directions get a try.
+            let done = unless_blocked(self.link.handshake())?.is_some();
+            (self.readable, self.writable) = (done, done);
+            if done {
+                self.phase =
+                    if self.authenticator.is_some() { Phase::Authenticating(None) } else { Phase::Ready };
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes at most one step of the authenticator.
+    #[cold]
+    fn authenticate(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
+        let received = match &mut self.phase {
+            Phase::Authenticating(None) => None,
+            Phase::Authenticating(Some(send)) => {
+                if !write(send, &mut self.link, &mut self.writable)? {
+                    return Ok(());
+                }
+                None
+            }
+            Phase::AwaitingAuthenticationFrame => match self.next_frame(turn, &mut { BYTES_PER_TURN })? {
+                None => return Ok(()),
+                frame => frame,
+            },
+            _ => return Ok(()),
+        };
+        let step =
+            self.authenticator.as_mut().map_or(Ok(AuthenticationStep::Done), |auth| auth.step(received));
+        self.phase = match step.map_err(DisconnectCause::Authentication)? {
+            AuthenticationStep::Send(send) => Phase::Authenticating(Some(Box::new(send))),
+            AuthenticationStep::Receive => Phase::AwaitingAuthenticationFrame,
+            AuthenticationStep::Done => Phase::Ready,
+        };
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
+        if self.muted || !self.readable {
+            return Ok(());
+        } else if let Phase::Closing(cause) = &self.phase {
+            return Err(cause.clone());
+        }
+        let before = turn.receives.len();
+        match self.deliver_frames(turn) {
+            Err(cause) if self.role == Role::Server && turn.receives.len() > before => {
+                self.phase = Phase::Closing(cause);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    #[inline(always)]
+    fn deliver_frames(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
+        let mut budget = BYTES_PER_TURN;
+        for _ in 0..turn.config.max_receives_per_poll {
+            let Some(payload) = self.next_frame(turn, &mut budget)? else { return Ok(()) };
+            turn.receives.push(NetworkReceive { source: self.id, payload });
+        }
+        // Meeting `WouldBlock` now spares the caller a whole poll that would find nothing else.
+        if !self.reader.holds_memory() {
+            self.read_step(turn, BYTES_PER_TURN)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn next_frame(
+        &mut self,
+        turn: &mut Turn<'_>,
+        budget: &mut usize,
+    ) -> Result<Option<Bytes>, DisconnectCause> {
+        while *budget > 0 && self.readable && !self.starved {
+            match self.read_step(turn, *budget)? {
+                ReadStep::Frame(frame) => {
+                    (turn.finished_a_frame, turn.has_oldest_partial_frame) = (true, false);
+                    return Ok(Some(frame));
+                }
+                ReadStep::Progress(count) => *budget = budget.saturating_sub(count.max(MIN_STEP_COST)),
+                ReadStep::WouldBlock | ReadStep::NoMemory => {}
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn read_step(&mut self, turn: &mut Turn<'_>, max_read: usize) -> Result<ReadStep, DisconnectCause> {
+        let claim = match self.role {
+            Role::Client => Claim::Always,
+            Role::Server if turn.has_oldest_partial_frame => Claim::Overdraft,
+            Role::Server => Claim::IfRoom,
+        };
+        let unproven = self.authenticator.as_ref().filter(|_| !self.is_ready());
+        let max_frame =
+            unproven.map_or(usize::MAX, |auth| auth.max_receive_size()).min(turn.config.max_receive_size);
+        let limits = ReadLimits { pool: turn.pool, claim, waker: turn.waker, max_frame, max_read };
+        let step = self.reader.step(&limits, turn.spare, &mut self.link)?;
+        match step {
+            ReadStep::WouldBlock => self.readable = false,
+            ReadStep::NoMemory => self.starved = true,
+            ReadStep::Frame(_) | ReadStep::Progress(_) => {}
+        }
+        Ok(step)
+    }
+
+    #[inline(always)]
+    fn send(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
+        if let Some(send) = &mut self.send
+            && write(send, &mut self.link, &mut self.writable)?
+        {
+            self.send = None;
+            turn.sent.push(self.id);
+        }
+        Ok(())
+    }
+}
+
+/// Writes one turn's worth of `send`, and says whether its last byte has left every buffer of ours.
+#[inline(always)]
+fn write(send: &mut NetworkSend, link: &mut Link, writable: &mut bool) -> io::Result<bool> {
+    let mut budget = BYTES_PER_TURN;
+    while *writable && budget > 0 && !send.is_taken() {
+        match send.write_to(budget, link) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => break,
+            written => match unless_blocked(written)? {
+                Some(count) => budget = budget.saturating_sub(count.max(MIN_STEP_COST)),
+                None => *writable = false,
+            },
+        }
+    }
+    if *writable && send.is_taken() {
+        *writable = unless_blocked(link.flush())?.is_some();
+        return Ok(*writable);
+    }
+    Ok(false)
+}
+
+fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,56 @@
+use std::io;
+use std::net::SocketAddr;
+
+use super::{Authenticator, Plaintext, TransportLayer};
+
+/// Gives each new channel its security.
+pub trait ChannelBuilder: Send + Sync {
+    /// The channel's transport.
+    fn transport(&self, peer: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>>;
+
+    /// The exchange that follows the transport's handshake, if there is one.
+    fn authenticator(&self, peer: &Peer<'_>) -> io::Result<Option<Box<dyn Authenticator>>> {
+        let _ = peer;
+        Ok(None)
+    }
+}
+
+impl ChannelBuilder for Plaintext {
+    fn transport(&self, _: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>> {
+        Ok(Box::new(Self))
+    }
+}
+
+/// The other end of a new channel.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Peer<'a> {
+    /// Its address.
+    pub address: SocketAddr,
+    /// The name that the address was looked up from, which its certificate must match.
+    pub host: Option<&'a str>,
+    /// Which end we are.
+    pub role: Role,
+}
+
+impl<'a> Peer<'a> {
+    /// A server to connect to, known by a name as well as an address.
+    pub fn named(host: &'a str, address: SocketAddr) -> Self {
+        Self { host: Some(host), ..address.into() }
+    }
+}
+
+impl From<SocketAddr> for Peer<'_> {
+    fn from(address: SocketAddr) -> Self {
+        Self { address, host: None, role: Role::Client }
+    }
+}
+
+/// Our end of a channel. It decides how far the peer is trusted with memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// We connected. Responses are always read, each into a buffer of its full length.
+    Client,
+    /// We accepted. A buffer grows with the bytes that arrive, and waits for room in the pool.
+    Server,
+}

@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use super::MemoryPool;
+use super::host::SocketBuffers;
+
+/// A [`KSelector`](super::KSelector)'s settings.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SelectorConfig {
+    pub(super) max_receive_size: usize,
+    pub(super) max_receives_per_poll: usize,
+    pub(super) max_idle: Option<Duration>,
+    pub(super) frame_timeout: Duration,
+    pub(super) buffers: SocketBuffers,
+    pub(super) memory_pool: Option<MemoryPool>,
+}
+
+impl SelectorConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            max_receive_size: 100 << 20,
+            max_receives_per_poll: 1,
+            max_idle: Some(Duration::from_secs(540)),
+            frame_timeout: Duration::from_secs(60),
+            buffers: SocketBuffers::default(),
+            memory_pool: None,
+        }
+    }
+
+    /// A frame that claims more bytes than this closes its connection. By default 100 MiB.
+    pub fn max_receive_size(self, bytes: usize) -> Self {
+        Self { max_receive_size: bytes, ..self }
+    }
+
+    /// How many frames one poll may deliver from one channel; at least 1. The default of 1 lets a server mute
+    /// a channel before its next request is seen.
+    pub fn max_receives_per_poll(self, frames: usize) -> Self {
+        Self { max_receives_per_poll: frames.max(1), ..self }
+    }
+
+    /// A connection that moves no byte for this long is closed. By default 9 minutes; `None` is never.
+    /// Java's `connections.max.idle.ms`.
+    pub fn max_idle(self, limit: Option<Duration>) -> Self {
+        Self { max_idle: limit, ..self }
+    }
+
+    /// How long an accepted connection may take over one frame once it has begun, so that stalled frames
+    /// cannot keep the pool. Unmuting starts it afresh. By default 60 s.
+    pub fn frame_timeout(self, limit: Duration) -> Self {
+        Self { frame_timeout: limit, ..self }
+    }
+
+    /// Each socket's `SO_SNDBUF`. The default, `None`, lets the system tune it. Java's `send.buffer.bytes`.
+    pub fn send_buffer_size(mut self, bytes: Option<usize>) -> Self {
+        self.buffers.send = bytes;
+        self
+    }
+
+    /// Each socket's `SO_RCVBUF`. The default, `None`, lets the system tune it. Java's `receive.buffer.bytes`.
+    pub fn receive_buffer_size(mut self, bytes: Option<usize>) -> Self {
+        self.buffers.receive = bytes;
+        self
+    }
+
+    /// Where receive buffers come from. By default each selector has an unbounded pool of its own.
+    pub fn memory_pool(self, pool: MemoryPool) -> Self {
+        Self { memory_pool: Some(pool), ..self }
+    }
+}
+
+impl Default for SelectorConfig {
+    fn default() -> Self {
+        Self::new()
+    }
+}

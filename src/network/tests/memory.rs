@@ -1,0 +1,146 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+const KIB: usize = 1024;
+
+fn with_pool(capacity: usize, test: impl Fn(&mut Rig, &MemoryPool)) {
+    for drive in [Drive::Waiting, Drive::Nested] {
+        let pool = MemoryPool::new(capacity);
+        test(
+            &mut Rig::new(1, Conditions::PERFECT, drive, SelectorConfig::new().memory_pool(pool.clone())),
+            &pool,
+        );
+    }
+}
+
+#[test]
+fn sel_14_a_starved_channel_sleeps_until_memory_returns_and_keeps_the_callers_mute() {
+    with_pool(16 * KIB, |rig, pool| {
+        let [(_, mut holder), (muted, mut muted_peer), (_, mut waiter)] = [(); 3].map(|()| rig.inbound());
+        put(&mut holder, &frame(b"held"));
+        let held = rig.settle();
+        put(&mut muted_peer, &frame(b"muted"));
+        put(&mut waiter, &frame(b"waited"));
+        assert_eq!((rig.run_for(SECOND).receives.len(), pool.used()), (0, 16 * KIB));
+
+        rig.selector.mute(muted);
+        std::thread::spawn(move || drop(held)).join().unwrap();
+        assert_eq!(rig.settle().payloads(), [b"waited"]);
+        assert_eq!(rig.settle().receives.len(), 0);
+        rig.selector.unmute(muted);
+        assert_eq!(rig.settle().payloads(), [b"muted"]);
+    });
+}
+
+#[test]
+fn sel_14_when_memory_is_short_every_channel_gets_its_turn() {
+    with_pool(16 * KIB, |rig, _| {
+        let mut peers = Vec::from_iter((0..4).map(|_| rig.inbound().1));
+        let (mut served, mut held) = (BTreeSet::new(), Seen::default());
+        for _ in 0..30 {
+            peers.iter_mut().for_each(|peer| put(peer, &frame(&[0; 16 * KIB - 4])));
+            rig.settle();
+            drop(held);
+            held = rig.settle();
+            served.extend(held.receives.iter().map(|receive| receive.source));
+        }
+        assert_eq!(served.len(), 4);
+    });
+}
+
+#[test]
+fn a_buffer_is_charged_until_its_last_slice_goes_and_is_then_reused() {
+    with_pool(usize::MAX, |rig, pool| {
+        let (_, mut peer) = rig.outbound();
+        assert_eq!(pool.used(), 0);
+        put(&mut peer, &frame(&[1; 100 * KIB]));
+        let slice = rig.settle().receives[0].payload.slice(..1);
+        assert_eq!(pool.used(), 112 * KIB);
+        let address = slice.as_ptr();
+        drop(slice);
+        assert_eq!(pool.used(), 0);
+
+        put(&mut peer, &frame(&[2; 90 * KIB]));
+        let again = rig.settle();
+        assert_eq!((again.payloads()[0].as_ptr(), again.payloads()[0]), (address, &[2; 90 * KIB][..]));
+    });
+}
+
+#[test]
+fn a_client_reads_responses_even_when_the_pool_is_full() {
+    with_pool(1, |rig, _| {
+        let (_, mut peer) = rig.outbound();
+        put(&mut peer, &frame(&[1; 100 * KIB]).repeat(3));
+        assert_eq!(rig.settle().receives.len(), 3);
+    });
+}
+
+#[test]
+fn a_servers_memory_follows_the_bytes_that_arrived() {
+    with_pool(usize::MAX, |rig, pool| {
+        let (_, mut peer) = rig.inbound();
+        put(&mut peer, &[0x05, 0xf5, 0xe1, 0x00, 1]);
+        rig.settle();
+        assert_eq!(pool.used(), KIB);
+        put(&mut peer, &[1; 500 * KIB]);
+        rig.settle();
+        assert_eq!(pool.used(), 1024 * KIB);
+    });
+}
+
+#[test]
+fn partial_frames_that_fill_the_pool_finish_oldest_first_and_one_at_a_time() {
+    with_pool(100 * KIB, |rig, pool| {
+        let whole = frame(&[1; 400 * KIB]);
+        let mut channels = [(); 4].map(|()| rig.inbound());
+        for (_, peer) in &mut channels {
+            put(peer, &whole[..8 * KIB]);
+            rig.settle();
+        }
+        channels.iter_mut().for_each(|(_, peer)| put(peer, &whole[8 * KIB..]));
+        let mut order = Vec::new();
+        for _ in 0..4 {
+            let seen = rig.settle();
+            assert!(pool.used() <= (100 + 2 * 448) * KIB, "{pool:?}");
+            order.extend(seen.receives.iter().map(|receive| receive.source));
+        }
+        assert_eq!((order.len(), order[0], pool.used()), (4, channels[0].0, 0));
+    });
+}
+
+#[test]
+fn a_stalled_frame_is_closed_at_its_deadline_and_service_resumes() {
+    with_pool(32 * KIB, |rig, pool| {
+        let [(stalled, mut staller), (_, mut honest)] = [(); 2].map(|()| rig.inbound());
+        put(&mut staller, &frame(&[1; 400 * KIB])[..8 * KIB]);
+        rig.settle();
+        put(&mut honest, &frame(b"at last"));
+        assert_eq!(rig.run_for(30 * SECOND).receives.len(), 0);
+        // A trickle does not buy more time.
+        put(&mut staller, &[1]);
+        assert_eq!(rig.run_for(29 * SECOND).receives.len(), 0);
+
+        let seen = rig.run_for(SECOND);
+        assert_eq!(
+            (seen.payloads(), seen.endings()),
+            (vec![&b"at last"[..]], vec![(stalled, ChannelState::Expired)])
+        );
+        drop(seen);
+        assert_eq!(pool.used(), 0);
+    });
+}
+
+#[test]
+fn the_next_oldest_frame_may_finish_when_the_oldest_goes() {
+    with_pool(64 * KIB, |rig, _| {
+        let whole = frame(&[1; 400 * KIB]);
+        let [(oldest, mut staller), (next, mut eager)] = [(); 2].map(|()| rig.inbound());
+        put(&mut staller, &whole[..10]);
+        rig.settle();
+        put(&mut eager, &whole);
+        assert_eq!(rig.settle().receives.len(), 0);
+        rig.selector.close(oldest);
+        assert_eq!(rig.settle().receives[0].source, next);
+    });
+}

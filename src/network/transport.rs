@@ -1,0 +1,48 @@
+use std::any::Any;
+use std::io::{self, IoSlice, Read, Write};
+
+use super::Socket;
+
+/// What stands between frames and the socket: nothing, or a cipher.
+///
+/// No method may wait. Return `WouldBlock` only when the socket has just done so, because the method is not
+/// called again until the socket has news. An error made from an
+/// [`AuthenticationError`](super::AuthenticationError) is reported as one.
+pub trait TransportLayer: Any + Send {
+    /// Advances the handshake. `Ok` means that it is complete.
+    fn handshake(&mut self, socket: &mut Socket) -> io::Result<()> {
+        let _ = socket;
+        Ok(())
+    }
+
+    /// Reads application bytes, buffered ones first. Zero means that the peer has closed.
+    fn read(&mut self, socket: &mut Socket, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Takes some application bytes, and says how many.
+    fn write(&mut self, socket: &mut Socket, parts: &[IoSlice<'_>]) -> io::Result<usize>;
+
+    /// Writes out what [`write`](Self::write) has buffered. `Ok` means that nothing is left.
+    fn flush(&mut self, socket: &mut Socket) -> io::Result<()> {
+        let _ = socket;
+        Ok(())
+    }
+
+    /// One chance to say goodbye before the socket closes.
+    fn close(&mut self, socket: &mut Socket) {
+        let _ = socket;
+    }
+}
+
+/// No encryption and no authentication. It is both a transport and the builder of channels that use it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plaintext;
+
+impl TransportLayer for Plaintext {
+    fn read(&mut self, socket: &mut Socket, buffer: &mut [u8]) -> io::Result<usize> {
+        socket.read(buffer)
+    }
+
+    fn write(&mut self, socket: &mut Socket, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        socket.write_vectored(parts)
+    }
+}

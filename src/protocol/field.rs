@@ -1,0 +1,182 @@
+//! What one declared field does in each version. `wire_structs!` expands to calls of these methods, and
+//! they are always inlined so that the declaration folds into plain comparisons.
+
+use std::ops::RangeBounds;
+
+use bytes::Bytes;
+
+use super::{
+    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, Reader, TaggedFields, VersionRange, Wire,
+    Writer,
+};
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    name: &'static str,
+    pub(super) versions: VersionRange,
+    pub(super) null_versions: VersionRange,
+    tag: Option<u32>,
+    ignorable: bool,
+}
+
+#[doc(hidden)]
+impl Field {
+    #[inline(always)]
+    pub fn new(name: &'static str, versions: impl RangeBounds<i16>) -> Self {
+        let versions = VersionRange::of(versions);
+        Self { name, versions, null_versions: VersionRange::ALL, tag: None, ignorable: false }
+    }
+
+    #[inline(always)]
+    pub fn null(self, versions: impl RangeBounds<i16>) -> Self {
+        Self { null_versions: VersionRange::of(versions), ..self }
+    }
+
+    #[inline(always)]
+    pub fn tag(self, tag: u32) -> Self {
+        Self { tag: Some(tag), ..self }
+    }
+
+    #[inline(always)]
+    pub fn ignorable(self) -> Self {
+        Self { ignorable: true, ..self }
+    }
+
+    #[inline(always)]
+    pub fn write<T: Wire + PartialEq>(
+        self,
+        value: &T,
+        default: impl FnOnce() -> T,
+        out: &mut Writer,
+    ) -> Result<(), EncodeError> {
+        let version = out.version();
+        let present = self.versions.contains(version);
+        let fits = if present { self.allows(value, version) } else { self.ignorable || *value == default() };
+        if !fits {
+            return Err(EncodeError::from(EncodeErrorKind::NotInVersion(version)).in_field(self.name));
+        }
+        if present && self.tag.is_none() {
+            value.write(out).map_err(|error| error.in_field(self.name))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn write_tagged<T: Wire + PartialEq>(
+        self,
+        value: &T,
+        default: impl FnOnce() -> T,
+        version: i16,
+        section: &mut TaggedFields,
+    ) -> Result<(), EncodeError> {
+        if let Some(tag) = self.tag_in(version)
+            && *value != default()
+        {
+            let mut out = Writer::default();
+            out.set_layout(version, true);
+            value.write(&mut out).map_err(|error| error.in_field(self.name))?;
+            section.insert(tag, out.into_bytes());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn read<T: Wire>(
+        self,
+        default: impl FnOnce() -> T,
+        input: &mut Reader<'_>,
+    ) -> Result<T, DecodeError> {
+        if self.tag.is_some() || !self.versions.contains(input.version()) {
+            return Ok(default());
+        }
+        self.checked(T::read(input), input.version())
+    }
+
+    #[inline(always)]
+    pub fn read_tagged<T: Wire>(
+        self,
+        value: &mut T,
+        section: &mut TaggedFields,
+        input: &mut Reader<'_>,
+    ) -> Result<(), DecodeError> {
+        if let Some(bytes) = self.tag_in(input.version()).and_then(|tag| section.remove(tag)) {
+            *value = self.checked(input.nested(&bytes), input.version())?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn fitting_versions<T: Wire + PartialEq>(
+        self,
+        value: &T,
+        default: impl FnOnce() -> T,
+    ) -> VersionRange {
+        let inner = if value.is_null() { self.null_versions } else { value.fitting_versions() };
+        if self.versions == VersionRange::ALL {
+            inner
+        } else if *value == default() {
+            VersionRange::ALL
+        } else if self.ignorable {
+            inner
+        } else {
+            inner.intersect(self.versions)
+        }
+    }
+
+    #[inline(always)]
+    fn allows<T: Wire>(self, value: &T, version: i16) -> bool {
+        !value.is_null() || self.null_versions.contains(version)
+    }
+
+    #[inline(always)]
+    fn tag_in(self, version: i16) -> Option<u32> {
+        self.tag.filter(|_| self.versions.contains(version))
+    }
+
+    #[inline(always)]
+    fn checked<T: Wire>(self, read: Result<T, DecodeError>, version: i16) -> Result<T, DecodeError> {
+        match read {
+            Ok(value) if self.allows(&value, version) => Ok(value),
+            Ok(_) => Err(DecodeError::from(DecodeErrorKind::UnexpectedNull).in_field(self.name)),
+            Err(error) => Err(error.in_field(self.name)),
+        }
+    }
+}
+
+/// What a message's setter takes for a field of type `T`. Unlike `Into`, it lets an integer literal take
+/// the field's width.
+pub trait IntoField<T> {
+    /// The field's value.
+    fn into_field(self) -> T;
+}
+
+impl<T> IntoField<T> for T {
+    fn into_field(self) -> T {
+        self
+    }
+}
+
+impl<T> IntoField<Option<T>> for T {
+    fn into_field(self) -> Option<T> {
+        Some(self)
+    }
+}
+
+impl IntoField<String> for &str {
+    fn into_field(self) -> String {
+        self.to_owned()
+    }
+}
+
+impl IntoField<Option<String>> for &str {
+    fn into_field(self) -> Option<String> {
+        Some(self.to_owned())
+    }
+}
+
+impl IntoField<Option<Bytes>> for Vec<u8> {
+    fn into_field(self) -> Option<Bytes> {
+        Some(self.into())
+    }
+}

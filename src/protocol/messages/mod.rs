@@ -1,0 +1,32 @@
+//! The messages that we declare, one file for each API. Fields keep Kafka's names.
+
+mod api_versions;
+mod create_topics;
+mod fetch;
+mod find_coordinator;
+mod leader_hint;
+mod list_offsets;
+mod metadata;
+mod produce;
+
+pub use api_versions::*;
+pub use create_topics::*;
+pub use fetch::*;
+pub use find_coordinator::*;
+pub use leader_hint::*;
+pub use list_offsets::*;
+pub use metadata::*;
+pub use produce::*;
+
+use super::VersionRange;
+use crate::common::Uuid;
+
+/// The versions that can name all of `topics`, for an API that has ids in place of names from `first_by_id`.
+fn versions_naming<'a>(topics: impl Iterator<Item = (&'a str, Uuid)>, first_by_id: i16) -> VersionRange {
+    let naming = |(name, id): (&str, Uuid)| match id {
+        Uuid::ZERO => VersionRange::of(..first_by_id),
+        _ if name.is_empty() => VersionRange::of(first_by_id..),
+        _ => VersionRange::ALL,
+    };
+    topics.map(naming).fold(VersionRange::ALL, VersionRange::intersect)
+}

@@ -1,0 +1,25 @@
+//! Compares two codecs' structs field by field. A round trip alone would miss two swapped fields of one type.
+
+use std::fmt::Debug;
+
+/// Every primitive in `value` as `path.to.field=value`, in order. Wrapper types leave no trace.
+pub(super) fn leaves(value: &impl Debug) -> Vec<String> {
+    let printed = format!("{value:#?}");
+    let (mut path, mut leaves) = (Vec::new(), Vec::new());
+    for line in printed.lines().map(|line| line.trim().trim_end_matches(',')) {
+        if line.starts_with([')', ']', '}']) {
+            path.pop();
+            continue;
+        }
+        let (name, value) = line.split_once(": ").unwrap_or(("", line));
+        path.push(name);
+        if !value.ends_with(['(', '[', '{']) {
+            // Our error codes and API keys print as `NAME (number)`.
+            let value = value.rsplit_once(" (").map_or(value, |(_, number)| number.trim_end_matches(')'));
+            let names: Vec<_> = path.iter().copied().filter(|name| !name.is_empty()).collect();
+            leaves.push(format!("{}={value}", names.join(".")));
+            path.pop();
+        }
+    }
+    leaves
+}

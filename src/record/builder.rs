@@ -1,0 +1,188 @@
+use std::fmt;
+
+use super::layout::{self, get, set};
+use super::records::NewRecord;
+use super::{Batches, BuildError, Compressor, Header};
+use crate::protocol::varint::signed_len;
+
+const MAX_BATCH: usize = i32::MAX as usize;
+
+/// Encodes records straight into one batch's buffer, which grows with its contents.
+pub struct RecordBatchBuilder {
+    buffer: Vec<u8>,
+    limit: usize,
+    count: i32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl RecordBatchBuilder {
+    /// A batch that takes records until it would pass `limit` bytes, header included, before compression.
+    /// It always takes its first record.
+    pub fn new(limit: usize) -> Self {
+        Self::with_buffer(Vec::new(), limit)
+    }
+
+    /// Like [`new`](Self::new), but reuses an allocation, such as that of an earlier batch.
+    pub fn with_buffer(mut buffer: Vec<u8>, limit: usize) -> Self {
+        buffer.clear();
+        buffer.resize(layout::RECORDS, 0);
+        Self { buffer, limit: limit.min(MAX_BATCH), count: 0, base_timestamp: 0, max_timestamp: i64::MIN }
+    }
+
+    /// Adds a record. `timestamp` is in milliseconds since 1970, and `None` is null.
+    #[inline]
+    pub fn append(
+        &mut self,
+        timestamp: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<(), BuildError> {
+        self.append_with_headers(timestamp, key, value, &[])
+    }
+
+    /// Adds a record that has headers.
+    #[inline(always)]
+    pub fn append_with_headers(
+        &mut self,
+        timestamp: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[Header<'_>],
+    ) -> Result<(), BuildError> {
+        if self.count == 0 {
+            self.base_timestamp = timestamp;
+        }
+        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
+        let record = NewRecord { timestamp_delta, offset_delta: self.count, key, value, headers };
+        let body_len = record.body_len();
+        let record_len = signed_len(body_len as i64) + body_len;
+        let size = self.buffer.len() + record_len;
+        if size > self.limit {
+            if self.count > 0 {
+                return Err(BuildError::Full);
+            } else if size > MAX_BATCH {
+                return Err(BuildError::TooLarge);
+            }
+        }
+        if size > self.buffer.capacity() {
+            self.grow_to(size);
+        }
+        record.put(body_len, &mut self.buffer);
+        self.count += 1;
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        Ok(())
+    }
+
+    /// Doubles like a `Vec`, but never past the limit.
+    #[cold]
+    fn grow_to(&mut self, size: usize) {
+        let capacity = (2 * self.buffer.capacity()).min(self.limit).max(size);
+        self.buffer.reserve_exact(capacity - self.buffer.len());
+    }
+
+    /// How many records the batch holds.
+    pub fn record_count(&self) -> usize {
+        self.count as usize
+    }
+
+    /// The batch's size so far, header included, before compression.
+    pub fn size(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Compresses the records, writes the header and returns the batch, in the builder's own buffer.
+    pub fn finish(
+        self,
+        compressor: &mut Compressor,
+        producer: Option<ProducerStamp>,
+    ) -> Result<Vec<u8>, BuildError> {
+        self.finish_with_attributes(0, compressor, producer)
+    }
+
+    pub(super) fn finish_with_attributes(
+        self,
+        attributes: i16,
+        compressor: &mut Compressor,
+        producer: Option<ProducerStamp>,
+    ) -> Result<Vec<u8>, BuildError> {
+        if self.count == 0 {
+            return Err(BuildError::Empty);
+        }
+        let mut batch = self.buffer;
+        let attributes = attributes | i16::from(compressor.codec().id());
+        if let Some(packed) = compressor.compress(&batch[layout::RECORDS..])? {
+            batch.truncate(layout::RECORDS);
+            batch.extend_from_slice(packed);
+        }
+        let length = i32::try_from(batch.len() - layout::AFTER_LENGTH).map_err(|_| BuildError::TooLarge)?;
+        set(&mut batch, layout::LENGTH, length.to_be_bytes());
+        set(&mut batch, layout::LEADER_EPOCH, (-1i32).to_be_bytes());
+        set(&mut batch, layout::MAGIC, [2]);
+        set(&mut batch, layout::ATTRIBUTES, attributes.to_be_bytes());
+        set(&mut batch, layout::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
+        set(&mut batch, layout::BASE_TIMESTAMP, self.base_timestamp.to_be_bytes());
+        set(&mut batch, layout::MAX_TIMESTAMP, self.max_timestamp.to_be_bytes());
+        set(&mut batch, layout::RECORD_COUNT, self.count.to_be_bytes());
+        producer.unwrap_or(ProducerStamp::new(-1, -1, -1)).write_and_seal(&mut batch);
+        Ok(batch)
+    }
+}
+
+impl fmt::Debug for RecordBatchBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecordBatchBuilder")
+            .field("record_count", &self.count)
+            .field("size", &self.size())
+            .field("limit", &self.limit)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What lets a broker recognise a batch that it has already stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProducerStamp {
+    /// The id that the cluster gave the producer.
+    pub id: i64,
+    /// The producer's epoch.
+    pub epoch: i16,
+    /// The sequence number of the batch's first record.
+    pub base_sequence: i32,
+    /// Whether the batch is part of a transaction.
+    pub transactional: bool,
+}
+
+impl ProducerStamp {
+    /// A stamp for a batch outside any transaction.
+    pub const fn new(id: i64, epoch: i16, base_sequence: i32) -> Self {
+        Self { id, epoch, base_sequence, transactional: false }
+    }
+
+    /// The same stamp, for a batch inside a transaction.
+    #[must_use]
+    pub const fn in_transaction(self) -> Self {
+        Self { transactional: true, ..self }
+    }
+
+    /// Replaces a finished batch's stamp with this one, and renews its checksum.
+    pub fn apply_to(self, batch: &mut [u8]) -> Result<(), BuildError> {
+        match Batches::new(batch).next() {
+            Some(Ok(found)) if found.magic() == 2 && found.as_bytes().len() == batch.len() => {
+                self.write_and_seal(batch);
+                Ok(())
+            }
+            _ => Err(BuildError::NotABatch),
+        }
+    }
+
+    fn write_and_seal(self, batch: &mut [u8]) {
+        let others = i16::from_be_bytes(get(batch, layout::ATTRIBUTES)) & !layout::TRANSACTIONAL_BIT;
+        let attributes = if self.transactional { others | layout::TRANSACTIONAL_BIT } else { others };
+        set(batch, layout::ATTRIBUTES, attributes.to_be_bytes());
+        set(batch, layout::PRODUCER_ID, self.id.to_be_bytes());
+        set(batch, layout::PRODUCER_EPOCH, self.epoch.to_be_bytes());
+        set(batch, layout::BASE_SEQUENCE, self.base_sequence.to_be_bytes());
+        set(batch, layout::CRC, layout::checksum(batch).to_be_bytes());
+    }
+}

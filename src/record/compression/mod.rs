@@ -1,0 +1,170 @@
+//! The four codecs, in the framing that Kafka's clients use. Each is a Cargo feature.
+
+// A build without some codecs leaves parts of their shared plumbing unused.
+#![cfg_attr(not(all(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd")), allow(unused))]
+
+#[cfg(feature = "gzip")]
+mod gzip;
+#[cfg(feature = "lz4")]
+mod lz4;
+mod output;
+#[cfg(feature = "snappy")]
+mod snappy;
+#[cfg(feature = "zstd")]
+mod zstd;
+
+use std::fmt;
+
+use self::output::{CodecError, Output};
+use super::{BuildError, RecordErrorKind};
+
+/// How a batch's records are compressed. Java's `compression.type`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Compression {
+    /// Not at all.
+    #[default]
+    None = 0,
+    /// Small and slow.
+    Gzip = 1,
+    /// Fast.
+    Snappy = 2,
+    /// Fast, and the fastest to unpack.
+    Lz4 = 3,
+    /// About as small as gzip, and several times faster. Needs Kafka 2.1.
+    Zstd = 4,
+}
+
+impl Compression {
+    pub(super) fn id(self) -> u8 {
+        self as u8
+    }
+
+    pub(super) fn from_id(id: u8) -> Option<Self> {
+        [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd].get(usize::from(id)).copied()
+    }
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["none", "gzip", "snappy", "lz4", "zstd"][usize::from(self.id())])
+    }
+}
+
+/// One codec's compressing half.
+trait Pack: Send {
+    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError>;
+}
+
+/// A codec's working memory, to be reused from batch to batch.
+pub struct Compressor {
+    codec: Compression,
+    packer: Option<Box<dyn Pack>>,
+    output: Output,
+}
+
+impl Compressor {
+    /// Leaves records as they are. It allocates nothing.
+    pub fn none() -> Self {
+        Self { codec: Compression::None, packer: None, output: Output::new(usize::MAX) }
+    }
+
+    /// Compresses at Java's default level.
+    pub fn new(codec: Compression) -> Result<Self, BuildError> {
+        Self::create(codec, None)
+    }
+
+    /// Compresses at a level: 1 to 9 or -1 for gzip, and -131072 to 22 for zstd.
+    /// Lz4 accepts Java's 1 to 17, but always runs its one fast mode. Snappy has no levels.
+    pub fn with_level(codec: Compression, level: i32) -> Result<Self, BuildError> {
+        match (codec, level) {
+            (Compression::Gzip, -1 | 1..=9)
+            | (Compression::Lz4, 1..=17)
+            | (Compression::Zstd, -131_072..=22) => Self::create(codec, Some(level)),
+            _ => Err(BuildError::InvalidLevel { codec, level }),
+        }
+    }
+
+    fn create(codec: Compression, level: Option<i32>) -> Result<Self, BuildError> {
+        let packer: Box<dyn Pack> = match codec {
+            Compression::None => return Ok(Self::none()),
+            #[cfg(feature = "gzip")]
+            Compression::Gzip => Box::new(gzip::Packer::new(level)),
+            #[cfg(feature = "snappy")]
+            Compression::Snappy => Box::new(snap::raw::Encoder::new()),
+            #[cfg(feature = "lz4")]
+            Compression::Lz4 => Box::new(lz4_flex::block::CompressTable::large()),
+            #[cfg(feature = "zstd")]
+            Compression::Zstd => {
+                Box::new(zstd::Packer::new(level.unwrap_or(3)).map_err(|_| BuildError::CodecFailed(codec))?)
+            }
+            #[allow(unreachable_patterns)]
+            _ => return Err(BuildError::CodecDisabled(codec)),
+        };
+        Ok(Self { codec, packer: Some(packer), ..Self::none() })
+    }
+
+    /// The codec that it applies.
+    pub fn codec(&self) -> Compression {
+        self.codec
+    }
+
+    /// The compressed form of `plain`, or `None` if there is no codec.
+    pub(super) fn compress(&mut self, plain: &[u8]) -> Result<Option<&[u8]>, BuildError> {
+        let Some(packer) = &mut self.packer else { return Ok(None) };
+        self.output.clear();
+        packer.pack(plain, &mut self.output).map_err(|_| BuildError::CodecFailed(self.codec))?;
+        Ok(Some(self.output.filled()))
+    }
+}
+
+impl fmt::Debug for Compressor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compressor").field("codec", &self.codec).finish_non_exhaustive()
+    }
+}
+
+/// Unpacks any codec into one reused buffer, up to a limit.
+pub(super) struct Decompressor {
+    output: Output,
+    #[cfg(feature = "zstd")]
+    zstd: Option<Box<zstd::Unpacker>>,
+}
+
+impl Decompressor {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            output: Output::new(limit),
+            #[cfg(feature = "zstd")]
+            zstd: None,
+        }
+    }
+
+    pub(super) fn decompress<'a>(
+        &'a mut self,
+        codec: Compression,
+        magic: u8,
+        stored: &'a [u8],
+    ) -> Result<&'a [u8], RecordErrorKind> {
+        let out = &mut self.output;
+        out.clear();
+        let outcome: Result<(), CodecError> = match codec {
+            Compression::None => return Ok(stored),
+            #[cfg(feature = "gzip")]
+            Compression::Gzip => gzip::unpack(stored, out),
+            #[cfg(feature = "snappy")]
+            Compression::Snappy => snappy::unpack(stored, out),
+            #[cfg(feature = "lz4")]
+            Compression::Lz4 => lz4::unpack(stored, magic, out),
+            #[cfg(feature = "zstd")]
+            Compression::Zstd => self.zstd.get_or_insert_default().unpack(stored, out),
+            #[allow(unreachable_patterns)]
+            _ => return Err(RecordErrorKind::CodecDisabled(codec)),
+        };
+        match outcome {
+            Ok(()) => Ok(out.filled()),
+            Err(CodecError::Damaged) => Err(RecordErrorKind::Damaged(codec)),
+            Err(CodecError::TooLarge) => Err(RecordErrorKind::TooLarge { limit: out.limit() }),
+        }
+    }
+}

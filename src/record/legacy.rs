@@ -1,0 +1,105 @@
+//! Reads messages with magic 0 and 1, which logs from before Kafka 0.11 can still hold.
+
+use super::RecordErrorKind::{self, Malformed};
+use super::compression::Decompressor;
+use super::layout::{self, get};
+use super::records::{NewRecord, take_sized};
+use super::{Batch, Batches, Compression, RecordError, Records, TimestampType};
+
+const CRC: usize = 12;
+const ATTRIBUTES: usize = 17;
+const TIMESTAMP: usize = 18;
+const KEY_V0: usize = 18;
+const KEY_V1: usize = 26;
+/// With a null key and a null value.
+pub(super) const SMALLEST_V0: usize = KEY_V0 + 8;
+pub(super) const SMALLEST_V1: usize = KEY_V1 + 8;
+
+/// The attributes, cut down to the bits that this format defines. They mean the same today.
+pub(super) fn attributes(message: &Batch<'_>) -> i16 {
+    let timestamp_bit = if message.magic() == 0 { 0 } else { layout::LOG_APPEND_TIME_BIT };
+    i16::from(message.as_bytes()[ATTRIBUTES]) & (layout::CODEC_BITS | timestamp_bit)
+}
+
+pub(super) fn timestamp(message: &Batch<'_>) -> i64 {
+    if message.magic() == 0 { -1 } else { i64::from_be_bytes(get(message.as_bytes(), TIMESTAMP)) }
+}
+
+/// The stored and the computed CRC-32.
+pub(super) fn checksums(message: &Batch<'_>) -> (u32, u32) {
+    let bytes = message.as_bytes();
+    (u32::from_be_bytes(get(bytes, CRC)), crc32fast::hash(&bytes[layout::MAGIC..]))
+}
+
+/// Rewrites a message, or the set that it wraps, into `out` as records of today's format.
+pub(super) fn convert<'a>(
+    outer: &Batch<'_>,
+    check_crcs: bool,
+    decompressor: &mut Decompressor,
+    out: &'a mut Vec<u8>,
+) -> Result<Records<'a>, RecordError> {
+    let records = match outer.compression()? {
+        Compression::None => convert_set(outer, outer.as_bytes(), false, out),
+        Compression::Zstd => Err(Malformed("zstd is not allowed in the old formats")),
+        codec => key_and_value(outer)
+            .and_then(|[_, value]| value.ok_or(Malformed("it is compressed, but its value is null")))
+            .and_then(|value| decompressor.decompress(codec, outer.magic(), value))
+            .and_then(|set| convert_set(outer, set, check_crcs, out)),
+    };
+    records.map_err(|kind| kind.at(outer.base_offset()))
+}
+
+fn convert_set<'a>(
+    outer: &Batch<'_>,
+    set: &[u8],
+    check_crcs: bool,
+    out: &'a mut Vec<u8>,
+) -> Result<Records<'a>, RecordErrorKind> {
+    out.clear();
+    let (mut messages, mut count) = (Batches::new(set), 0);
+    let (mut first_offset, mut last_offset) = (None, 0);
+    for message in &mut messages {
+        let message = message.map_err(|error| error.kind())?;
+        if message.magic() != outer.magic() {
+            return Err(Malformed("it wraps a message of another format"));
+        } else if attributes(&message) & layout::CODEC_BITS != 0 {
+            return Err(Malformed("it wraps a message that is compressed again"));
+        } else if check_crcs {
+            message.verify_checksum().map_err(|error| error.kind())?;
+        }
+        last_offset = message.base_offset();
+        let offset_delta = last_offset.checked_sub(*first_offset.get_or_insert(last_offset));
+        let offset_delta = offset_delta.and_then(|delta| delta.try_into().ok());
+        let offset_delta = offset_delta.ok_or(Malformed("the offsets that it wraps are too far apart"))?;
+        let [key, value] = key_and_value(&message)?;
+        let record =
+            NewRecord { timestamp_delta: timestamp(&message), offset_delta, key, value, headers: &[] };
+        record.put(record.body_len(), out);
+        count += 1;
+    }
+    let Some(first_offset) = first_offset.filter(|_| messages.remainder().is_empty()) else {
+        return Err(Malformed("the messages that it wraps are cut short"));
+    };
+
+    // Inner offsets are relative in magic 1, where the wrapper has the last one's real offset.
+    let is_relative = outer.magic() == 1 && outer.base_offset() != 0;
+    let shift = if is_relative { outer.base_offset().wrapping_sub(last_offset) } else { 0 };
+    if shift < 0 {
+        return Err(Malformed("its offset is below that of a message that it wraps"));
+    }
+    let same_timestamp = outer.timestamp_type() == TimestampType::LogAppendTime;
+    let base_timestamp = if same_timestamp { timestamp(outer) } else { 0 };
+    let base_offset = first_offset.wrapping_add(shift);
+    Ok(Records { rest: out, remaining: count, base_offset, base_timestamp, same_timestamp })
+}
+
+fn key_and_value<'a>(message: &Batch<'a>) -> Result<[Option<&'a [u8]>; 2], RecordErrorKind> {
+    const UNFILLED: RecordErrorKind = Malformed("a message's fields do not fill it");
+    let mut fields = &message.as_bytes()[if message.magic() == 0 { KEY_V0 } else { KEY_V1 }..];
+    let mut take = || {
+        let length = fields.split_off(..4).ok_or(UNFILLED)?;
+        take_sized(&mut fields, i32::from_be_bytes(get(length, 0)))
+    };
+    let both = [take()?, take()?];
+    if fields.is_empty() { Ok(both) } else { Err(UNFILLED) }
+}

@@ -1,0 +1,40 @@
+//! Record batches: building, reading, checksums and compression. No I/O and no clock.
+//!
+//! ```
+//! use kloop::record::{BatchReader, Batches, Compressor, RecordBatchBuilder};
+//!
+//! let mut builder = RecordBatchBuilder::new(16 * 1024);
+//! builder.append(1_700_000_000_000, Some(b"key"), Some(b"value"))?;
+//! let bytes = builder.finish(&mut Compressor::none(), None)?;
+//!
+//! let mut reader = BatchReader::new();
+//! for batch in Batches::new(&bytes) {
+//!     for record in reader.records(&batch?)? {
+//!         assert_eq!(record?.value(), Some(&b"value"[..]));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod builder;
+mod compression;
+mod control;
+mod error;
+mod headers;
+mod layout;
+mod legacy;
+mod reader;
+mod records;
+
+pub use batch::{Batch, Batches, TimestampType};
+pub use builder::{ProducerStamp, RecordBatchBuilder};
+pub use compression::{Compression, Compressor};
+pub use control::Marker;
+pub use error::{BuildError, RecordError, RecordErrorKind};
+pub use headers::{Header, Headers};
+pub use reader::BatchReader;
+pub use records::{Record, Records};
+
+#[cfg(test)]
+mod tests;

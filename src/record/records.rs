@@ -1,0 +1,187 @@
+//! The encoding of single records, in both directions.
+
+use std::fmt;
+use std::iter::FusedIterator;
+
+use super::RecordErrorKind::{self, Malformed};
+use super::{Header, Headers, RecordError};
+use crate::protocol::varint::{put_signed, signed_len, take_i32, take_i64};
+
+/// A view of one record, borrowed from the fetched or decompressed bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    offset: i64,
+    timestamp: i64,
+    key: Option<&'a [u8]>,
+    value: Option<&'a [u8]>,
+    headers: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// The record's place in its partition.
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    /// Milliseconds since 1970, or -1 for none.
+    #[inline]
+    pub fn timestamp(&self) -> i64 {
+        self.timestamp
+    }
+
+    /// The key, or `None` for null.
+    #[inline]
+    pub fn key(&self) -> Option<&'a [u8]> {
+        self.key
+    }
+
+    /// The value, or `None` for null, which deletes the key in a compacted topic.
+    #[inline]
+    pub fn value(&self) -> Option<&'a [u8]> {
+        self.value
+    }
+
+    /// The headers, in order.
+    #[inline]
+    pub fn headers(&self) -> Headers<'a> {
+        Headers { bytes: self.headers }
+    }
+}
+
+/// The records of one batch. Each is checked as it is reached, and nothing follows an error.
+#[derive(Clone, Default)]
+pub struct Records<'a> {
+    pub(super) rest: &'a [u8],
+    pub(super) remaining: u32,
+    pub(super) base_offset: i64,
+    pub(super) base_timestamp: i64,
+    /// Every record takes `base_timestamp`, whatever its delta.
+    pub(super) same_timestamp: bool,
+}
+
+impl<'a> Records<'a> {
+    #[inline(always)]
+    fn take(&mut self) -> Result<Record<'a>, RecordErrorKind> {
+        let body = take_nullable(&mut self.rest)?;
+        let Some([_attributes, fields @ ..]) = body else { return Err(Malformed("a record is empty")) };
+        let mut fields = fields;
+        let timestamp_delta = take_i64(&mut fields)?;
+        let offset_delta = take_i32(&mut fields)?;
+        let key = take_nullable(&mut fields)?;
+        let value = take_nullable(&mut fields)?;
+        let headers = if let [0] = fields {
+            &[]
+        } else {
+            let count = take_i32(&mut fields)?;
+            Headers::check(fields, count)?;
+            fields
+        };
+        let offset = self.base_offset.wrapping_add(offset_delta.into());
+        let timestamp =
+            self.base_timestamp.wrapping_add(if self.same_timestamp { 0 } else { timestamp_delta });
+        Ok(Record { offset, timestamp, key, value, headers })
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, RecordError>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let problem = match (self.remaining, self.rest) {
+            (0, []) => return None,
+            (0, _) => Malformed("it has bytes after its last record"),
+            (_, []) => Malformed("it has fewer records than it claims"),
+            _ => match self.take() {
+                Ok(record) => {
+                    self.remaining -= 1;
+                    return Some(Ok(record));
+                }
+                Err(problem) => problem,
+            },
+        };
+        (self.remaining, self.rest) = (0, &[]);
+        Some(Err(problem.at(self.base_offset)))
+    }
+}
+
+impl FusedIterator for Records<'_> {}
+
+impl fmt::Debug for Records<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Records").field("remaining", &self.remaining).finish_non_exhaustive()
+    }
+}
+
+/// A record about to be written.
+pub(super) struct NewRecord<'a> {
+    pub(super) timestamp_delta: i64,
+    pub(super) offset_delta: i32,
+    pub(super) key: Option<&'a [u8]>,
+    pub(super) value: Option<&'a [u8]>,
+    pub(super) headers: &'a [Header<'a>],
+}
+
+impl NewRecord<'_> {
+    /// The size of all that follows the record's own length.
+    #[inline(always)]
+    pub(super) fn body_len(&self) -> usize {
+        let deltas = signed_len(self.timestamp_delta) + signed_len(self.offset_delta.into());
+        let headers = self.headers.iter().map(Header::encoded_len).sum::<usize>();
+        1 + deltas
+            + nullable_len(self.key)
+            + nullable_len(self.value)
+            + signed_len(self.headers.len() as i64)
+            + headers
+    }
+
+    #[inline(always)]
+    pub(super) fn put(&self, body_len: usize, out: &mut Vec<u8>) {
+        put_signed(out, body_len as i64);
+        out.push(0); // Attributes, which no version uses.
+        put_signed(out, self.timestamp_delta);
+        put_signed(out, self.offset_delta.into());
+        put_nullable(out, self.key);
+        put_nullable(out, self.value);
+        put_signed(out, self.headers.len() as i64);
+        for header in self.headers {
+            header.put(out);
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn nullable_len(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(1, |bytes| signed_len(bytes.len() as i64) + bytes.len())
+}
+
+#[inline(always)]
+pub(super) fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    match bytes {
+        None => put_signed(out, -1),
+        Some(bytes) => {
+            put_signed(out, bytes.len() as i64);
+            out.extend_from_slice(bytes);
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn take_nullable<'a>(input: &mut &'a [u8]) -> Result<Option<&'a [u8]>, RecordErrorKind> {
+    let length = take_i32(input)?;
+    take_sized(input, length)
+}
+
+/// Takes `length` bytes, or none for the length -1.
+#[inline(always)]
+pub(super) fn take_sized<'a>(input: &mut &'a [u8], length: i32) -> Result<Option<&'a [u8]>, RecordErrorKind> {
+    if length == -1 {
+        return Ok(None);
+    }
+    // Any other negative length becomes too large to fit.
+    let (bytes, rest) =
+        input.split_at_checked(length as usize).ok_or(Malformed("a length in a record is out of bounds"))?;
+    *input = rest;
+    Ok(Some(bytes))
+}

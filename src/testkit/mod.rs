@@ -1,0 +1,3 @@
+//! Tools for testing without sockets or sleeps.
+
+pub(crate) mod sim;
