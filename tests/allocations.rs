@@ -1,0 +1,87 @@
+//! What the record layer allocates, by count and by size.
+#![cfg(all(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
+// An allocator cannot be written without it.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use kloop::record::{BatchReader, Batches, Compression, Compressor, Header, RecordBatchBuilder};
+
+struct Counting;
+
+thread_local! {
+    /// How many allocations this thread has made, and the largest.
+    static SEEN: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        SEEN.set((SEEN.get().0 + 1, SEEN.get().1.max(layout.size())));
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations(work: impl FnOnce()) -> (usize, usize) {
+    SEEN.set((0, 0));
+    work();
+    SEEN.get()
+}
+
+fn build(buffer: &mut Vec<u8>, compressor: &mut Compressor, records: i64) {
+    let mut builder = RecordBatchBuilder::with_buffer(std::mem::take(buffer), 1 << 20);
+    for number in 0..records {
+        let headers = [Header::new("trace", Some(b"id"))];
+        builder.append_with_headers(number, Some(&number.to_be_bytes()), Some(&[7; 100]), &headers).unwrap();
+    }
+    *buffer = builder.finish(compressor, None).unwrap();
+}
+
+fn count_headers(reader: &mut BatchReader, bytes: &[u8]) -> usize {
+    let batch = Batches::new(bytes).next().unwrap().unwrap();
+    reader.records(&batch).unwrap().map(|record| record.unwrap().headers().count()).sum()
+}
+
+#[test]
+fn with_warm_buffers_a_plain_batch_allocates_nothing_and_a_compressed_one_next_to_nothing() {
+    use Compression::*;
+    for (codec, limit) in [(None, 0), (Snappy, 0), (Lz4, 0), (Gzip, 4), (Zstd, 16)] {
+        let (mut batch, mut compressor, mut reader) =
+            (Vec::new(), Compressor::new(codec).unwrap(), BatchReader::new());
+        let mut round_trip = || {
+            build(&mut batch, &mut compressor, 5000);
+            assert_eq!(count_headers(&mut reader, &batch), 5000);
+        };
+        assert!(allocations(&mut round_trip).0 > 0);
+        let (count, _) = allocations(round_trip);
+        assert!(count <= limit, "{codec} made {count} allocations for 5,000 records");
+    }
+}
+
+/// WIRE-8
+#[test]
+fn a_size_that_compressed_data_only_claims_is_not_allocated() {
+    let zstd_with_128_mib_window = [0x28, 0xb5, 0x2f, 0xfd, 0x00, 17 << 3, 0x09, 0x00, 0x00, b'x'];
+    let zstd_of_4_gib = [0x28, 0xb5, 0x2f, 0xfd, 0xa0, 0xff, 0xff, 0xff, 0xff, 0x09, 0x00, 0x00, b'x'];
+    let snappy_of_60_mib = [0x80, 0x80, 0x80, 0x1e, 0x00, b'x'];
+    for (codec, data) in [(4, &zstd_with_128_mib_window[..]), (4, &zstd_of_4_gib), (2, &snappy_of_60_mib)] {
+        let mut bytes = Vec::new();
+        build(&mut bytes, &mut Compressor::none(), 1);
+        bytes.splice(61.., data.iter().copied());
+        (bytes[11], bytes[22]) = (49 + data.len() as u8, codec);
+        let (batch, mut reader) =
+            (Batches::new(&bytes).next().unwrap().unwrap(), BatchReader::new().check_crcs(false));
+        let (_, largest) = allocations(|| {
+            assert!(reader.records(&batch).map_or(true, |mut all| all.any(|one| one.is_err())))
+        });
+        assert!(largest < 1 << 20, "{data:02x?} allocated {largest} bytes");
+    }
+}

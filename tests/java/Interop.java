@@ -1,0 +1,130 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Future;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.compress.Compression;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.quota.ClientQuotaAlteration;
+import org.apache.kafka.common.quota.ClientQuotaEntity;
+import org.apache.kafka.common.record.TimestampType;
+import org.apache.kafka.common.record.internal.MemoryRecords;
+import org.apache.kafka.common.record.internal.MemoryRecordsBuilder;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+
+/**
+ * Java's client, as the other party in the live tests. A record is one line:
+ * {@code TIMESTAMP KEY VALUE [NAME VALUE]...}, with bytes as {@code x} and hex digits, and null as {@code -}.
+ */
+public class Interop {
+    static final List<String> CODECS = List.of("none", "gzip", "snappy", "lz4", "zstd");
+    static final Map<String, Object> SETTINGS = new HashMap<>();
+
+    public static void main(String[] args) throws Exception {
+        SETTINGS.put("bootstrap.servers", System.getenv("KAFKA_BOOTSTRAP"));
+        List<String[]> input = new BufferedReader(new InputStreamReader(System.in)).lines().map(line -> line.split(" ")).toList();
+        switch (args[0]) {
+            case "produce" -> produceInEachCodec(args[1], input);
+            case "consume" -> consumeEachPartition(args[1], Integer.parseInt(args[2]));
+            case "transact" -> commitOneAndAbortOne(args[1]);
+            case "old-formats" -> printOldFormats(input);
+            case "quota" -> limitProduceRate(args[1]);
+            default -> throw new IllegalArgumentException(args[0]);
+        }
+    }
+
+    static byte[] parse(String field) {
+        return field.equals("-") ? null : HexFormat.of().parseHex(field.substring(1));
+    }
+
+    static String show(byte[] bytes) {
+        return bytes == null ? "-" : "x" + HexFormat.of().formatHex(bytes);
+    }
+
+    static KafkaProducer<byte[], byte[]> producer() {
+        return new KafkaProducer<>(SETTINGS, new ByteArraySerializer(), new ByteArraySerializer());
+    }
+
+    /** Partition n gets every record, in codec n. */
+    static void produceInEachCodec(String topic, List<String[]> input) throws Exception {
+        for (int partition = 0; partition < CODECS.size(); partition++) {
+            SETTINGS.putAll(Map.of("compression.type", CODECS.get(partition), "batch.size", 500_000, "linger.ms", 1000));
+            List<Future<?>> results = new ArrayList<>();
+            try (KafkaProducer<byte[], byte[]> producer = producer()) {
+                for (String[] fields : input) {
+                    ProducerRecord<byte[], byte[]> record =
+                        new ProducerRecord<>(topic, partition, Long.parseLong(fields[0]), parse(fields[1]), parse(fields[2]));
+                    for (int i = 3; i < fields.length; i += 2) record.headers().add(new String(parse(fields[i]), "UTF-8"), parse(fields[i + 1]));
+                    results.add(producer.send(record));
+                }
+            }
+            for (Future<?> result : results) result.get();
+        }
+    }
+
+    static void consumeEachPartition(String topic, int recordsInEach) throws Exception {
+        SETTINGS.putAll(Map.of("auto.offset.reset", "earliest", "fetch.max.wait.ms", 10, "max.poll.records", recordsInEach));
+        try (KafkaConsumer<byte[], byte[]> consumer = new KafkaConsumer<>(SETTINGS, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+            for (int index = 0; index < CODECS.size(); index++) {
+                TopicPartition partition = new TopicPartition(topic, index);
+                consumer.assign(List.of(partition));
+                while (consumer.position(partition) < recordsInEach) {
+                    Iterable<ConsumerRecord<byte[], byte[]>> records = consumer.poll(Duration.ofSeconds(60));
+                    if (!records.iterator().hasNext()) throw new IllegalStateException("no records in " + partition);
+                    for (ConsumerRecord<byte[], byte[]> record : records) {
+                        StringBuilder line = new StringBuilder(record.timestamp() + " " + show(record.key()) + " " + show(record.value()));
+                        for (Header header : record.headers()) line.append(" " + show(header.key().getBytes("UTF-8")) + " " + show(header.value()));
+                        System.out.println(line);
+                    }
+                }
+            }
+        }
+    }
+
+    static void commitOneAndAbortOne(String topic) throws Exception {
+        SETTINGS.put("transactional.id", topic);
+        try (KafkaProducer<byte[], byte[]> producer = producer()) {
+            producer.initTransactions();
+            for (boolean commit : List.of(true, false)) {
+                producer.beginTransaction();
+                producer.send(new ProducerRecord<>(topic, 0, null, new byte[1])).get();
+                if (commit) producer.commitTransaction(); else producer.abortTransaction();
+            }
+        }
+    }
+
+    /** One line for each old format and codec: the records from offset 100, as a log would hold them. */
+    static void printOldFormats(List<String[]> input) {
+        for (byte magic = 0; magic <= 1; magic++) {
+            for (String codec : CODECS.subList(0, 4)) {
+                MemoryRecordsBuilder builder =
+                    MemoryRecords.builder(ByteBuffer.allocate(1 << 22), magic, Compression.of(codec).build(), TimestampType.CREATE_TIME, 100);
+                for (String[] fields : input) builder.append(Long.parseLong(fields[0]), parse(fields[1]), parse(fields[2]));
+                ByteBuffer built = builder.build().buffer();
+                byte[] bytes = new byte[built.remaining()];
+                built.get(bytes);
+                System.out.println(show(bytes));
+            }
+        }
+    }
+
+    static void limitProduceRate(String clientId) throws Exception {
+        try (Admin admin = Admin.create(SETTINGS)) {
+            ClientQuotaEntity entity = new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, clientId));
+            List<ClientQuotaAlteration.Op> limit = List.of(new ClientQuotaAlteration.Op("producer_byte_rate", 100_000.0));
+            admin.alterClientQuotas(List.of(new ClientQuotaAlteration(entity, limit))).all().get();
+        }
+    }
+}

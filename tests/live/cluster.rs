@@ -1,0 +1,195 @@
+//! Just enough of a client to write and read one partition.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use kloop::client::{ClientConfig, ConsumerNetworkClient, Destination, Lane, Node, RequestError, Sendable};
+use kloop::common::Uuid;
+use kloop::protocol::ErrorCode;
+use kloop::protocol::messages::*;
+use kloop::record::{Batches, Compressor, RecordBatchBuilder};
+
+use crate::support::{Driver, PATIENCE};
+
+pub(crate) fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; scripts/test runs these tests"))
+}
+
+pub(crate) fn config() -> ClientConfig {
+    ClientConfig::new(setting("KAFKA_BOOTSTRAP"))
+}
+
+pub(crate) fn client() -> ConsumerNetworkClient {
+    ConsumerNetworkClient::new(config()).unwrap()
+}
+
+pub(crate) fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+pub(crate) fn unique(name: &str) -> String {
+    format!("{name}-{}", SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos())
+}
+
+/// Runs a program to its successful end, and gives its output.
+pub(crate) fn run(command: &mut Command, input: &str) -> String {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub(crate) fn java(arguments: &[&str], input: &str) -> String {
+    let options = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp"];
+    let mut command = Command::new("java");
+    run(
+        command.args(options).arg(setting("KAFKA_CLASSPATH")).arg("tests/java/Interop.java").args(arguments),
+        input,
+    )
+}
+
+pub(crate) fn kafka_cluster(arguments: &[&str]) -> String {
+    run(Command::new("scripts/kafka-cluster").args(arguments), "")
+}
+
+pub(crate) fn one_record(value: &[u8]) -> Vec<u8> {
+    let mut builder = RecordBatchBuilder::new(0);
+    builder.append(now_ms(), None, Some(value)).unwrap();
+    builder.finish(&mut Compressor::none(), None).unwrap()
+}
+
+pub(crate) struct Topic {
+    pub(crate) name: String,
+    pub(crate) id: Uuid,
+}
+
+impl Topic {
+    pub(crate) fn produce(&self, partition: i32, batch: Vec<u8>) -> ProduceRequest {
+        let partitions = vec![ProducePartition::default().index(partition).records(batch)];
+        let data = ProduceTopic::default().name(&*self.name).topic_id(self.id).partition_data(partitions);
+        ProduceRequest::default().timeout_ms(30_000).topic_data(vec![data])
+    }
+
+    pub(crate) fn fetch(&self, partition: i32, offset: i64) -> FetchRequest {
+        let from =
+            FetchPartition::default().partition(partition).fetch_offset(offset).partition_max_bytes(100_000);
+        let topic = FetchTopic::default().topic(&*self.name).topic_id(self.id).partitions(vec![from]);
+        FetchRequest::default().min_bytes(1).max_wait_ms(500).topics(vec![topic])
+    }
+
+    pub(crate) fn list_offsets(&self, partition: i32, timestamp: i64) -> ListOffsetsRequest {
+        let wanted = ListOffsetsPartition::default().partition_index(partition).timestamp(timestamp);
+        let topic = ListOffsetsTopic::default().name(&*self.name).partitions(vec![wanted]);
+        ListOffsetsRequest::default().timeout_ms(30_000).topics(vec![topic])
+    }
+}
+
+pub(crate) struct Kafka<'a> {
+    pub(crate) driver: &'a mut Driver,
+    pub(crate) client: &'a mut ConsumerNetworkClient,
+}
+
+impl Kafka<'_> {
+    pub(crate) fn call<R: Sendable>(
+        &mut self,
+        to: impl Into<Destination>,
+        request: R,
+    ) -> Result<R::Response, RequestError> {
+        let mut future = self.client.send(to, request);
+        self.driver.until(self.client, |_| future.take())
+    }
+
+    pub(crate) fn refresh(&mut self) {
+        let before = self.client.metadata().version();
+        self.client.metadata_mut().request_update();
+        self.driver.until(self.client, |client| (client.metadata().version() > before).then_some(()));
+    }
+
+    /// Tries until `attempt` gives something, with a metadata update in between.
+    #[track_caller]
+    pub(crate) fn eventually<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let started = std::time::Instant::now();
+        loop {
+            match attempt(self) {
+                Some(found) => return found,
+                None => self.refresh(),
+            }
+            assert!(started.elapsed() < PATIENCE, "the cluster never got there");
+        }
+    }
+
+    pub(crate) fn any_node(&mut self) -> Node {
+        self.eventually(|kafka| kafka.client.metadata().cluster().nodes().get(2).cloned())
+    }
+
+    pub(crate) fn leader(&mut self, topic: &Topic, partition: i32) -> Node {
+        self.eventually(|kafka| kafka.client.metadata().cluster().leader(&topic.name, partition).cloned())
+    }
+
+    /// Returns once every partition's leader serves it.
+    pub(crate) fn create_topic(&mut self, prefix: &str, partitions: i32) -> Topic {
+        let (name, node) = (unique(prefix), self.any_node());
+        let wanted = CreatableTopic::default().name(&*name).num_partitions(partitions);
+        let created =
+            self.call(&node, CreateTopicsRequest::default().topics(vec![wanted])).unwrap().topics.remove(0);
+        assert_eq!(created.error_code, ErrorCode::NONE, "{created:?}");
+        self.client.metadata_mut().add_topic(&name);
+        let topic = Topic { name, id: created.topic_id };
+        (0..partitions).for_each(|partition| assert_eq!(self.end_offset(&topic, partition), 0));
+        topic
+    }
+
+    pub(crate) fn end_offset(&mut self, topic: &Topic, partition: i32) -> i64 {
+        self.eventually(|kafka| {
+            let leader = kafka.leader(topic, partition);
+            let response =
+                kafka.call(&leader, topic.list_offsets(partition, ListOffsetsPartition::LATEST)).ok()?;
+            let found = &response.topics[0].partitions[0];
+            found.error_code.into_result().ok().map(|()| found.offset)
+        })
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        batch: Vec<u8>,
+    ) -> ProducePartitionResponse {
+        let leader = self.leader(topic, partition);
+        self.call(&leader, topic.produce(partition, batch))
+            .unwrap()
+            .responses
+            .remove(0)
+            .partition_responses
+            .remove(0)
+    }
+
+    /// The partition's whole batches, up to the offset `end`.
+    pub(crate) fn read_log(&mut self, topic: &Topic, partition: i32, end: i64) -> Vec<u8> {
+        let (mut log, mut offset) = (Vec::new(), 0);
+        while offset < end {
+            let bytes: Bytes = self.eventually(|kafka| {
+                let to = kafka.leader(topic, partition).lane(Lane::FETCH);
+                let mut response = kafka.call(to, topic.fetch(partition, offset)).ok()?;
+                response.responses.pop()?.partitions.pop()?.records.filter(|bytes| !bytes.is_empty())
+            });
+            for batch in Batches::new(&bytes).map(Result::unwrap) {
+                log.extend_from_slice(batch.as_bytes());
+                offset = batch.next_offset();
+            }
+        }
+        log
+    }
+}
+
+pub(crate) fn waiting(test: impl FnOnce(&mut Kafka<'_>)) {
+    test(&mut Kafka { driver: &mut Driver::Waiting, client: &mut client() });
+}
+
+pub(crate) fn both_ways(test: impl Fn(&mut Kafka<'_>)) {
+    crate::support::both_ways(client, |driver, client| test(&mut Kafka { driver, client }));
+}

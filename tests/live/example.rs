@@ -1,0 +1,43 @@
+use std::process::Command;
+
+use crate::cluster::{kafka_cluster, run, setting, unique};
+use crate::support::assert_says;
+
+fn core_roundtrip(arguments: [&str; 4]) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(["run", "--quiet", "--example", "core_roundtrip", "--"]).args(arguments);
+    command
+}
+
+#[test]
+#[ignore = "needs real Kafka: run scripts/test"]
+fn it_writes_and_reads_and_javas_console_consumer_reads_the_same() {
+    let (bootstrap, topic) = (setting("KAFKA_BOOTSTRAP"), unique("roundtrip"));
+    for records in ["100000", "3"] {
+        let printed =
+            run(&mut core_roundtrip([&format!(" PLAINTEXT://{bootstrap}, "), &topic, records, "100"]), "");
+        assert_says(&printed, &[&format!("write: {records} records"), &format!("read: {records} records")]);
+    }
+    let options = format!(
+        "tool consumer.ConsoleConsumer --bootstrap-server {bootstrap} --topic {topic} --from-beginning"
+    );
+    let options = options + " --max-messages 100003 --timeout-ms 60000";
+    let printed = kafka_cluster(&Vec::from_iter(options.split(' ')));
+    let alphabet = "abcdefghijklmnopqrstuvwxyz".repeat(5);
+    assert_eq!(printed.lines().filter(|line| line.len() == 100 && alphabet.contains(line)).count(), 100_003);
+}
+
+#[test]
+#[ignore = "waits out a 10 s timeout: run scripts/test"]
+fn with_no_broker_it_fails_and_names_the_address() {
+    // A port that is bound but not listening refuses connections, and nobody else can take it.
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap().to_string();
+    let output = core_roundtrip([&address, "topic", "1", "1"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_says(
+        &String::from_utf8(output.stderr).unwrap(),
+        &["timed out after 10s", &address, "no broker is listening"],
+    );
+}

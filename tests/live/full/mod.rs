@@ -1,0 +1,4 @@
+//! What `scripts/test --full` adds. These run one at a time, with no other test on the cluster.
+
+mod faults;
+mod librdkafka;

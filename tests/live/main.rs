@@ -1,0 +1,12 @@
+//! Against real Kafka and clients that are not ours. `scripts/test` starts the cluster and runs these.
+#![cfg(all(unix, feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
+
+mod apis;
+mod cluster;
+mod connections;
+mod example;
+mod full;
+mod interop;
+mod lines;
+#[path = "../support/mod.rs"]
+mod support;
