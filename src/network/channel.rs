@@ -34,6 +34,8 @@ pub(super) struct KafkaChannel {
     pub(super) muted: bool,
     /// Muted by the pool, which is apart from being muted by the caller.
     pub(super) starved: bool,
+    /// The number of the poll that gave it its last turn.
+    pub(super) served_in: u64,
     reader: FrameReader,
     send: Option<NetworkSend>,
 }
@@ -79,6 +81,7 @@ impl KafkaChannel {
             writable: false,
             muted: false,
             starved: false,
+            served_in: 0,
             reader: FrameReader::default(),
             send: None,
         })
@@ -111,7 +114,7 @@ impl KafkaChannel {
             Phase::Authenticating(send) => send.is_none() || self.writable,
             Phase::AwaitingAuthenticationFrame => self.readable && !self.starved,
             Phase::Ready => self.can_receive() || self.can_send(),
-            Phase::Closing(_) => !self.muted || self.can_send(),
+            Phase::Closing(_) => self.may_report_end() || self.can_send(),
         }
     }
 
@@ -123,6 +126,10 @@ impl KafkaChannel {
     /// Staged frames count too: the latch is cleared only by a read, and none is made until they are gone.
     fn can_receive(&self) -> bool {
         self.readable && !self.muted && !self.starved
+    }
+
+    fn may_report_end(&self) -> bool {
+        !self.muted && self.send.is_none()
     }
 
     fn can_send(&self) -> bool {
@@ -157,7 +164,7 @@ impl KafkaChannel {
         self.send.as_ref().is_some_and(|send| !send.is_taken())
     }
 
-    /// Reads before it writes, so that a response is not lost to a write that fails behind it.
+    /// Reads before it writes, so that a failing write does not lose a response that is known to be waiting.
     #[inline(always)]
     pub(super) fn take_turn(&mut self, turn: &mut Turn<'_>) -> Result<(), (ChannelState, DisconnectCause)> {
         let in_state = |state: ChannelState| {
@@ -234,14 +241,16 @@ impl KafkaChannel {
 
     #[inline(always)]
     fn receive(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
-        if self.muted || !self.readable {
+        if let Phase::Closing(cause) = &self.phase {
+            return if self.may_report_end() { Err(cause.clone()) } else { Ok(()) };
+        } else if !self.can_receive() {
             return Ok(());
-        } else if let Phase::Closing(cause) = &self.phase {
-            return Err(cause.clone());
         }
         let before = turn.receives.len();
         match self.deliver_frames(turn) {
-            Err(cause) if self.role == Role::Server && turn.receives.len() > before => {
+            Err(cause)
+                if self.role == Role::Server && (turn.receives.len() > before || self.send.is_some()) =>
+            {
                 self.phase = Phase::Closing(cause);
                 Ok(())
             }

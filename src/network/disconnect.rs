@@ -87,7 +87,7 @@ fn explain_length(claimed: i32) -> &'static str {
         bytes if claimed < 0 || bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) => {
             "; the peer does not seem to speak Kafka's protocol, so check the port"
         }
-        _ => "; if the peer does speak Kafka's protocol, raise max_receive_size",
+        _ => "; if the peer does speak Kafka's protocol, the limit is too low for it",
     }
 }
 

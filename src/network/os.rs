@@ -173,3 +173,21 @@ impl task::Wake for OsWaker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sel_1_connect_sets_the_options_and_does_not_wait() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let buffers = SocketBuffers { send: Some(20_000), receive: Some(30_000) };
+        let mut stream = OsHost::new().unwrap().connect(listener.local_addr().unwrap(), buffers).unwrap();
+        assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        let socket = SockRef::from(&*downcast::<TcpStream>(&mut *stream).unwrap());
+        assert!(socket.tcp_nodelay().unwrap() && socket.keepalive().unwrap());
+        // Linux doubles what it is given.
+        assert!((20_000..=40_000).contains(&socket.send_buffer_size().unwrap()));
+        assert!((30_000..=60_000).contains(&socket.recv_buffer_size().unwrap()));
+    }
+}

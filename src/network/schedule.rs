@@ -12,12 +12,14 @@ use super::{DisconnectCause, SelectorConfig};
 pub(super) struct Schedule {
     /// Channels that a turn would advance, first come first served.
     pub(super) active: SlotList<()>,
-    /// Channels that wait for the pool.
+    /// Channels that wait for the pool, first come first served.
     pub(super) starved: SlotList<()>,
     /// Every channel, with when it will have been idle too long. One limit for all keeps the list in order.
     idle: SlotList<Nanos>,
-    /// Accepted channels that are inside a frame, oldest first, with when it must be whole.
-    partial: SlotList<Nanos>,
+    /// Accepted channels that are inside a frame, oldest first.
+    partial: SlotList<()>,
+    /// Those of them that wait for the peer and not for the pool, with when the frame must be whole.
+    stalled: SlotList<Nanos>,
     max_idle: Option<Nanos>,
     frame_timeout: Nanos,
 }
@@ -29,6 +31,7 @@ impl Schedule {
             starved: SlotList::new(),
             idle: SlotList::new(),
             partial: SlotList::new(),
+            stalled: SlotList::new(),
             max_idle: config.max_idle.map(to_nanos),
             frame_timeout: to_nanos(config.frame_timeout),
         }
@@ -47,10 +50,16 @@ impl Schedule {
         } else {
             self.starved.remove(slot)
         }
-        if channel.has_partial_frame() {
-            self.partial.insert(slot, now().saturating_add(self.frame_timeout))
+        let is_partial = channel.has_partial_frame();
+        if is_partial {
+            self.partial.insert(slot, ())
         } else {
             self.partial.remove(slot)
+        }
+        if is_partial && !channel.starved {
+            self.stalled.insert(slot, now().saturating_add(self.frame_timeout));
+        } else {
+            self.stalled.remove(slot);
         }
     }
 
@@ -62,6 +71,7 @@ impl Schedule {
 
     pub(super) fn on_frame_finished(&mut self, slot: usize) {
         self.partial.remove(slot);
+        self.stalled.remove(slot);
     }
 
     pub(super) fn remove(&mut self, slot: usize) {
@@ -69,6 +79,7 @@ impl Schedule {
         self.starved.remove(slot);
         self.idle.remove(slot);
         self.partial.remove(slot);
+        self.stalled.remove(slot);
     }
 
     pub(super) fn oldest_partial_frame(&self) -> Option<usize> {
@@ -83,17 +94,18 @@ impl Schedule {
     }
 
     pub(super) fn next_expiry(&self) -> Option<Nanos> {
-        match (self.idle.front(), self.partial.front()) {
+        match (self.idle.front(), self.stalled.front()) {
             (Some((_, idle)), Some((_, stalled))) => Some(idle.min(stalled)),
             (idle, stalled) => idle.or(stalled).map(|(_, at)| at),
         }
     }
 
-    /// A channel that has expired by `now`, and why.
+    /// A channel that has expired by `now`, and why. One that is due a turn gets that first.
     pub(super) fn expired(&self, now: Nanos) -> Option<(usize, DisconnectCause)> {
-        let overdue =
-            |list: &SlotList<Nanos>| list.front().filter(|&(_, at)| at <= now).map(|(slot, _)| slot);
-        match overdue(&self.partial) {
+        let overdue = |list: &SlotList<Nanos>| {
+            list.front().filter(|&(slot, at)| at <= now && !self.active.contains(slot)).map(|(slot, _)| slot)
+        };
+        match overdue(&self.stalled) {
             Some(slot) => {
                 Some((slot, DisconnectCause::FrameTimeout(Duration::from_nanos(self.frame_timeout))))
             }

@@ -24,6 +24,10 @@ impl<T: Copy> SlotList<T> {
         self.len
     }
 
+    pub(super) fn contains(&self, slot: usize) -> bool {
+        matches!(self.links.get(slot), Some(Some(_)))
+    }
+
     pub(super) fn front(&self) -> Option<(usize, T)> {
         let link = self.links.get(self.front as usize)?.as_ref()?;
         Some((self.front as usize, link.value))

@@ -90,7 +90,16 @@ fn convert_set<'a>(
     let same_timestamp = outer.timestamp_type() == TimestampType::LogAppendTime;
     let base_timestamp = if same_timestamp { timestamp(outer) } else { 0 };
     let base_offset = first_offset.wrapping_add(shift);
-    Ok(Records { rest: out, remaining: count, base_offset, base_timestamp, same_timestamp })
+    let last_offset_delta = u32::try_from(last_offset - first_offset)
+        .map_err(|_| Malformed("the offsets that it wraps go backwards"))?;
+    Ok(Records {
+        rest: out,
+        remaining: count,
+        base_offset,
+        last_offset_delta,
+        base_timestamp,
+        same_timestamp,
+    })
 }
 
 fn key_and_value<'a>(message: &Batch<'a>) -> Result<[Option<&'a [u8]>; 2], RecordErrorKind> {

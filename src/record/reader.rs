@@ -6,6 +6,7 @@ use super::{Batch, Marker, RecordError, RecordErrorKind, Records, TimestampType,
 /// Checks and opens batches. It keeps its codecs and buffers from one batch to the next.
 ///
 /// The records of an uncompressed batch are views of the fetched bytes, and nothing is allocated.
+/// Messages in the old formats are copied once.
 pub struct BatchReader {
     check_crcs: bool,
     decompressor: Decompressor,
@@ -63,9 +64,8 @@ impl BatchReader {
         };
         let malformed = |what: &'static str| RecordErrorKind::Malformed(what).at(base_offset);
         let remaining = u32::try_from(count).map_err(|_| malformed("its record count is negative"))?;
-        if batch.last_offset_delta() < 0 && remaining > 0 {
-            return Err(malformed("its last offset is before its first"));
-        }
+        let last_offset_delta = u32::try_from(batch.last_offset_delta())
+            .map_err(|_| malformed("its last offset is before its first"))?;
         let rest = match &batch.as_bytes()[layout::RECORDS..] {
             [] if remaining > 0 => return Err(malformed("it claims records but has no bytes for them")),
             [] => &[],
@@ -77,7 +77,7 @@ impl BatchReader {
         let same_timestamp = batch.timestamp_type() == TimestampType::LogAppendTime;
         let base_timestamp =
             if same_timestamp { batch.max_timestamp() } else { i64::from_be_bytes(first_timestamp) };
-        Ok(Records { rest, remaining, base_offset, base_timestamp, same_timestamp })
+        Ok(Records { rest, remaining, base_offset, last_offset_delta, base_timestamp, same_timestamp })
     }
 }
 

@@ -55,6 +55,7 @@ pub struct Records<'a> {
     pub(super) rest: &'a [u8],
     pub(super) remaining: u32,
     pub(super) base_offset: i64,
+    pub(super) last_offset_delta: u32,
     pub(super) base_timestamp: i64,
     /// Every record takes `base_timestamp`, whatever its delta.
     pub(super) same_timestamp: bool,
@@ -68,6 +69,10 @@ impl<'a> Records<'a> {
         let mut fields = fields;
         let timestamp_delta = take_i64(&mut fields)?;
         let offset_delta = take_i32(&mut fields)?;
+        // A negative delta becomes too large.
+        if offset_delta as u32 > self.last_offset_delta {
+            return Err(Malformed("a record's offset is outside the batch"));
+        }
         let key = take_nullable(&mut fields)?;
         let value = take_nullable(&mut fields)?;
         let headers = if let [0] = fields {

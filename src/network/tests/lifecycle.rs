@@ -156,3 +156,53 @@ fn the_largest_timeouts_do_not_overflow() {
         },
     );
 }
+
+#[test]
+fn sel_11_a_response_to_a_peer_that_has_finished_sending_goes_out_whole() {
+    for drive in [Drive::Waiting, Drive::Nested] {
+        let mut rig =
+            Rig::new(1, Conditions { window: 100, ..Conditions::PERFECT }, drive, SelectorConfig::new());
+        let (id, mut peer) = rig.inbound();
+        put(&mut peer, &frame(b"request"));
+        rig.sim.shut_down_writing(&mut *peer);
+        assert_eq!(rig.poll_once().payloads(), [b"request"]);
+        rig.selector.send(id, Bytes::from(vec![7; 196])).unwrap();
+        assert_eq!((rig.run_for(SECOND).endings(), arrived(&mut peer).len()), (vec![], 100));
+        let seen = rig.settle();
+        assert_eq!(
+            (seen.endings(), seen.sent, arrived(&mut peer).len()),
+            (vec![(id, ChannelState::Ready)], vec![id], 100)
+        );
+    }
+}
+
+#[test]
+fn sel_13_delivering_staged_frames_is_activity() {
+    both_ways(
+        || SelectorConfig::new().max_idle(Some(10 * SECOND)),
+        |rig| {
+            let (id, mut peer) = rig.inbound();
+            put(&mut peer, &frame(b"a").repeat(30));
+            for _ in 0..30 {
+                assert_eq!(rig.poll_once().payloads(), [b"a"]);
+                rig.selector.mute(id);
+                assert_eq!(rig.run_for(SECOND).endings(), []);
+                rig.selector.unmute(id);
+            }
+        },
+    );
+}
+
+#[test]
+fn sel_13_data_saves_a_channel_even_if_its_event_did_not_fit_in_the_list() {
+    both_ways(
+        || SelectorConfig::new().max_idle(Some(10 * SECOND)),
+        |rig| {
+            let mut peers = Vec::from_iter((0..20).map(|_| rig.outbound().1));
+            peers.iter_mut().for_each(|peer| put(peer, &frame(b"a")));
+            rig.sim.sleep(20 * SECOND);
+            let seen = rig.settle();
+            assert_eq!((seen.receives.len(), seen.endings()), (20, vec![]));
+        },
+    );
+}

@@ -144,3 +144,51 @@ fn the_next_oldest_frame_may_finish_when_the_oldest_goes() {
         assert_eq!(rig.settle().receives[0].source, next);
     });
 }
+
+#[test]
+fn time_spent_waiting_for_the_pool_does_not_count_against_a_frame() {
+    with_pool(64 * KIB, |rig, _| {
+        let whole = frame(&[1; 400 * KIB]);
+        let mut channels = [(); 4].map(|()| rig.inbound());
+        channels.iter_mut().for_each(|(_, peer)| put(peer, &whole[..10]));
+        rig.settle();
+        channels[1..].iter_mut().for_each(|(_, peer)| put(peer, &whole[10..]));
+        let seen = [(); 4].map(|()| {
+            let seen = rig.run_for(70 * SECOND);
+            (seen.receives.len(), seen.endings())
+        });
+        assert_eq!(seen[0].1, [(channels[0].0, ChannelState::Expired)]);
+        assert_eq!(seen.iter().map(|(frames, _)| frames).sum::<usize>(), 3);
+    });
+}
+
+#[test]
+fn sel_14_with_little_memory_free_channels_are_served_in_random_order() {
+    with_pool(1100 * KIB, |rig, _| {
+        let mut channels = [(); 4].map(|()| rig.inbound());
+        let mut first_served = |rig: &mut Rig| {
+            channels.iter_mut().for_each(|(_, peer)| put(peer, &frame(b"a")));
+            rig.settle().receives[0].source
+        };
+        assert_eq!(BTreeSet::from_iter((0..40).map(|_| first_served(rig))).len(), 1);
+        let (_, mut hog) = rig.outbound();
+        put(&mut hog, &frame(&[0; 1000 * KIB]));
+        let _held = rig.settle();
+        assert_eq!(BTreeSet::from_iter((0..40).map(|_| first_served(rig))).len(), 4);
+    });
+}
+
+#[test]
+fn returned_memory_costs_no_turn_for_those_it_cannot_feed() {
+    with_pool(16 * KIB, |rig, _| {
+        let mut channels = Vec::from_iter((0..200).map(|_| rig.inbound()));
+        rig.settle();
+        channels.iter_mut().for_each(|(_, peer)| put(peer, &frame(b"a")));
+        let (mut frames, mut turns) = (0, 0);
+        while frames < 200 {
+            frames += rig.poll_once().receives.len();
+            turns += rig.selector.turns().count();
+            assert!(turns < 4 * 200);
+        }
+    });
+}

@@ -1,4 +1,4 @@
-//! The selector in the simulator. `tests/selector.rs` has what only real sockets can show.
+//! The selector in the simulator. `tests/sockets/selector.rs` has what only real sockets can show.
 
 mod framing;
 mod lifecycle;

@@ -1,6 +1,6 @@
 use crate::common::{NodeId, Uuid};
 use crate::protocol::declare::api;
-use crate::protocol::{ErrorCode, Request};
+use crate::protocol::{ErrorCode, Request, VersionRange};
 
 api! {
     CREATE_TOPICS [2..=7, throttle(3)]: CreateTopicsRequest => CreateTopicsResponse;
@@ -63,4 +63,11 @@ api! {
 
 impl Request for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
+
+    fn version_limits(&self) -> VersionRange {
+        let takes_default = |topic: &CreatableTopic| {
+            topic.assignments.is_empty() && (topic.num_partitions == -1 || topic.replication_factor == -1)
+        };
+        if self.topics.iter().any(takes_default) { VersionRange::of(4..) } else { VersionRange::ALL }
+    }
 }

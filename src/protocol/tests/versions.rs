@@ -30,6 +30,13 @@ fn wire_11_a_field_that_changes_the_meaning_limits_the_version() {
     assert_eq!(span(&FindCoordinatorRequest::default().key("g")), (0, 3));
     assert_eq!(span(&FindCoordinatorRequest::default().coordinator_keys(vec!["g".to_owned()])), (4, 6));
 
+    let create =
+        |topic: CreatableTopic| span(&CreateTopicsRequest::default().topics(vec![topic.num_partitions(1)]));
+    assert_eq!(
+        (create(CreatableTopic::default()), create(CreatableTopic::default().replication_factor(1))),
+        ((4, 7), (2, 7))
+    );
+
     let newest = ListOffsetsPartition::default().timestamp(ListOffsetsPartition::MAX_TIMESTAMP);
     let topics = vec![ListOffsetsTopic::default().partitions(vec![newest])];
     assert_eq!(span(&ListOffsetsRequest::default().topics(topics)), (7, 11));

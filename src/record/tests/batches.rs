@@ -101,6 +101,8 @@ fn wire_16_a_record_must_fill_its_length_exactly() {
         (&[12, 0, 0, 0, 1, 1, 1], "a record's header count is negative"),
         (&[16, 0, 0, 0, 1, 1, 2, 1, 1], "a header's key is null"),
         (&[12, 0, 0, 0, 3, 1, 0], "a length in a record is out of bounds"),
+        (&[12, 0, 0, 2, 1, 1, 0], "a record's offset is outside the batch"),
+        (&[12, 0, 0, 1, 1, 1, 0], "a record's offset is outside the batch"),
         (&[12, 0, 0, 0, 1, 1, 0, 0], "it has bytes after its last record"),
     ] {
         assert_eq!(read(&with_record(record)), Err(Malformed(complaint)));
@@ -140,6 +142,8 @@ fn wire_19_compaction_leaves_gaps_and_empty_batches() {
     assert_eq!(read(&hollow), Err(Malformed("it claims records but has no bytes for them")));
     let empty = edited(hollow, |batch| (batch[22], batch[60]) = (3, 0));
     assert_eq!((read(&empty), first(&empty).next_offset()), (Ok(vec![]), 110));
+    let backwards = edited(empty, |batch| batch[23..27].fill(0xff));
+    assert_eq!(read(&backwards), Err(Malformed("its last offset is before its first")));
 }
 
 #[test]

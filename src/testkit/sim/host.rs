@@ -103,7 +103,7 @@ impl task::Wake for SimWaker {
 
 pub(super) struct SimStream {
     sim: Sim,
-    end: usize,
+    pub(super) end: usize,
 }
 
 impl SimStream {

@@ -11,7 +11,7 @@ use self::host::{SimHost, SimStream};
 pub(crate) use self::wires::Conditions;
 use self::wires::Wires;
 use crate::common::{Pollable, after, earliest, lock};
-use crate::network::host::Stream;
+use crate::network::host::{Stream, downcast};
 use crate::network::{KSelector, SelectorConfig};
 
 /// More steps than this with the clock standing still are a spin.
@@ -70,6 +70,11 @@ impl Sim {
     pub(crate) fn connect(&self, address: SocketAddr) -> Box<dyn Stream> {
         let end = self.wires().connect(address).expect("the address is reachable");
         Box::new(SimStream::new(self, end))
+    }
+
+    /// Closes a stream's own half. It can still read.
+    pub(crate) fn shut_down_writing(&self, stream: &mut dyn Stream) {
+        self.wires().shut_down_writing(downcast::<SimStream>(stream).expect("it is one of ours").end);
     }
 
     pub(crate) fn accept(&self, address: SocketAddr) -> Option<Box<dyn Stream>> {

@@ -237,6 +237,10 @@ impl Wires {
         Ok(count)
     }
 
+    pub(super) fn shut_down_writing(&mut self, end: usize) {
+        self.transmit(end ^ 1, Packet::Finish);
+    }
+
     /// As in TCP, closing with bytes unread resets the connection.
     pub(super) fn close(&mut self, end: usize) {
         self.socket_calls += 1;

@@ -1,3 +1,5 @@
+mod polling;
+
 use std::net::SocketAddr;
 #[cfg(unix)]
 use std::os::fd::BorrowedFd;
@@ -8,7 +10,7 @@ use std::{fmt, io};
 use fastrand::Rng;
 use slab::Slab;
 
-use super::channel::{KafkaChannel, Turn};
+use super::channel::KafkaChannel;
 use super::frame_reader::SpareBuffer;
 use super::host::{Clock, Event, Host, Stream};
 use super::metrics::Counters;
@@ -17,15 +19,10 @@ use super::schedule::Schedule;
 use super::socket::Traffic;
 use super::stopwatch::{Nanos, Stopwatch};
 use super::{
-    ChannelBuilder, ChannelState, ConnectionId, Disconnect, DisconnectCause, MemoryPool, NetworkReceive,
-    NetworkSend, Peer, Role, SelectorConfig, SelectorMetrics, SendError,
+    ChannelBuilder, ConnectionId, Disconnect, MemoryPool, NetworkReceive, NetworkSend, Peer, Role,
+    SelectorConfig, SelectorMetrics, SendError,
 };
 use crate::common::{Pollable, Waker, impl_as_fd};
-
-/// How many channels one poll may serve, and how many it may expire.
-const CHANNELS_PER_POLL: usize = 1024;
-/// For how long the kernel's last answer is fresh enough to do queued work without asking it again.
-const FRESH_FOR: Nanos = 100_000;
 
 /// Moves frames over many non-blocking connections, on the caller's thread.
 ///
@@ -65,6 +62,9 @@ pub struct KSelector {
     events: Vec<Event>,
     /// The next poll must ask the kernel: the last did not, or got a full list, or a socket is new.
     events_left_over: bool,
+    /// How many polls have begun, and the last that looked for expired channels.
+    polls: u64,
+    expired_in: u64,
     found: Found,
     counters: Counters,
 }
@@ -98,6 +98,8 @@ impl KSelector {
             offered_overdraft: None,
             events: Vec::new(),
             events_left_over: false,
+            polls: 0,
+            expired_in: 0,
             found: Found::default(),
             counters: Counters::default(),
             host,
@@ -162,7 +164,8 @@ impl KSelector {
         self.change(id.slot, |channel| channel.set_send(send.into()))
     }
 
-    /// Stops delivering a connection's frames, and its end. It still writes.
+    /// Stops reading a connection, so that neither its frames nor the peer's close are reported.
+    /// It still writes, and can still expire.
     pub fn mute(&mut self, id: ConnectionId) {
         self.set_muted(id, true);
     }
@@ -253,6 +256,11 @@ impl KSelector {
         self.found.turns.iter().map(|&(id, traffic, elapsed)| (id, traffic, Duration::from_nanos(elapsed)))
     }
 
+    /// Whether the last poll may have left bytes unread that have arrived on this connection.
+    pub(crate) fn is_behind_on(&self, id: ConnectionId) -> bool {
+        self.schedule.active.contains(id.slot) || self.expired_in != self.polls
+    }
+
     pub(crate) fn clock(&self) -> &Arc<dyn Clock> {
         &self.time.clock
     }
@@ -277,149 +285,11 @@ impl KSelector {
         self.schedule.update(channel, || self.time.read());
         outcome
     }
-
-    fn read_events(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let (since_last_poll, has_work) = (self.time.lap(), self.schedule.active.len() > 0);
-        // A send that follows straight on a receive needs no system call before its write. A nested caller
-        // would gain nothing, since it may have been woken for events and would have to come back for them.
-        if has_work
-            && !self.events_left_over
-            && since_last_poll < FRESH_FOR
-            && timeout != Some(Duration::ZERO)
-        {
-            self.events_left_over = true;
-            return Ok(());
-        }
-
-        let own_limit = if has_work {
-            Some(0)
-        } else {
-            self.schedule.next_expiry().map(|at| at.saturating_sub(self.time.now))
-        };
-        let limit = own_limit.map(Duration::from_nanos).into_iter().chain(timeout).min();
-        self.events.clear();
-        self.events_left_over = self.host.wait(limit, &mut self.events)?;
-        self.counters.wait_time += self.time.lap();
-        for index in 0..self.events.len() {
-            self.on_event(self.events[index]);
-        }
-        Ok(())
-    }
-
-    fn on_event(&mut self, event: Event) {
-        match event {
-            Event::Socket { slot, readable, writable } if self.channels.contains(slot) => {
-                self.change(slot, |channel| channel.on_event(readable, writable));
-            }
-            Event::Socket { .. } => {}
-            // The pool wakes us when memory returns. After any other wake, they just starve again.
-            Event::Woken => {
-                while let Some(slot) = self.schedule.starved.pop_front() {
-                    self.change(slot, |channel| channel.starved = false);
-                }
-            }
-        }
-    }
-
-    /// A starved channel whose frame has become the oldest may now finish it, though no memory has returned.
-    fn offer_overdraft(&mut self) {
-        let oldest = self.schedule.oldest_partial_frame();
-        if std::mem::replace(&mut self.offered_overdraft, oldest) != oldest
-            && let Some(slot) = oldest
-        {
-            self.change(slot, |channel| channel.starved = false);
-        }
-    }
-
-    #[inline(always)]
-    fn serve(&mut self, slot: usize) {
-        let channel = &mut self.channels[slot];
-        let was_connected = channel.is_connected();
-        let mut turn = Turn {
-            config: &self.config,
-            pool: &self.pool,
-            spare: &mut self.spare,
-            waker: &self.waker,
-            has_oldest_partial_frame: self.schedule.oldest_partial_frame() == Some(slot),
-            receives: &mut self.found.receives,
-            sent: &mut self.found.sent,
-            finished_a_frame: false,
-        };
-        let outcome = channel.take_turn(&mut turn);
-        if turn.finished_a_frame {
-            self.schedule.on_frame_finished(slot);
-            self.offered_overdraft.take_if(|offered| *offered == slot);
-        }
-
-        let (traffic, elapsed) = (channel.take_traffic(), self.time.lap());
-        let has_connected = !was_connected && channel.is_connected();
-        self.found.turns.push((channel.id, traffic, elapsed));
-        self.counters.bytes_sent += traffic.sent;
-        self.counters.bytes_received += traffic.received;
-        self.counters.io_time += elapsed;
-        self.counters.connections_opened += u64::from(has_connected);
-
-        if let Err((state, cause)) = outcome {
-            return self.disconnect(slot, state, cause);
-        }
-        if has_connected {
-            self.found.connected.push(channel.id);
-        }
-        if has_connected || traffic != Traffic::default() {
-            self.schedule.on_activity(slot, self.time.now);
-        }
-        self.schedule.update(channel, || self.time.now);
-    }
-
-    fn expire(&mut self) {
-        for _ in 0..CHANNELS_PER_POLL {
-            let Some((slot, cause)) = self.schedule.expired(self.time.now) else { break };
-            self.disconnect(slot, ChannelState::Expired, cause);
-        }
-    }
-
-    #[cold]
-    fn disconnect(&mut self, slot: usize, state: ChannelState, cause: DisconnectCause) {
-        let (id, peer) = (self.channels[slot].id, self.channels[slot].peer);
-        log::debug!("{id} with {peer} ended in state {state:?}: {cause}");
-        let send_abandoned = self.remove(slot);
-        self.found.disconnected.push(Disconnect { id, peer, state, cause, send_abandoned });
-    }
-
-    fn remove(&mut self, slot: usize) -> bool {
-        let mut channel = self.channels.remove(slot);
-        let send_abandoned = channel.close();
-        self.host.deregister(channel.stream());
-        self.schedule.remove(slot);
-        self.counters.connections_closed += u64::from(channel.is_connected());
-        send_abandoned
-    }
 }
 
 impl Pollable for KSelector {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let Found { connected, sent, receives, disconnected, turns } = &mut self.found;
-        connected.clear();
-        sent.clear();
-        receives.clear();
-        disconnected.clear();
-        turns.clear();
-
-        let had_starved = self.schedule.starved.len() > 0;
-        self.read_events(timeout)?;
-
-        // In a fixed order, the same channels would always come too late for the last of the memory.
-        if self.schedule.active.len() > 1 && (had_starved || self.pool.is_low()) {
-            self.schedule.shuffle_active(&mut self.rng);
-        }
-        for _ in 0..self.schedule.active.len().min(CHANNELS_PER_POLL) {
-            if let Some(slot) = self.schedule.active.pop_front() {
-                self.serve(slot);
-            }
-        }
-        self.expire();
-        self.offer_overdraft();
-        Ok(())
+        self.poll_once(timeout)
     }
 
     fn next_deadline(&self) -> Option<Instant> {
