@@ -85,7 +85,7 @@ pub enum ConnectionErrorKind {
     /// The caller closed it.
     #[error("the connection was closed on request")]
     Requested,
-    /// It has not failed yet, but something is overdue. Only diagnoses report this.
+    /// It has not failed, but it is being set up or owes a response. Only diagnoses report this.
     #[error("no answer yet")]
     StillWaiting,
 }

@@ -13,7 +13,8 @@ pub struct ClientMetrics {
     pub taken_at: SystemTime,
     /// The whole client, brokers that have left included.
     pub total: NodeMetrics,
-    /// Each broker, with its lanes added up. One that has left the cluster is dropped once disconnected.
+    /// Each broker, with its lanes added up. One that is not in the cluster is dropped by the first
+    /// metadata update after it disconnects, or by closing its connections.
     pub nodes: BTreeMap<NodeId, NodeMetrics>,
 }
 
@@ -21,7 +22,7 @@ pub struct ClientMetrics {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NodeMetrics {
-    /// Connections whose TCP came up.
+    /// Connections whose TCP came up, and lasted to the end of that poll.
     pub connections_opened: u64,
     /// How many of those have since closed.
     pub connections_closed: u64,

@@ -69,7 +69,8 @@ pub enum RequestError {
     /// The request cannot be encoded.
     #[error("cannot encode the request: {0}")]
     Encode(EncodeError),
-    /// The unsent queues hold as many requests as they may.
+    /// The unsent queues hold as many requests as they may. This is not called retriable, since it comes at
+    /// once and only a poll can cure it: a listener that retried would never return.
     #[error("{limit} requests are waiting to be sent; poll before sending more, or raise max_unsent")]
     #[non_exhaustive]
     QueueFull {
@@ -78,15 +79,20 @@ pub enum RequestError {
     },
     /// The client, or a [`Promise`](super::Promise), was dropped first.
     #[error("the client was dropped before the request ended")]
-    Abandoned,
+    #[non_exhaustive]
+    Abandoned {
+        /// Whether the broker may have had the request.
+        delivery: Delivery,
+    },
 }
 
 impl RequestError {
     /// Whether the broker may have acted on the request.
     pub fn delivery(&self) -> Delivery {
         match self {
-            Self::Disconnected { delivery, .. } | Self::TimedOut { delivery, .. } => *delivery,
-            Self::Abandoned => Delivery::PerhapsWritten,
+            Self::Disconnected { delivery, .. }
+            | Self::TimedOut { delivery, .. }
+            | Self::Abandoned { delivery } => *delivery,
             _ => Delivery::NotWritten,
         }
     }
@@ -95,7 +101,7 @@ impl RequestError {
     pub fn is_retriable(&self) -> bool {
         match self {
             Self::Disconnected { error, .. } => !error.is_authentication(),
-            Self::TimedOut { .. } | Self::Expired { .. } | Self::QueueFull { .. } => true,
+            Self::TimedOut { .. } | Self::Expired { .. } => true,
             _ => false,
         }
     }
@@ -112,7 +118,7 @@ impl RequestError {
 
 impl From<Abandoned> for RequestError {
     fn from(_: Abandoned) -> Self {
-        Self::Abandoned
+        Self::Abandoned { delivery: Delivery::PerhapsWritten }
     }
 }
 

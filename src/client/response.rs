@@ -1,5 +1,6 @@
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::request::AnyResponse;
@@ -8,7 +9,18 @@ use crate::protocol::ApiKey;
 
 /// Names one request of one client. Later requests have greater ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RequestId(pub(super) u64);
+pub struct RequestId {
+    client: u64,
+    pub(super) number: u64,
+}
+
+impl RequestId {
+    /// Each client counts apart, so that a ticket can never match another client's response.
+    pub(super) fn first_of_new_client() -> Self {
+        static CLIENTS: AtomicU64 = AtomicU64::new(0);
+        Self { client: CLIENTS.fetch_add(1, Ordering::Relaxed), number: 0 }
+    }
+}
 
 /// The claim to a request's ending. `T` is the type of its response.
 #[must_use = "the response's body can be had only with its ticket"]
@@ -33,13 +45,13 @@ impl<T: 'static> Ticket<T> {
     /// If `response` belongs to another ticket.
     pub fn redeem(&self, response: ClientResponse) -> Result<T, RequestError> {
         assert_eq!(response.id, self.id, "the response belongs to another ticket");
-        Ok(*response.outcome?.downcast().expect("the response belongs to another client's ticket"))
+        Ok(*response.outcome?.downcast().expect("a request decodes to its ticket's type"))
     }
 }
 
 impl<T> fmt::Debug for Ticket<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ticket").field(&self.id.0).finish()
+        f.debug_tuple("Ticket").field(&self.id.number).finish()
     }
 }
 

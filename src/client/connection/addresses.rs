@@ -31,6 +31,13 @@ impl Addresses {
         (self.resolved, self.index) = (addresses, 0);
     }
 
+    /// Moves on to the next address, unless this one is the last.
+    pub(crate) fn advance_within_list(&mut self) -> bool {
+        let has_next = self.index + 1 < self.resolved.len();
+        self.index += usize::from(has_next);
+        has_next
+    }
+
     pub(super) fn on_failed_attempt(&mut self) {
         self.index = (self.index + 1).min(self.resolved.len());
     }

@@ -69,8 +69,10 @@ impl ClusterConnectionStates {
         self.channels.insert(channel, key);
     }
 
-    pub(crate) fn unbind(&mut self, channel: ConnectionId) {
-        self.channels.remove(&channel);
+    pub(crate) fn unbind(&mut self, channel: Option<ConnectionId>) {
+        if let Some(channel) = channel {
+            self.channels.remove(&channel);
+        }
     }
 
     /// The entry for a new attempt. A node that has moved starts afresh, with no addresses and no backoff.

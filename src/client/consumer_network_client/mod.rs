@@ -15,8 +15,8 @@ use self::unsent::{Completer, Completion};
 pub use self::waiting::WaitError;
 use super::node::Key;
 use super::{
-    ClientConfig, ClientMetrics, ConfigError, ConnectionError, ConnectionErrorKind, Destination, Metadata,
-    NetworkClient, Node, RequestError, RequestFuture, RequestId, Sendable,
+    ClientConfig, ClientMetrics, ConfigError, ConnectionError, ConnectionErrorKind, Delivery, Destination,
+    Metadata, NetworkClient, Node, RequestError, RequestFuture, RequestId, Sendable,
 };
 use crate::client::connection_error::Stage;
 use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
@@ -85,6 +85,8 @@ impl ConsumerNetworkClient {
     /// Starts connecting, unless there is a connection already or a backoff.
     pub fn try_connect(&mut self, to: impl Into<Destination>) {
         self.client.ready(to);
+        // A failure at once must not be laid on requests that are queued later.
+        self.collect_endings();
     }
 
     /// Why a connection is down, for as long as its backoff keeps it from being tried again.
@@ -242,9 +244,13 @@ impl Drop for ConsumerNetworkClient {
         if !unsent.is_empty() {
             log::warn!("a client was dropped with {} requests not yet sent", unsent.len());
         }
-        let in_flight = std::mem::take(&mut self.in_flight).into_values().map(|(_, completer)| completer);
-        self.completions
-            .extend(in_flight.chain(unsent).map(|completer| (completer, Err(RequestError::Abandoned))));
+        let in_flight = std::mem::take(&mut self.in_flight).into_values();
+        let in_flight = in_flight.map(|(_, completer)| (completer, Delivery::PerhapsWritten));
+        for (completer, delivery) in
+            in_flight.chain(unsent.into_iter().map(|unsent| (unsent, Delivery::NotWritten)))
+        {
+            self.completions.push_back((completer, Err(RequestError::Abandoned { delivery })));
+        }
         self.fire_completions();
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::client::node::Key;
 use crate::client::request::{AnyResponse, Outgoing};
-use crate::client::{ConnectionError, Destination, Node, RequestError};
+use crate::client::{ConnectionError, Delivery, Destination, Node, RequestError};
 
 pub(super) type Completer = Box<dyn FnOnce(Result<AnyResponse, RequestError>) + Send>;
 pub(super) type Completion = (Completer, Result<AnyResponse, RequestError>);
@@ -58,7 +58,7 @@ impl UnsentRequests {
     /// Gives the request's ending if it is refused.
     pub(super) fn push(&mut self, to: Destination, unsent: UnsentRequest) -> Option<Completion> {
         if self.is_closed {
-            return Some((unsent.completer, Err(RequestError::Abandoned)));
+            return Some((unsent.completer, Err(RequestError::Abandoned { delivery: Delivery::NotWritten })));
         } else if self.len == self.limit {
             return Some((unsent.completer, Err(RequestError::QueueFull { limit: self.limit })));
         }

@@ -73,13 +73,14 @@ impl ConsumerNetworkClient {
         Ok(future.take().expect("the future's result was already taken"))
     }
 
-    /// Requests a metadata update, and polls until one has been applied.
+    /// Requests a metadata update, and polls until one that began after this call has been applied.
     pub fn await_metadata_update(&mut self, timeout: Duration) -> Result<(), WaitError> {
         self.metadata_mut().request_update();
         self.await_next_metadata(timeout)
     }
 
-    /// Polls until an update has been applied, if one is pending. Otherwise returns at once.
+    /// Polls until all that has been asked for so far has been fetched, if an update is pending.
+    /// Otherwise returns at once.
     pub fn ensure_fresh_metadata(&mut self, timeout: Duration) -> Result<(), WaitError> {
         if self.metadata_mut().is_update_pending() { self.await_next_metadata(timeout) } else { Ok(()) }
     }
@@ -108,8 +109,8 @@ impl ConsumerNetworkClient {
     }
 
     fn await_next_metadata(&mut self, timeout: Duration) -> Result<(), WaitError> {
-        let before = self.metadata().version();
-        self.wait_until(timeout, |client| client.metadata().version() != before)
+        let request = self.metadata().covering_request();
+        self.wait_until(timeout, |client| client.metadata().has_applied(request))
     }
 
     /// Polls at least once.

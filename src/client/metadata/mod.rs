@@ -5,6 +5,7 @@ mod interest;
 mod merge;
 mod schedule;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
@@ -56,6 +57,8 @@ pub struct Metadata {
     schedule: UpdateSchedule,
     version: u64,
     error: Option<MetadataError>,
+    /// Topics that are invalid or forbidden, until the caller has been told or that is no longer so.
+    refused_topics: BTreeMap<String, ErrorCode>,
     /// Set by the client whenever it lends this out, since nothing here reads a clock.
     now: Instant,
 }
@@ -65,7 +68,16 @@ impl Metadata {
         let mut cluster = Cluster::default();
         cluster.set_nodes(bootstrap.clone());
         let schedule = UpdateSchedule::new(config, now, rng);
-        Self { cluster, bootstrap, interest: Interest::new(config), schedule, version: 0, error: None, now }
+        Self {
+            cluster,
+            bootstrap,
+            interest: Interest::new(config),
+            schedule,
+            version: 0,
+            error: None,
+            refused_topics: BTreeMap::new(),
+            now,
+        }
     }
 
     /// What is known now.
@@ -82,7 +94,7 @@ impl Metadata {
     pub fn add_topic(&mut self, name: &str) {
         if name.len() > interest::MAX_NAME {
             // A far longer name could not be encoded, and would stop the updates of every topic.
-            self.error = Some(MetadataError::InvalidTopics(vec![name.to_owned()]));
+            self.refused_topics.insert(name.to_owned(), ErrorCode::INVALID_TOPIC_EXCEPTION);
         } else if self.interest.add(name, self.now) {
             self.schedule.skip_wait(self.now);
         }
@@ -91,6 +103,7 @@ impl Metadata {
     /// Stops keeping track of a topic.
     pub fn remove_topic(&mut self, name: &str) {
         self.interest.remove(name);
+        self.refused_topics.remove(name);
         if !self.interest.wants(name) {
             self.cluster.remove_topic(name);
         }
@@ -114,9 +127,17 @@ impl Metadata {
         self.schedule.is_pending(self.interest.has_new(), self.now)
     }
 
-    /// Takes the error that the last update, or the last attempt at one, ran into.
+    /// Takes an error that updates have run into. There may be one of each kind.
     pub fn take_error(&mut self) -> Option<MetadataError> {
-        self.error.take()
+        let mut take_topics = |wanted: ErrorCode| {
+            let names = self.refused_topics.extract_if(.., |_, code| *code == wanted).map(|(name, _)| name);
+            Some(Vec::from_iter(names)).filter(|names| !names.is_empty())
+        };
+        (self.error.take())
+            .or_else(|| take_topics(ErrorCode::INVALID_TOPIC_EXCEPTION).map(MetadataError::InvalidTopics))
+            .or_else(|| {
+                take_topics(ErrorCode::TOPIC_AUTHORIZATION_FAILED).map(MetadataError::UnauthorizedTopics)
+            })
     }
 
     /// Takes up the leader that a Produce or Fetch response named, and says whether it was news.
@@ -148,8 +169,17 @@ impl Metadata {
         applied
     }
 
+    /// The number of the first request that will cover all that has been asked for so far.
+    pub(super) fn covering_request(&self) -> u64 {
+        self.schedule.covering_request(self.interest.has_new())
+    }
+
+    pub(super) fn has_applied(&self, request: u64) -> bool {
+        self.schedule.last_applied >= request
+    }
+
     pub(super) fn has_error(&self) -> bool {
-        self.error.is_some()
+        self.error.is_some() || !self.refused_topics.is_empty()
     }
 
     pub(super) fn at(&mut self, now: Instant) -> &mut Self {
@@ -185,17 +215,16 @@ impl Metadata {
             self.schedule.request();
         }
         self.version += 1;
-        let failed_with = |code: ErrorCode| {
-            let failed = response.topics.iter().filter(|topic| topic.error_code == code);
-            let names =
-                failed.filter_map(|topic| topic.name.clone()).filter(|name| self.interest.names(name));
-            Some(Vec::from_iter(names)).filter(|names| !names.is_empty())
-        };
-        self.error = (failed_with(ErrorCode::INVALID_TOPIC_EXCEPTION).map(MetadataError::InvalidTopics))
-            .or_else(|| {
-                failed_with(ErrorCode::TOPIC_AUTHORIZATION_FAILED).map(MetadataError::UnauthorizedTopics)
-            })
-            .or_else(|| self.error.take().filter(|error| matches!(error, MetadataError::InvalidTopics(_))));
+        self.error = None;
+        for topic in &response.topics {
+            let Some(name) = topic.name.as_ref().filter(|name| self.interest.names(name)) else { continue };
+            match topic.error_code {
+                code @ (ErrorCode::INVALID_TOPIC_EXCEPTION | ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
+                    self.refused_topics.insert(name.clone(), code)
+                }
+                _ => self.refused_topics.remove(name),
+            };
+        }
         true
     }
 
@@ -206,10 +235,10 @@ impl Metadata {
         }
     }
 
-    /// For every disconnect that the caller did not ask for.
-    pub(super) fn on_disconnect(&mut self, error: &ConnectionError) {
-        // The update may have been waiting for this connection. Backing off lets other requests by meanwhile.
-        if self.is_due(self.now) {
+    /// For every disconnect that the caller did not ask for. `was_awaited` if an update was to go there.
+    pub(super) fn on_disconnect(&mut self, error: &ConnectionError, was_awaited: bool) {
+        // Backing off lets other requests by meanwhile.
+        if was_awaited && self.is_due(self.now) {
             self.schedule.on_failure(self.now);
         }
         self.schedule.request();

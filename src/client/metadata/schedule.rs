@@ -19,6 +19,9 @@ pub(super) struct UpdateSchedule {
     /// When a new topic lifted the backoff.
     hurried_at: Option<Instant>,
     stale_at: Instant,
+    /// Requests are numbered from 1.
+    last_begun: u64,
+    pub(super) last_applied: u64,
     failures: u32,
     answers_without_news: u32,
 }
@@ -41,6 +44,8 @@ impl UpdateSchedule {
             not_before: now,
             hurried_at: None,
             stale_at: now,
+            last_begun: 0,
+            last_applied: 0,
             failures: 0,
             answers_without_news: 0,
         }
@@ -79,7 +84,12 @@ impl UpdateSchedule {
         let is_full = std::mem::take(&mut self.full_requested) || self.stale_at <= now;
         self.in_flight = Some(if is_full { Scope::Full } else { Scope::NewTopics });
         self.hurried_at = None;
+        self.last_begun += 1;
         is_full
+    }
+
+    pub(super) fn covering_request(&self, has_new_topics: bool) -> u64 {
+        self.last_begun + u64::from(self.in_flight.is_none() || self.full_requested || has_new_topics)
     }
 
     pub(super) fn is_full_in_flight(&self) -> bool {
@@ -90,7 +100,7 @@ impl UpdateSchedule {
         if self.in_flight.take() == Some(Scope::Full) {
             self.stale_at = after(now, self.max_age);
         }
-        self.failures = 0;
+        (self.failures, self.last_applied) = (0, self.last_begun);
         self.answers_without_news = if has_news { 0 } else { self.answers_without_news.saturating_add(1) };
         self.not_before =
             after(now, self.backoff.delay(self.answers_without_news.saturating_sub(1), &mut self.rng));

@@ -164,10 +164,20 @@ impl NetworkClient {
     }
 
     pub(super) fn handle_timeouts(&mut self, now: Instant) {
-        let overdue = |connection: &Connection| connection.timeout().filter(|&(at, _)| at <= now);
-        while let Some((key, (_, kind))) = self.connections.find_after(None, overdue) {
+        while let Some((key, kind)) =
+            self.connections.find_after(None, |connection| self.overdue(connection, now))
+        {
             self.fail(key, kind, now);
         }
+    }
+
+    /// A large response takes several polls to read, and one that has arrived must count. The responses that
+    /// can put a timeout off in this way are limited in number and in size.
+    fn overdue(&self, connection: &Connection, now: Instant) -> Option<ConnectionErrorKind> {
+        let (_, kind) = connection.timeout().filter(|&(at, _)| at <= now)?;
+        let is_behind =
+            connection.session().is_some_and(|session| self.selector.is_behind_on(session.channel));
+        (!is_behind).then_some(kind)
     }
 
     /// Closes a connection from our side, if it is not down already.
@@ -181,12 +191,17 @@ impl NetworkClient {
         let Some(connection) = self.connections.get_mut(key) else { return };
         let Some(stage) = connection.stage() else { return };
         let (destination, channel) = (connection.destination.clone(), connection.channel());
+        let may_try_another = stage == Stage::Tcp && matches!(kind, ConnectionErrorKind::Network(_));
         let error = connection.describe(stage, kind);
+        if may_try_another && connection.addresses.advance_within_list() {
+            log::debug!("trying the next address after {error}");
+            connection.on_setup_step(SetupStep::Starting);
+            self.connections.unbind(channel);
+            return self.open_socket(key, now);
+        }
         log::log!(if error.is_routine() { log::Level::Debug } else { log::Level::Warn }, "{error}");
         let mut in_flight = connection.on_disconnect(error.clone(), &self.config, now, &mut self.rng);
-        if let Some(channel) = channel {
-            self.connections.unbind(channel);
-        }
+        self.connections.unbind(channel);
         self.recorder.count(key.0, |counters| counters.connections_closed += u64::from(stage > Stage::Tcp));
 
         while let Some(request) = in_flight.pop_oldest() {
@@ -200,7 +215,7 @@ impl NetworkClient {
             self.end(request.end(destination.clone(), Err(ending), now), now);
         }
         if !matches!(error.kind(), ConnectionErrorKind::Requested) {
-            self.metadata.at(now).on_disconnect(&error);
+            self.metadata.at(now).on_disconnect(&error, self.updater.awaits(key));
         }
         self.failures.insert(key, error);
         self.has_news = true;

@@ -21,7 +21,7 @@ use super::metrics::Recorder;
 use super::node::Key;
 use super::{
     ClientConfig, ClientMetrics, ClientResponse, ConfigError, ConnectionError, ConnectionErrorKind,
-    Destination, Metadata, Node, NodeApiVersions, RequestError, Sendable, Ticket,
+    Destination, Lane, Metadata, Node, NodeApiVersions, RequestError, RequestId, Sendable, Ticket,
 };
 use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
 use crate::network::host::Clock;
@@ -69,7 +69,7 @@ pub struct NetworkClient {
     metadata: Metadata,
     updater: Updater,
     headers: Headers,
-    next_request: u64,
+    next_request: RequestId,
     endings: VecDeque<ClientResponse>,
     /// The latest failure of each connection, until the layer above takes it or the connection is forgotten.
     failures: BTreeMap<Key, ConnectionError>,
@@ -94,7 +94,7 @@ impl NetworkClient {
             connections: ClusterConnectionStates::new(config.max_in_flight),
             updater: Updater::new(&mut rng),
             headers: Headers::new(&config),
-            next_request: 0,
+            next_request: RequestId::first_of_new_client(),
             endings: VecDeque::new(),
             failures: BTreeMap::new(),
             has_news: false,
@@ -117,8 +117,8 @@ impl NetworkClient {
 
     /// Whether a request can be sent now: the connection is set up, is not throttled and has room.
     ///
-    /// It is false everywhere while a metadata request is waiting to go out, since that goes first,
-    /// and while 16,384 endings lie uncollected.
+    /// It is false on every default lane while a metadata request is waiting to go out, since that goes
+    /// first, and on all lanes while 16,384 endings lie uncollected.
     pub fn is_ready(&self, to: impl Into<Destination>) -> bool {
         self.is_ready_at(to.into().key(), self.now())
     }
@@ -174,7 +174,7 @@ impl NetworkClient {
         let to = to.into();
         self.disconnect(&to);
         self.connections.forget(|key, _| key == to.key());
-        self.failures.remove(&to.key());
+        self.drop_traces_of_forgotten_connections();
     }
 
     /// The known node whose default lane could take a request soonest. `None` if all are full or backing off.
@@ -255,7 +255,7 @@ impl NetworkClient {
     }
 
     fn is_ready_at(&self, key: Key, now: Instant) -> bool {
-        self.has_room(key, now) && !self.metadata.is_due(now)
+        self.has_room(key, now) && !(key.1 == Lane::DEFAULT && self.metadata.is_due(now))
     }
 
     fn has_room(&self, key: Key, now: Instant) -> bool {
@@ -329,9 +329,12 @@ impl_as_fd!(NetworkClient);
 
 impl Drop for NetworkClient {
     fn drop(&mut self) {
-        let open = self.in_flight_request_count() - usize::from(self.updater.is_waiting());
+        let open =
+            self.endings.len() + self.in_flight_request_count() - usize::from(self.updater.is_waiting());
         if open > 0 {
-            log::warn!("a client was dropped with {open} requests in flight; their endings are lost");
+            log::warn!(
+                "a client was dropped with {open} requests in flight or uncollected; their endings are lost"
+            );
         }
     }
 }

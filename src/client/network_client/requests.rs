@@ -68,8 +68,8 @@ impl NetworkClient {
         request: Outgoing,
         now: Instant,
     ) -> RequestId {
-        let id = self.upcoming_request_id();
-        self.next_request += 1;
+        let id = self.next_request;
+        self.next_request.number += 1;
         if let Err(error) = self.try_submit(id, &to, &request, now) {
             let (api, latency) = (request.body.api(), Duration::ZERO);
             self.end(
@@ -78,10 +78,6 @@ impl NetworkClient {
             );
         }
         id
-    }
-
-    pub(super) fn upcoming_request_id(&self) -> RequestId {
-        RequestId(self.next_request)
     }
 
     fn try_submit(

@@ -6,10 +6,11 @@ use fastrand::Rng;
 
 use super::NetworkClient;
 use crate::client::connection::Connection;
+use crate::client::node::Key;
 use crate::client::{
     ClientResponse, ConnectionErrorKind, Destination, Lane, MetadataUpdater, RequestId, Sendable, Ticket,
 };
-use crate::common::{after, earliest};
+use crate::common::{NodeId, after, earliest};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::MetadataResponse;
 
@@ -17,6 +18,8 @@ pub(super) struct Updater {
     in_flight: Option<RequestId>,
     /// Since when an update has been due without one succeeding.
     trying_since: Option<Instant>,
+    /// The node whose connection the due update is waiting for.
+    awaited: Option<NodeId>,
     /// A broker said so.
     pub(super) rebootstrap_required: bool,
     /// Where the search for a node starts. It is drawn ahead, so that `next_deadline` foresees what `poll` does.
@@ -25,11 +28,21 @@ pub(super) struct Updater {
 
 impl Updater {
     pub(super) fn new(rng: &mut Rng) -> Self {
-        Self { in_flight: None, trying_since: None, rebootstrap_required: false, start: rng.u32(..) as usize }
+        Self {
+            in_flight: None,
+            trying_since: None,
+            awaited: None,
+            rebootstrap_required: false,
+            start: rng.u32(..) as usize,
+        }
     }
 
     pub(super) fn is_waiting(&self) -> bool {
         self.in_flight.is_some()
+    }
+
+    pub(super) fn awaits(&self, (node, lane): Key) -> bool {
+        self.awaited == Some(node) && lane == Lane::DEFAULT
     }
 
     /// Whether this ending is that of the updater's own request.
@@ -41,6 +54,9 @@ impl Updater {
 enum Step {
     Send(Destination),
     Connect(Destination),
+    AwaitSetup(NodeId),
+    /// Until a backoff or a throttle ends, or a connection has room.
+    AwaitAnyNode,
     ReturnToBootstrap,
 }
 
@@ -49,28 +65,32 @@ impl NetworkClient {
         self.config.rebootstrap && self.config.metadata_updater == MetadataUpdater::Default
     }
 
-    /// What can be done for an update that is due. `None` means waiting for a socket or another timer.
-    fn next_step(&self, now: Instant) -> Option<Step> {
+    /// What an update that is due needs next.
+    fn next_step(&self, now: Instant) -> Step {
         let nodes = self.metadata.cluster().nodes();
+        let can_go_back = || self.can_rebootstrap() && !self.metadata.is_on_bootstrap();
         match self.connections.least_loaded(nodes, self.updater.start, now) {
             Some(node) if self.connections.can_send((node.id(), Lane::DEFAULT), now) => {
-                Some(Step::Send(node.into()))
+                Step::Send(node.into())
             }
-            Some(node) => {
-                self.connections.can_connect(node, Lane::DEFAULT, now).then(|| Step::Connect(node.into()))
+            Some(node) if self.connections.can_connect(node, Lane::DEFAULT, now) => {
+                Step::Connect(node.into())
             }
-            None => {
-                let is_cut_off = !nodes.iter().any(|node| self.connections.has_ready_lane(node.id()));
-                (is_cut_off && self.can_rebootstrap() && !self.metadata.is_on_bootstrap())
-                    .then_some(Step::ReturnToBootstrap)
+            Some(node) => Step::AwaitSetup(node.id()),
+            None if can_go_back() && !nodes.iter().any(|node| self.connections.has_ready_lane(node.id())) => {
+                Step::ReturnToBootstrap
             }
+            None => Step::AwaitAnyNode,
         }
     }
 
     pub(super) fn updater_deadline(&self) -> Option<Instant> {
         let now = self.polled_at();
-        let update = self.metadata.due_at().filter(|&due| due > now || self.next_step(now).is_some());
-        earliest([update, self.rebootstrap_deadline()])
+        let can_advance = || !matches!(self.next_step(now), Step::AwaitSetup(_) | Step::AwaitAnyNode);
+        earliest([
+            self.metadata.due_at().filter(|&due| due > now || can_advance()),
+            self.rebootstrap_deadline(),
+        ])
     }
 
     fn rebootstrap_deadline(&self) -> Option<Instant> {
@@ -79,21 +99,32 @@ impl NetworkClient {
     }
 
     pub(super) fn advance_metadata(&mut self, now: Instant) {
+        self.updater.awaited = None;
+        if !self.metadata.at(now).is_update_pending() {
+            self.updater.trying_since = None;
+        }
         if !self.metadata.is_due(now) {
             return;
         }
         self.updater.trying_since.get_or_insert(now);
         match self.next_step(now) {
-            None => return,
-            Some(Step::Connect(to)) => self.start_connecting(&to, now),
-            Some(Step::Send(to)) => {
+            Step::AwaitAnyNode => return,
+            Step::AwaitSetup(node) => {
+                self.updater.awaited = Some(node);
+                return;
+            }
+            Step::Connect(to) => {
+                self.updater.awaited = Some(to.node.id());
+                self.start_connecting(&to, now);
+            }
+            Step::Send(to) => {
                 let request = self.metadata.at(now).begin_update().into_client_request();
-                self.updater.in_flight = Some(self.upcoming_request_id());
+                self.updater.in_flight = Some(self.next_request);
                 self.submit(to, request.outgoing, now);
                 // Other requests were held back for this one, and can go now.
                 self.has_news = true;
             }
-            Some(Step::ReturnToBootstrap) => {
+            Step::ReturnToBootstrap => {
                 log::info!("no known broker can be reached; going back to the bootstrap servers");
                 self.metadata.return_to_bootstrap();
             }
@@ -124,10 +155,14 @@ impl NetworkClient {
     fn forget_departed_nodes(&mut self, now: Instant) {
         let cluster = self.metadata.cluster();
         self.connections.forget(|(node, _), retry_at| retry_at <= now && cluster.node(node).is_none());
-        self.failures.retain(|&key, _| self.connections.get(key).is_some());
-        self.recorder.retain_nodes(|node| {
-            cluster.node(node).is_some() || self.connections.lanes(node).next().is_some()
-        });
+        self.drop_traces_of_forgotten_connections();
+    }
+
+    pub(super) fn drop_traces_of_forgotten_connections(&mut self) {
+        let (cluster, connections) = (self.metadata.cluster(), &self.connections);
+        self.failures.retain(|&key, _| connections.get(key).is_some());
+        self.recorder
+            .retain_nodes(|node| cluster.node(node).is_some() || connections.lanes(node).next().is_some());
     }
 
     pub(super) fn handle_rebootstrap(&mut self, now: Instant) {

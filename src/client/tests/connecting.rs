@@ -169,8 +169,8 @@ fn net_13_each_address_is_tried_before_the_name_is_resolved_again() {
     both_ways(|world| {
         let (config, asked) = resolving_to(&[5, 6]);
         let mut client = world.client(config);
-        let errors = [(); 3].map(|()| world.failure(&mut client, &named("kafka")));
-        assert_eq!((attempted(world), lock(&asked).len()), (vec![5, 6, 5], 2));
+        let errors = [(); 2].map(|()| world.failure(&mut client, &named("kafka")));
+        assert_eq!((attempted(world), lock(&asked).len()), (vec![5, 6, 5, 6], 2));
         assert_says(&errors[1], &["broker 7 at kafka:9092 (127.0.1.6:9092)", "no broker is listening"]);
     });
 }
@@ -266,5 +266,19 @@ fn net_17_an_idle_client_sleeps_until_its_next_deadline() {
         let mut client = world.connected(manual().connections_max_idle(None));
         world.pass(&mut client, MS);
         assert_eq!(client.next_deadline(), None);
+    });
+}
+
+#[test]
+fn net_13_an_address_that_refuses_costs_no_request_and_one_that_is_silent_costs_an_attempt() {
+    both_ways(|world| {
+        let mut client = ConsumerNetworkClient::wrap(world.client(resolving_to(&[5, 0]).0));
+        let mut future = client.send(&named("kafka"), ask("first"));
+        assert_eq!(client.poll_until(&mut future, MS).unwrap().unwrap().host, "first");
+
+        world.sim.drop_packets_to(address(5));
+        let mut client = world.client(resolving_to(&[5, 0]).0);
+        world.failure(&mut client, &named("kafka"));
+        assert!(world.until(&mut client, |client| client.ready(&named("kafka"))) < SECOND);
     });
 }

@@ -271,8 +271,54 @@ fn the_queues_have_a_limit_and_dropping_the_client_ends_every_future() {
 
         let handle = client.handle();
         drop(client);
-        for future in [&mut sent, &mut queued, &mut handle.send(&node(0), ask("d"))] {
-            assert!(matches!(failure(future), RequestError::Abandoned));
-        }
+        let known =
+            [&mut sent, &mut queued, &mut handle.send(&node(0), ask("d"))].map(|future| {
+                match failure(future) {
+                    RequestError::Abandoned { delivery } => delivery,
+                    other => panic!("{other}"),
+                }
+            });
+        assert_eq!(known, [Delivery::PerhapsWritten, Delivery::NotWritten, Delivery::NotWritten]);
+    });
+}
+
+#[test]
+fn fresh_metadata_has_a_topic_that_was_added_during_an_earlier_request() {
+    both_ways(|world| {
+        world.brokers().held.insert(ApiKey::METADATA);
+        let mut client = wrapped(world, config());
+        world.pass(&mut client, MS);
+        let request = world.brokers().last(ApiKey::METADATA);
+        world.brokers().answer_as_usual(&request);
+        world.brokers().held.clear();
+        client.metadata_mut().add_topic("a");
+        client.ensure_fresh_metadata(SECOND).unwrap();
+        assert!(client.metadata().cluster().topic("a").is_some());
+    });
+}
+
+#[test]
+fn cnc_4_an_earlier_failure_is_not_laid_on_a_later_request() {
+    both_ways(|world| {
+        let mut client = wrapped(world, manual());
+        client.try_connect(&Node::new(NodeId(0), "255.255.255.255", 1));
+        let mut future = client.send(&node(0), ask("moved"));
+        assert_eq!(client.poll_until(&mut future, SECOND).unwrap().unwrap().host, "moved");
+    });
+}
+
+#[test]
+fn a_handle_ends_the_wait_that_the_client_is_in() {
+    both_ways(|world| {
+        let mut client = wrapped(world, manual());
+        let (mut handle, sim, at) = (Some(client.handle()), world.sim.clone(), world.sim.now() + SECOND);
+        world.sim.spawn(move || {
+            if let Some(handle) = handle.take_if(|_| sim.now() >= at) {
+                drop(handle.send(&node(0), ask("from elsewhere")));
+            }
+            handle.as_ref().map(|_| at)
+        });
+        world.pass(&mut client, 60 * SECOND);
+        assert_eq!(world.brokers().last(ApiKey::FIND_COORDINATOR).at, at);
     });
 }

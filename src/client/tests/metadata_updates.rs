@@ -259,3 +259,53 @@ fn a_broker_that_left_the_cluster_is_forgotten() {
         );
     });
 }
+
+#[test]
+fn net_2_an_update_that_waits_for_a_silent_broker_does_not_hold_up_other_lanes() {
+    both_ways(|world| {
+        let (mut client, coordinator) = (tracking(world, config(), &[]), node(1).lane(Lane::COORDINATOR));
+        world.until(&mut client, |client| client.ready(&coordinator));
+        world.sim.drop_packets_to(address(2));
+        client.ready(&node(2));
+        client.metadata_mut().request_update();
+        world.pass(&mut client, SECOND);
+        assert!(client.metadata().version() == 1 && client.is_ready(&coordinator));
+    });
+}
+
+#[test]
+fn meta_1_failures_elsewhere_do_not_put_an_update_off() {
+    both_ways(|world| {
+        let mut client = tracking(world, config(), &[]);
+        world.until(&mut client, |client| client.ready(&node(0)));
+        world.pass(&mut client, SECOND);
+        client.metadata_mut().request_update();
+        client.ready(&Node::new(NodeId(9), "255.255.255.255", 1));
+        assert_eq!(world.await_update(&mut client), Duration::ZERO);
+    });
+}
+
+#[test]
+fn meta_10_a_topics_error_lasts_until_it_is_taken_or_no_longer_true() {
+    both_ways(|world| {
+        let mut client = tracking(world, config(), &[]);
+        let refused = [("forbidden", 29), ("illegal", 17), ("removed", 17), ("mended", 29)];
+        for (name, code) in refused {
+            world.brokers().metadata.topics.push(topic(name, 0, vec![]).error_code(ErrorCode(code)));
+            client.metadata_mut().add_topic(name);
+            world.await_update(&mut client);
+        }
+        assert!(client.metadata().has_error());
+        client.metadata_mut().remove_topic("removed");
+        world.brokers().metadata.topics.last_mut().unwrap().error_code = ErrorCode::NONE;
+        client.metadata_mut().request_update();
+        world.await_update(&mut client);
+        client.metadata_mut().add_topic("a");
+        world.await_update(&mut client);
+        let errors = Vec::from_iter(std::iter::from_fn(|| client.metadata_mut().take_error()));
+        assert_eq!(
+            format!("{errors:?}"),
+            r#"[InvalidTopics(["illegal"]), UnauthorizedTopics(["forbidden"])]"#
+        );
+    });
+}

@@ -33,8 +33,12 @@ struct World {
 }
 
 fn both_ways(test: impl Fn(&World)) {
+    both_ways_on(Conditions { max_chunk: Some(200), window: 10_000, ..Conditions::PERFECT }, test);
+}
+
+fn both_ways_on(conditions: Conditions, test: impl Fn(&World)) {
     for (seed, drive) in [(1, Drive::Waiting), (2, Drive::Nested)] {
-        let sim = Sim::new(seed, Conditions { max_chunk: Some(200), window: 10_000, ..Conditions::PERFECT });
+        let sim = Sim::new(seed, conditions);
         test(&World { brokers: Brokers::spawn(&sim), sim, drive });
     }
 }

@@ -106,3 +106,16 @@ fn net_16_each_broker_is_asked_to_confirm_who_it_is() {
         });
     }
 }
+
+#[test]
+fn net_16_an_update_that_is_no_longer_wanted_has_not_failed() {
+    both_ways(|world| {
+        let mut client = world.client(config().rebootstrap_trigger(10 * SECOND));
+        world.await_update(&mut client);
+        client.metadata_mut().add_topic("a");
+        client.poll(Some(Duration::ZERO)).unwrap();
+        client.metadata_mut().remove_topic("a");
+        world.pass(&mut client, 60 * SECOND);
+        assert_eq!((client.metadata().version(), client.metrics().total.connections_closed), (1, 0));
+    });
+}

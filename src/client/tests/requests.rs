@@ -277,3 +277,28 @@ fn metrics_count_in_total_and_for_each_node() {
         }
     });
 }
+
+#[test]
+fn net_7_a_response_that_has_arrived_counts_though_it_takes_several_polls_to_read() {
+    both_ways_on(Conditions::PERFECT, |world| {
+        world.brokers().held.insert(ApiKey::FETCH);
+        let mut client = world.connected(manual());
+        let ticket = client.send(&node(0), RawRequest::new(ApiKey::FETCH, 4, Bytes::new())).unwrap();
+        world.pass(&mut client, MS);
+        let request = world.brokers().last(ApiKey::FETCH);
+        let frame = [&request.header.correlation_id.to_be_bytes()[..], &[0; 900_000]].concat();
+        world.brokers().write_frame(request.connection, frame.into());
+        world.sim.sleep(60 * SECOND);
+        assert_eq!(world.ending(&mut client, &ticket).unwrap().body.len(), 900_000);
+    });
+}
+
+#[test]
+fn a_ticket_does_not_match_another_clients_response() {
+    both_ways(|world| {
+        let [mut one, mut other] = [(); 2].map(|()| world.connected(manual()));
+        let tickets = [&mut one, &mut other]
+            .map(|client| client.send(&node(0), CreateTopicsRequest::default()).unwrap());
+        assert!(one.take_response(&tickets[1]).is_none() && one.take_response(&tickets[0]).is_some());
+    });
+}
