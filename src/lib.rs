@@ -23,3 +23,8 @@ pub mod record;
 mod testkit;
 
 pub use common::Pollable;
+
+/// Compiles the manual's examples.
+#[cfg(all(doctest, unix))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"))]
+struct Manual;

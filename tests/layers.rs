@@ -1,0 +1,50 @@
+//! The shape of the source, as `docs/architecture.md` describes it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const LAYERS: [&str; 5] = ["common", "protocol", "record", "network", "client"];
+
+/// Each file of a layer, without its tests and comments.
+fn product_code(folder: &Path) -> Vec<(PathBuf, String)> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| {
+        if path.is_dir() {
+            return product_code(&path);
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        vec![(path, lines.filter(|line| !line.trim_start().starts_with("//")).collect())]
+    };
+    paths.filter(|path| !path.ends_with("tests")).flat_map(read).collect()
+}
+
+fn files_of(layer: &str) -> Vec<(PathBuf, String)> {
+    let files = product_code(&Path::new("src").join(layer));
+    assert!(!files.is_empty());
+    files
+}
+
+#[test]
+fn a_layer_imports_only_from_those_before_it() {
+    for (index, layer) in LAYERS.into_iter().enumerate() {
+        for (path, code) in files_of(layer) {
+            let later = LAYERS[index + 1..].iter().find(|later| code.contains(&format!("crate::{later}")));
+            assert_eq!(later, None, "in {}", path.display());
+        }
+    }
+}
+
+#[test]
+fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
+    let beside_the_seam = ["network/os.rs", "common/poll_set.rs"];
+    let forbidden = ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "HashMap", "HashSet"];
+    for (path, code) in LAYERS.into_iter().flat_map(files_of) {
+        let found = forbidden.iter().find(|call| code.contains(**call));
+        assert!(
+            found.is_none() || beside_the_seam.iter().any(|file| path.ends_with(file)),
+            "{found:?} in {}",
+            path.display()
+        );
+    }
+}
