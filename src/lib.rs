@@ -5,6 +5,7 @@
 //! | Module | What it holds |
 //! |---|---|
 //! | [`client`] | Requests and responses to a cluster, with connections, versions and metadata taken care of |
+//! | [`server`] | The broker's side: accepting, reading requests and answering them in order |
 //! | [`network`] | The selector beneath, which moves frames over many sockets |
 //! | [`record`] | Building and reading record batches |
 //! | [`protocol`] | Kafka's messages |
@@ -19,6 +20,7 @@ pub mod common;
 pub mod network;
 pub mod protocol;
 pub mod record;
+pub mod server;
 #[cfg(test)]
 mod testkit;
 

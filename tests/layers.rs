@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 5] = ["common", "protocol", "record", "network", "client"];
+const LAYERS: [&str; 6] = ["common", "protocol", "record", "network", "client", "server"];
 
 /// Each file of a layer, without its tests and comments.
 fn product_code(folder: &Path) -> Vec<(PathBuf, String)> {

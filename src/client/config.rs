@@ -7,6 +7,7 @@ use thiserror::Error;
 use super::{MetadataUpdater, Node, Resolver, SystemResolver, bootstrap};
 use crate::common::Backoff;
 use crate::network::{ChannelBuilder, MemoryPool, Plaintext, SelectorConfig};
+use crate::protocol::is_software_label;
 
 /// The settings that all clients share. They are checked when the client is made.
 #[derive(Clone)]
@@ -215,14 +216,6 @@ impl ClientConfig {
             None => Ok(nodes),
         }
     }
-}
-
-/// Brokers close the connection over any other.
-fn is_software_label(label: &str) -> bool {
-    let is_inner = |c: char| c == '.' || c == '-';
-    (1..=255).contains(&label.len())
-        && label.trim_matches(is_inner) == label
-        && label.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
 }
 
 impl fmt::Debug for ClientConfig {

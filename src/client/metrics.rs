@@ -1,9 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use hdrhistogram::Histogram;
-
-use crate::common::NodeId;
+use crate::common::{Latency, LatencyHistogram, NodeId};
 
 /// A snapshot of what a client has done since it was made.
 #[derive(Clone, Debug)]
@@ -44,22 +42,6 @@ pub struct NodeMetrics {
     pub io_time: Duration,
 }
 
-/// Percentiles, each at most 7% above the true value. All are zero before the first response.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Latency {
-    /// The median.
-    pub p50: Duration,
-    /// The 90th percentile.
-    pub p90: Duration,
-    /// The 99th percentile.
-    pub p99: Duration,
-    /// The 99.9th percentile.
-    pub p999: Duration,
-    /// The largest.
-    pub max: Duration,
-}
-
 /// Keeps the counters between snapshots.
 #[derive(Default)]
 pub(super) struct Recorder {
@@ -67,24 +49,15 @@ pub(super) struct Recorder {
     nodes: BTreeMap<NodeId, Tally>,
 }
 
+#[derive(Default)]
 struct Tally {
     counters: NodeMetrics,
-    /// Microseconds, up to an hour. One significant digit keeps it under 4 KiB.
-    latencies: Histogram<u64>,
-}
-
-impl Default for Tally {
-    fn default() -> Self {
-        let latencies = Histogram::new_with_max(3_600_000_000, 1).expect("the bounds are constant and valid");
-        Self { counters: NodeMetrics::default(), latencies }
-    }
+    latencies: LatencyHistogram,
 }
 
 impl Tally {
     fn snapshot(&self) -> NodeMetrics {
-        let at = |quantile: f64| Duration::from_micros(self.latencies.value_at_quantile(quantile));
-        let latency = Latency { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) };
-        NodeMetrics { latency, ..self.counters }
+        NodeMetrics { latency: self.latencies.snapshot(), ..self.counters }
     }
 }
 
@@ -102,7 +75,7 @@ impl Recorder {
         for tally in self.tallies(node) {
             tally.counters.responses += 1;
             tally.counters.throttle_time = tally.counters.throttle_time.saturating_add(throttle);
-            tally.latencies.saturating_record(latency.as_micros().try_into().unwrap_or(u64::MAX));
+            tally.latencies.record(latency);
         }
     }
 

@@ -22,7 +22,7 @@ pub use connection_error::{ConnectionError, ConnectionErrorKind};
 pub use consumer_network_client::{ClientHandle, ConsumerNetworkClient, WaitError};
 pub use future::{Abandoned, Promise, RequestFuture};
 pub use metadata::{Cluster, Metadata, MetadataError, MetadataUpdater, PartitionMetadata, TopicMetadata};
-pub use metrics::{ClientMetrics, Latency, NodeMetrics};
+pub use metrics::{ClientMetrics, NodeMetrics};
 pub use network_client::{NetworkClient, NotReady};
 pub use node::{Destination, Lane, Node};
 pub use raw::{RawRequest, RawResponse};

@@ -3,6 +3,7 @@
 mod backoff;
 mod escape;
 mod ids;
+mod latency;
 #[cfg(unix)]
 mod poll_set;
 mod pollable;
@@ -12,8 +13,11 @@ mod time;
 pub(crate) use backoff::Backoff;
 pub(crate) use escape::Escaped;
 pub use ids::{NodeId, Uuid};
+pub use latency::Latency;
+pub(crate) use latency::LatencyHistogram;
 #[cfg(unix)]
 pub use poll_set::PollSet;
+pub(crate) use pollable::Waiters;
 pub(crate) use pollable::impl_as_fd;
 pub use pollable::{Pollable, Waker};
 pub(crate) use sync::lock;

@@ -56,6 +56,22 @@ impl From<Waker> for task::Waker {
     }
 }
 
+/// Those to wake when something frees up, each of them once.
+#[derive(Default)]
+pub(crate) struct Waiters(Vec<Waker>);
+
+impl Waiters {
+    pub(crate) fn add(&mut self, waker: &Waker) {
+        if !self.0.iter().any(|waiter| waiter.wakes_same(waker)) {
+            self.0.push(waker.clone());
+        }
+    }
+
+    pub(crate) fn wake_all(&mut self) {
+        self.0.drain(..).for_each(|waiter| waiter.wake());
+    }
+}
+
 /// Implements `AsFd` and `AsRawFd` by way of [`Pollable::poll_fd`].
 macro_rules! impl_as_fd {
     ($pollable:ty) => {

@@ -32,7 +32,7 @@ pub(super) struct KafkaChannel {
     readable: bool,
     writable: bool,
     pub(super) muted: bool,
-    /// Muted by the pool, which is apart from being muted by the caller.
+    /// Muted by the pool or by a pause of the whole selector, which is apart from being muted by the caller.
     pub(super) starved: bool,
     /// The number of the poll that gave it its last turn.
     pub(super) served_in: u64,
@@ -57,6 +57,7 @@ pub(super) struct Turn<'a> {
     pub(super) pool: &'a MemoryPool,
     pub(super) spare: &'a mut SpareBuffer,
     pub(super) waker: &'a Waker,
+    pub(super) is_paused: bool,
     pub(super) has_oldest_partial_frame: bool,
     pub(super) receives: &'a mut Vec<NetworkReceive>,
     pub(super) sent: &'a mut Vec<ConnectionId>,
@@ -301,7 +302,14 @@ impl KafkaChannel {
         let unproven = self.authenticator.as_ref().filter(|_| !self.is_ready());
         let max_frame =
             unproven.map_or(usize::MAX, |auth| auth.max_receive_size()).min(turn.config.max_receive_size);
-        let limits = ReadLimits { pool: turn.pool, claim, waker: turn.waker, max_frame, max_read };
+        let limits = ReadLimits {
+            pool: turn.pool,
+            claim,
+            waker: turn.waker,
+            is_paused: turn.is_paused,
+            max_frame,
+            max_read,
+        };
         let step = self.reader.step(&limits, turn.spare, &mut self.link)?;
         match step {
             ReadStep::WouldBlock => self.readable = false,

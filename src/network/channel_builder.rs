@@ -13,12 +13,31 @@ pub trait ChannelBuilder: Send + Sync {
         let _ = peer;
         Ok(None)
     }
+
+    /// What its channels amount to, for a server to tell its handlers.
+    fn security_protocol(&self) -> SecurityProtocol {
+        SecurityProtocol::Plaintext
+    }
 }
 
 impl ChannelBuilder for Plaintext {
     fn transport(&self, _: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>> {
         Ok(Box::new(Self))
     }
+}
+
+/// Kafka's `security.protocol`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SecurityProtocol {
+    /// Neither TLS nor SASL.
+    Plaintext,
+    /// TLS.
+    Ssl,
+    /// SASL.
+    SaslPlaintext,
+    /// SASL inside TLS.
+    SaslSsl,
 }
 
 /// The other end of a new channel.

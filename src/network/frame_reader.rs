@@ -24,6 +24,7 @@ pub(super) struct ReadLimits<'a> {
     pub(super) pool: &'a MemoryPool,
     pub(super) claim: Claim,
     pub(super) waker: &'a Waker,
+    pub(super) is_paused: bool,
     pub(super) max_frame: usize,
     pub(super) max_read: usize,
 }
@@ -92,7 +93,9 @@ impl FrameReader {
         match &mut self.0 {
             State::Prefix { bytes, filled } => {
                 // The overdraft is for finishing a frame, not for starting one.
-                if limits.claim != Claim::Always && !limits.pool.has_room_or_wake(limits.waker) {
+                if limits.is_paused
+                    || limits.claim != Claim::Always && !limits.pool.has_room_or_wake(limits.waker)
+                {
                     return Ok(ReadStep::NoMemory);
                 }
                 let room = spare.0.get_or_insert_with(|| vec![0; SHARED_READ].into());

@@ -27,11 +27,22 @@ pub(crate) trait Stream: Any + Send {
     fn peer_addr(&self) -> io::Result<SocketAddr>;
 }
 
+/// A non-blocking listening socket.
+pub(crate) trait ListeningSocket: Any + Send {
+    fn accept(&mut self) -> io::Result<(Box<dyn Stream>, SocketAddr)>;
+}
+
 /// What a wait found. Each change is reported once, as by an edge-triggered epoll.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
     Woken,
-    Socket { slot: usize, readable: bool, writable: bool },
+    /// Some listener has connections to accept.
+    Acceptable,
+    Socket {
+        slot: usize,
+        readable: bool,
+        writable: bool,
+    },
 }
 
 /// Kernel buffer sizes, in bytes. `None` leaves one to the system.
@@ -53,6 +64,8 @@ pub(crate) trait Host: Send {
     fn configure(&mut self, stream: &mut dyn Stream, buffers: SocketBuffers) -> io::Result<()>;
     /// Reports the stream's readiness, in both directions, from now on.
     fn register(&mut self, stream: &mut dyn Stream, slot: usize) -> io::Result<()>;
+    /// Reports the listener's readiness until it is dropped.
+    fn register_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()>;
     fn deregister(&mut self, stream: &mut dyn Stream);
 
     /// Appends to `events`, and says whether more may be waiting that did not fit.
@@ -62,9 +75,7 @@ pub(crate) trait Host: Send {
     fn fd(&self) -> BorrowedFd<'_>;
 }
 
-/// A host's own type of stream.
-pub(crate) fn downcast<S: Stream>(stream: &mut dyn Stream) -> io::Result<&mut S> {
-    (stream as &mut dyn Any)
-        .downcast_mut()
-        .ok_or_else(|| io::Error::other("the socket belongs to another host"))
+/// A host's own type of socket.
+pub(crate) fn downcast<S: Any>(socket: &mut dyn Any) -> io::Result<&mut S> {
+    socket.downcast_mut().ok_or_else(|| io::Error::other("the socket belongs to another host"))
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 
-use crate::common::{Waker, lock};
+use crate::common::{Waiters, Waker, lock};
 
 /// Enough to reuse the buffers of a few large fetches.
 const CACHE_LIMIT: usize = 32 << 20;
@@ -42,7 +42,7 @@ struct State {
     /// Returned buffers, by their size's [`class`].
     cache: Vec<Vec<Box<[u8]>>>,
     /// One for each selector that has a starved channel.
-    waiters: Vec<Waker>,
+    waiters: Waiters,
 }
 
 /// How hard to insist when the pool is full.
@@ -94,7 +94,7 @@ impl MemoryPool {
         let may_overdraw = outgrown.is_some_and(|buffer| buffer.overdraft)
             || claim == Claim::Overdraft && state.overdrafts == 0;
         if overdraft && !may_overdraw {
-            state.add_waiter(waker);
+            state.waiters.add(waker);
             return None;
         }
 
@@ -111,7 +111,7 @@ impl MemoryPool {
         }
         let mut state = lock(&self.0.state);
         if state.used >= self.capacity() {
-            state.add_waiter(waker);
+            state.waiters.add(waker);
         }
         state.used < self.capacity()
     }
@@ -147,21 +147,13 @@ impl MemoryPool {
             }
             state.cache[class].push(bytes);
         }
-        if !state.waiters.is_empty() && (overdraft || state.used < self.capacity()) {
-            let waiters = std::mem::take(&mut state.waiters);
-            drop(state);
-            waiters.iter().for_each(Waker::wake);
+        if overdraft || state.used < self.capacity() {
+            state.waiters.wake_all();
         }
     }
 }
 
 impl State {
-    fn add_waiter(&mut self, waker: &Waker) {
-        if !self.waiters.iter().any(|waiter| waiter.wakes_same(waker)) {
-            self.waiters.push(waker.clone());
-        }
-    }
-
     /// Frees cached buffers, largest first, until `incoming` more bytes fit. False if they never would.
     fn trim_cache(&mut self, capacity: usize, incoming: usize) -> bool {
         let Some(room) = capacity.saturating_sub(self.used).min(CACHE_LIMIT).checked_sub(incoming) else {

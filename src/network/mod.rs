@@ -26,11 +26,12 @@ use std::fmt;
 use bytes::Bytes;
 
 pub use authenticator::{AuthenticationError, AuthenticationStep, Authenticator};
-pub use channel_builder::{ChannelBuilder, Peer, Role};
+pub use channel_builder::{ChannelBuilder, Peer, Role, SecurityProtocol};
 pub use config::SelectorConfig;
 pub use disconnect::{ChannelState, Disconnect, DisconnectCause};
 pub use memory_pool::MemoryPool;
 pub use metrics::SelectorMetrics;
+pub(crate) use os::OsClock;
 pub use selector::KSelector;
 pub use send::{NetworkSend, SendError};
 pub use socket::Socket;

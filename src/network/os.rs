@@ -9,14 +9,15 @@ use std::sync::Arc;
 use std::task;
 use std::time::{Duration, Instant, SystemTime};
 
-use mio::net::TcpStream;
+use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use socket2::{Domain, SockRef, Type};
 
-use super::host::{Clock, Event, Host, SocketBuffers, Stream, downcast};
+use super::host::{Clock, Event, Host, ListeningSocket, SocketBuffers, Stream, downcast};
 use crate::common::Waker;
 
 const WAKER: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
 const EVENTS_PER_WAIT: usize = 1024;
 
 pub(super) struct OsHost {
@@ -69,6 +70,10 @@ impl Host for OsHost {
         self.poll.registry().register(downcast::<TcpStream>(stream)?, Token(slot), interest)
     }
 
+    fn register_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()> {
+        self.poll.registry().register(downcast::<TcpListener>(listener)?, LISTENERS, Interest::READABLE)
+    }
+
     fn deregister(&mut self, stream: &mut dyn Stream) {
         if let Err(error) = downcast::<TcpStream>(stream).and_then(|tcp| self.poll.registry().deregister(tcp))
         {
@@ -84,6 +89,7 @@ impl Host for OsHost {
         }
         events.extend(self.events.iter().map(|event| match event.token() {
             WAKER => Event::Woken,
+            LISTENERS => Event::Acceptable,
             Token(slot) => Event::Socket {
                 slot,
                 readable: event.is_readable() || event.is_read_closed() || event.is_error(),
@@ -148,7 +154,14 @@ impl Stream for TcpStream {
     }
 }
 
-struct OsClock;
+impl ListeningSocket for TcpListener {
+    fn accept(&mut self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
+        let (stream, peer) = TcpListener::accept(self)?;
+        Ok((Box::new(stream), peer))
+    }
+}
+
+pub(crate) struct OsClock;
 
 impl Clock for OsClock {
     fn now(&self) -> Instant {

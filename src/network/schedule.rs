@@ -15,7 +15,7 @@ pub(super) struct Schedule {
     /// Channels that wait for the pool, first come first served.
     pub(super) starved: SlotList<()>,
     /// Every channel, with when it will have been idle too long. One limit for all keeps the list in order.
-    idle: SlotList<Nanos>,
+    pub(super) idle: SlotList<Nanos>,
     /// Accepted channels that are inside a frame, oldest first.
     partial: SlotList<()>,
     /// Those of them that wait for the peer and not for the pool, with when the frame must be whole.
@@ -64,9 +64,7 @@ impl Schedule {
     }
 
     pub(super) fn on_activity(&mut self, slot: usize, now: Nanos) {
-        if let Some(max_idle) = self.max_idle {
-            self.idle.move_to_back(slot, now.saturating_add(max_idle));
-        }
+        self.idle.move_to_back(slot, now.saturating_add(self.max_idle.unwrap_or(Nanos::MAX)));
     }
 
     pub(super) fn on_frame_finished(&mut self, slot: usize) {
@@ -94,7 +92,7 @@ impl Schedule {
     }
 
     pub(super) fn next_expiry(&self) -> Option<Nanos> {
-        match (self.idle.front(), self.stalled.front()) {
+        match (self.max_idle.and(self.idle.front()), self.stalled.front()) {
             (Some((_, idle)), Some((_, stalled))) => Some(idle.min(stalled)),
             (idle, stalled) => idle.or(stalled).map(|(_, at)| at),
         }

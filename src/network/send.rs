@@ -26,6 +26,12 @@ impl NetworkSend {
         Self::of(Bytes::new(), parts)
     }
 
+    /// Several frames as one send. `parts` already hold each frame's length.
+    pub(crate) fn of_framed(parts: Vec<Bytes>) -> Self {
+        let send = Self::new(parts);
+        Self { remaining: send.size, ..send }
+    }
+
     fn of(first: Bytes, later: Vec<Bytes>) -> Self {
         let size = first.len() + later.iter().map(Bytes::len).sum::<usize>();
         Self {

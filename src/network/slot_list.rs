@@ -33,6 +33,13 @@ impl<T: Copy> SlotList<T> {
         Some((self.front as usize, link.value))
     }
 
+    pub(super) fn slots(&self) -> impl Iterator<Item = usize> {
+        let next = |&slot: &usize| {
+            self.links[slot].map(|link| link.next).filter(|&next| next != NONE).map(|next| next as usize)
+        };
+        std::iter::successors(self.front().map(|(slot, _)| slot), next)
+    }
+
     pub(super) fn pop_front(&mut self) -> Option<usize> {
         let (slot, _) = self.front()?;
         self.remove(slot);

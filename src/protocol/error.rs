@@ -2,6 +2,7 @@ use std::fmt;
 
 use thiserror::Error;
 
+use super::ApiKey;
 use super::varint::VarintError;
 
 /// Bytes that are not the message they should be.
@@ -37,6 +38,9 @@ pub enum DecodeErrorKind {
     /// We have no declaration for this version.
     #[error("version {0} is not supported")]
     UnsupportedVersion(i16),
+    /// The header names this API, which is not the one asked for.
+    #[error("the message belongs to {0}")]
+    WrongApi(ApiKey),
 }
 
 /// A message that cannot be written in the version asked for.

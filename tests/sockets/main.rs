@@ -5,5 +5,6 @@ mod bad_peers;
 mod client;
 mod mock;
 mod selector;
+mod server;
 #[path = "../support/mod.rs"]
 mod support;

@@ -12,7 +12,7 @@ use slab::Slab;
 
 use super::channel::KafkaChannel;
 use super::frame_reader::SpareBuffer;
-use super::host::{Clock, Event, Host, Stream};
+use super::host::{Clock, Event, Host, ListeningSocket, Stream};
 use super::metrics::Counters;
 use super::os::OsHost;
 use super::schedule::Schedule;
@@ -65,6 +65,7 @@ pub struct KSelector {
     /// How many polls have begun, and the last that looked for expired channels.
     polls: u64,
     expired_in: u64,
+    is_paused: bool,
     found: Found,
     counters: Counters,
 }
@@ -76,6 +77,7 @@ struct Found {
     sent: Vec<ConnectionId>,
     receives: Vec<NetworkReceive>,
     disconnected: Vec<Disconnect>,
+    is_acceptable: bool,
     turns: Vec<(ConnectionId, Traffic, Nanos)>,
 }
 
@@ -100,6 +102,7 @@ impl KSelector {
             events_left_over: false,
             polls: 0,
             expired_in: 0,
+            is_paused: false,
             found: Found::default(),
             counters: Counters::default(),
             host,
@@ -259,6 +262,28 @@ impl KSelector {
     /// Whether the last poll may have left bytes unread that have arrived on this connection.
     pub(crate) fn is_behind_on(&self, id: ConnectionId) -> bool {
         self.schedule.active.contains(id.slot) || self.expired_in != self.polls
+    }
+
+    /// Makes connections that arrive at `listener` end a wait.
+    pub(crate) fn watch_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()> {
+        self.host.register_listener(listener)
+    }
+
+    /// Whether the last poll heard that some listener has connections to accept.
+    pub(crate) fn is_acceptable(&self) -> bool {
+        self.found.is_acceptable
+    }
+
+    /// While paused, channels finish what they have begun to read, and begin nothing new.
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        if std::mem::replace(&mut self.is_paused, paused) && !paused {
+            self.waker.wake();
+        }
+    }
+
+    /// Every connection, starting with the one that has gone longest without activity.
+    pub(crate) fn least_recently_used(&self) -> impl Iterator<Item = ConnectionId> {
+        self.schedule.idle.slots().map(|slot| self.channels[slot].id)
     }
 
     pub(crate) fn clock(&self) -> &Arc<dyn Clock> {

@@ -20,7 +20,8 @@ const FRESH_FOR: Nanos = 100_000;
 impl KSelector {
     #[inline(always)]
     pub(super) fn poll_once(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let Found { connected, sent, receives, disconnected, turns } = &mut self.found;
+        let Found { connected, sent, receives, disconnected, turns, is_acceptable } = &mut self.found;
+        *is_acceptable = false;
         connected.clear();
         sent.clear();
         receives.clear();
@@ -34,7 +35,7 @@ impl KSelector {
         if self.schedule.active.len() > 1 && self.pool.is_low() {
             self.schedule.shuffle_active(&mut self.rng);
         }
-        if self.schedule.starved.len() > 0 {
+        if self.schedule.starved.len() > 0 && !self.is_paused {
             self.resume_starved();
         }
         for _ in 0..CHANNELS_PER_POLL {
@@ -82,6 +83,7 @@ impl KSelector {
                 self.change(slot, |channel| channel.on_event(readable, writable));
             }
             Event::Socket { .. } => {}
+            Event::Acceptable => self.found.is_acceptable = true,
             // This may be the pool, saying that the overdraft is free again.
             Event::Woken => self.offered_overdraft = None,
         }
@@ -128,6 +130,7 @@ impl KSelector {
             pool: &self.pool,
             spare: &mut self.spare,
             waker: &self.waker,
+            is_paused: self.is_paused,
             has_oldest_partial_frame: self.schedule.oldest_partial_frame() == Some(slot),
             receives: &mut self.found.receives,
             sent: &mut self.found.sent,

@@ -1,7 +1,7 @@
 //! The simulator's side of the seam.
 
 use std::io::{self, IoSlice};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 #[cfg(unix)]
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::Sim;
 use super::wires::Wires;
 use crate::common::{Waker, after, lock};
-use crate::network::host::{Clock, Event, Host, SocketBuffers, Stream, downcast};
+use crate::network::host::{Clock, Event, Host, ListeningSocket, SocketBuffers, Stream, downcast};
 
 pub(super) struct SimHost {
     sim: Sim,
@@ -44,7 +44,7 @@ impl Host for SimHost {
     }
 
     fn connect(&mut self, address: SocketAddr, _: SocketBuffers) -> io::Result<Box<dyn Stream>> {
-        let end = self.sim.wires().connect(address)?;
+        let end = self.sim.wires().connect(Ipv4Addr::LOCALHOST, address)?;
         Ok(Box::new(SimStream::new(&self.sim, end)))
     }
 
@@ -54,6 +54,11 @@ impl Host for SimHost {
 
     fn register(&mut self, stream: &mut dyn Stream, slot: usize) -> io::Result<()> {
         self.sim.wires().register(downcast::<SimStream>(stream)?.end, Some((self.index, slot)));
+        Ok(())
+    }
+
+    fn register_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()> {
+        self.sim.wires().register_listener(downcast::<SimListener>(listener)?.address, self.index);
         Ok(())
     }
 
@@ -98,6 +103,24 @@ impl task::Wake for SimWaker {
         if let Some(wires) = self.wires.upgrade() {
             lock(&wires).raise(self.index, Event::Woken);
         }
+    }
+}
+
+pub(super) struct SimListener {
+    pub(super) sim: Sim,
+    pub(super) address: SocketAddr,
+}
+
+impl ListeningSocket for SimListener {
+    fn accept(&mut self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
+        let end = self.sim.wires().accept(self.address)?;
+        Ok((Box::new(SimStream::new(&self.sim, end)), self.sim.wires().peer_addr(end)))
+    }
+}
+
+impl Drop for SimListener {
+    fn drop(&mut self) {
+        self.sim.stop_listening(self.address);
     }
 }
 

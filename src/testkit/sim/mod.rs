@@ -3,15 +3,15 @@
 mod host;
 mod wires;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use self::host::{SimHost, SimStream};
+use self::host::{SimHost, SimListener, SimStream};
 pub(crate) use self::wires::Conditions;
 use self::wires::Wires;
 use crate::common::{Pollable, after, earliest, lock};
-use crate::network::host::{Stream, downcast};
+use crate::network::host::{ListeningSocket, Stream, downcast};
 use crate::network::{KSelector, SelectorConfig};
 
 /// More steps than this with the clock standing still are a spin.
@@ -56,6 +56,16 @@ impl Sim {
         self.wires().listen(address);
     }
 
+    pub(crate) fn listener(&self, address: SocketAddr) -> Box<dyn ListeningSocket> {
+        self.listen(address);
+        Box::new(SimListener { sim: self.clone(), address })
+    }
+
+    /// Makes one `accept` at `address` fail.
+    pub(crate) fn fail_accept(&self, address: SocketAddr, error: impl Into<std::io::Error>) {
+        self.wires().fail_accept(address, error.into());
+    }
+
     /// New connections to `address` are refused.
     pub(crate) fn stop_listening(&self, address: SocketAddr) {
         self.wires().stop_listening(address);
@@ -68,7 +78,11 @@ impl Sim {
 
     /// A bare stream, for a test that plays the peer by hand.
     pub(crate) fn connect(&self, address: SocketAddr) -> Box<dyn Stream> {
-        let end = self.wires().connect(address).expect("the address is reachable");
+        self.connect_from(Ipv4Addr::LOCALHOST, address)
+    }
+
+    pub(crate) fn connect_from(&self, from: Ipv4Addr, address: SocketAddr) -> Box<dyn Stream> {
+        let end = self.wires().connect(from, address).expect("the address is reachable");
         Box::new(SimStream::new(self, end))
     }
 
@@ -78,7 +92,7 @@ impl Sim {
     }
 
     pub(crate) fn accept(&self, address: SocketAddr) -> Option<Box<dyn Stream>> {
-        let end = self.wires().accept(address)?;
+        let end = self.wires().accept(address).ok()?;
         Some(Box::new(SimStream::new(self, end)))
     }
 

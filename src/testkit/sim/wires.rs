@@ -48,8 +48,18 @@ pub(super) struct Wires {
 }
 
 enum Port {
-    Listening(VecDeque<usize>),
+    Listening(Backlog),
     DroppingPackets,
+}
+
+#[derive(Default)]
+struct Backlog {
+    ends: VecDeque<usize>,
+    host: Option<usize>,
+    /// The host has been told, and has not yet met `WouldBlock`.
+    is_reported: bool,
+    /// What the next calls of `accept` fail with.
+    errors: VecDeque<io::Error>,
 }
 
 enum Packet {
@@ -139,7 +149,7 @@ impl Wires {
     }
 
     pub(super) fn listen(&mut self, address: SocketAddr) {
-        self.ports.insert(address, Port::Listening(VecDeque::new()));
+        self.ports.insert(address, Port::Listening(Backlog::default()));
     }
 
     pub(super) fn stop_listening(&mut self, address: SocketAddr) {
@@ -150,22 +160,49 @@ impl Wires {
         self.ports.insert(address, Port::DroppingPackets);
     }
 
-    pub(super) fn accept(&mut self, address: SocketAddr) -> Option<usize> {
-        match self.ports.get_mut(&address)? {
-            Port::Listening(backlog) => backlog.pop_front(),
-            Port::DroppingPackets => None,
+    fn backlog(&mut self, address: SocketAddr) -> Option<&mut Backlog> {
+        if let Port::Listening(backlog) = self.ports.get_mut(&address)? { Some(backlog) } else { None }
+    }
+
+    pub(super) fn register_listener(&mut self, address: SocketAddr, host: usize) {
+        if let Some(backlog) = self.backlog(address) {
+            backlog.host = Some(host);
+        }
+        self.report_backlog(address);
+    }
+
+    fn report_backlog(&mut self, address: SocketAddr) {
+        if let Some(backlog) =
+            self.backlog(address).filter(|backlog| !backlog.is_reported && !backlog.ends.is_empty())
+            && let Some(host) = backlog.host
+        {
+            backlog.is_reported = true;
+            self.raise(host, Event::Acceptable);
         }
     }
 
+    pub(super) fn fail_accept(&mut self, address: SocketAddr, error: io::Error) {
+        self.backlog(address).expect("something listens there").errors.push_back(error);
+    }
+
+    pub(super) fn accept(&mut self, address: SocketAddr) -> io::Result<usize> {
+        let backlog = self.backlog(address).ok_or(ErrorKind::WouldBlock)?;
+        if let Some(error) = backlog.errors.pop_front() {
+            return Err(error);
+        }
+        backlog.is_reported = !backlog.ends.is_empty();
+        Ok(backlog.ends.pop_front().ok_or(ErrorKind::WouldBlock)?)
+    }
+
     /// Gives the caller's end. As on a real system, a connection to the broadcast address fails at once.
-    pub(super) fn connect(&mut self, address: SocketAddr) -> io::Result<usize> {
+    pub(super) fn connect(&mut self, from: Ipv4Addr, address: SocketAddr) -> io::Result<usize> {
         self.socket_calls += 1;
         self.attempts.push((self.now, address));
         if address.ip() == Ipv4Addr::BROADCAST {
             return Err(ErrorKind::NetworkUnreachable.into());
         }
         let end = self.ends.len();
-        for address in [SocketAddr::from((Ipv4Addr::LOCALHOST, (end / 2) as u16)), address] {
+        for address in [SocketAddr::from((from, (end / 2) as u16)), address] {
             self.ends.push(End {
                 address,
                 status: Status::Connecting,
@@ -269,7 +306,9 @@ impl Wires {
             (Packet::Connect, _) => match self.ports.get_mut(&end.address) {
                 Some(Port::Listening(backlog)) => {
                     end.status = Status::Open;
-                    backlog.push_back(index);
+                    backlog.ends.push_back(index);
+                    let address = end.address;
+                    self.report_backlog(address);
                     self.transmit(index ^ 1, Packet::Accepted);
                 }
                 Some(Port::DroppingPackets) => {}

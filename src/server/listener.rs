@@ -1,0 +1,114 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::network::host::ListeningSocket;
+use crate::network::{ChannelBuilder, Plaintext};
+
+/// Kafka's is 50, which a burst of reconnecting clients overflows. The system may lower ours.
+const BACKLOG: u16 = 1024;
+
+/// A bound socket, with the name and the security that its connections get.
+#[must_use]
+pub struct Listener {
+    pub(super) socket: Box<dyn ListeningSocket>,
+    pub(super) endpoint: Endpoint,
+}
+
+pub(super) struct Endpoint {
+    pub(super) name: Arc<str>,
+    pub(super) address: SocketAddr,
+    pub(super) builder: Box<dyn ChannelBuilder>,
+    pub(super) is_inter_broker: bool,
+}
+
+impl Listener {
+    /// Binds with a backlog of 1,024, and leaves the receive buffer to the system. Port 0 takes a free port.
+    pub fn bind(name: &str, address: SocketAddr) -> io::Result<Self> {
+        Self::bind_with(name, address, BACKLOG, None)
+    }
+
+    /// Binds with Java's `socket.listen.backlog.size` and `socket.receive.buffer.bytes`.
+    pub fn bind_with(
+        name: &str,
+        address: SocketAddr,
+        backlog: u16,
+        receive_buffer: Option<usize>,
+    ) -> io::Result<Self> {
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"));
+        Self::from_std(name, listen(address, backlog, receive_buffer).map_err(named)?)
+    }
+
+    /// Takes a socket that is already listening, such as one inherited from a service manager.
+    pub fn from_std(name: &str, socket: std::net::TcpListener) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self::on_socket(name, socket.local_addr()?, Box::new(mio::net::TcpListener::from_std(socket))))
+    }
+
+    pub(crate) fn on_socket(name: &str, address: SocketAddr, socket: Box<dyn ListeningSocket>) -> Self {
+        let endpoint =
+            Endpoint { name: name.into(), address, builder: Box::new(Plaintext), is_inter_broker: false };
+        Self { socket, endpoint }
+    }
+
+    /// What secures each connection. By default nothing does.
+    pub fn channel_builder(mut self, builder: impl ChannelBuilder + 'static) -> Self {
+        self.endpoint.builder = Box::new(builder);
+        self
+    }
+
+    /// Exempts it from the total connection limit, so that clients cannot lock the cluster out of itself.
+    /// Other listeners' connections are closed to make room.
+    pub fn inter_broker(mut self) -> Self {
+        self.endpoint.is_inter_broker = true;
+        self
+    }
+
+    /// Where it listens.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.endpoint.address
+    }
+}
+
+fn listen(
+    address: SocketAddr,
+    backlog: u16,
+    receive_buffer: Option<usize>,
+) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Windows the option would let another program take the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    // Accepted sockets inherit this, in time for the handshake that fixes their window's scale.
+    receive_buffer.map_or(Ok(()), |size| socket.set_recv_buffer_size(size))?;
+    socket.bind(&address.into())?;
+    socket.listen(backlog.into())?;
+    Ok(socket.into())
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener")
+            .field("name", &self.endpoint.name)
+            .field("address", &self.endpoint.address)
+            .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn srv_2_accepted_sockets_inherit_the_receive_buffer() {
+        let listener = listen(SocketAddr::from(([127, 0, 0, 1], 0)), 5, Some(30_000)).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _client = std::net::TcpStream::connect(address).unwrap();
+        let accepted = Socket::from(listener.accept().unwrap().0);
+        // Linux doubles what it is given.
+        assert!((30_000..=60_000).contains(&accepted.recv_buffer_size().unwrap()));
+        assert!(Listener::bind("taken", address).unwrap_err().to_string().contains(&address.to_string()));
+    }
+}

@@ -1,0 +1,119 @@
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use super::handler::run_guarded;
+use super::listeners::Listeners;
+use super::mailbox::MAX_NEW_CONNECTIONS;
+use super::{
+    ClientConnectionId, IncomingRequest, Listener, Processor, Responder, ServerConfig, ServerEvent,
+    ServerMetrics,
+};
+use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+
+/// A whole server on the caller's loop: it accepts, and has one [`Processor`].
+///
+/// After each poll, take its events, or pass an inline handler to [`serve`](Self::serve).
+/// Dropping it closes every listener and connection.
+///
+/// ```no_run
+/// use kloop::Pollable;
+/// use kloop::protocol::messages::{MetadataRequest, MetadataResponse};
+/// use kloop::server::{Call, Listener, Router, Server, ServerConfig};
+///
+/// let router = Router::new().route(|calls: &mut u64, call: Call<MetadataRequest>| {
+///     *calls += 1;
+///     call.responder.send(&MetadataResponse::default());
+/// });
+/// let mut server = Server::new(&ServerConfig::new())?;
+/// server.add_listener(Listener::bind("clients", "127.0.0.1:9092".parse()?)?)?;
+/// let mut calls = 0;
+/// while calls < 100 {
+///     server.poll(None)?;
+///     server.serve(|request, responder| router.dispatch(&mut calls, request, responder));
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Server {
+    listeners: Listeners,
+    processor: Processor,
+}
+
+impl Server {
+    /// A server with no listener yet.
+    pub fn new(config: &ServerConfig) -> io::Result<Self> {
+        Ok(Self::around(Processor::new(config)?, config))
+    }
+
+    pub(crate) fn around(processor: Processor, config: &ServerConfig) -> Self {
+        Self { listeners: Listeners::new(config.quotas.clone()), processor }
+    }
+
+    /// Starts accepting on one more socket.
+    pub fn add_listener(&mut self, listener: Listener) -> io::Result<()> {
+        self.listeners.add(listener, &mut self.processor.selector)
+    }
+
+    /// See [`Processor::next_event`].
+    pub fn next_event(&mut self) -> Option<ServerEvent> {
+        self.processor.next_event()
+    }
+
+    /// Takes every event, and passes the requests to `handler`. A panic in it costs that request's connection.
+    pub fn serve(&mut self, mut handler: impl FnMut(IncomingRequest, Responder)) {
+        while let Some(event) = self.next_event() {
+            if let ServerEvent::Request(request, responder) = event {
+                run_guarded(&mut handler, request, responder);
+            }
+        }
+    }
+
+    /// Closes a connection at once, whatever it has in progress.
+    pub fn close(&mut self, id: ClientConnectionId) {
+        self.processor.close(id);
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self) -> ServerMetrics {
+        self.processor.metrics()
+    }
+
+    fn accept_deadline(&self) -> Option<Instant> {
+        self.listeners.next_deadline(self.processor.selector.polled_at(), self.processor.has_room())
+    }
+}
+
+impl Pollable for Server {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let now = self.processor.selector.clock().now();
+        self.processor.poll(wait_limit(timeout, self.accept_deadline(), now))?;
+        // Only the backlog before this poll counts, or busy connections would keep new ones out for good.
+        let room = if self.processor.was_reading { MAX_NEW_CONNECTIONS } else { 0 };
+        for accepted in self.listeners.accept(&self.processor.selector, room) {
+            self.processor.register(accepted);
+        }
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.accept_deadline(), self.processor.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.processor.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.processor.poll_fd()
+    }
+}
+
+impl_as_fd!(Server);
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("processor", &self.processor).finish_non_exhaustive()
+    }
+}

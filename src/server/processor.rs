@@ -1,0 +1,307 @@
+use std::collections::{BTreeSet, VecDeque};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use super::connection::{Connection, Output};
+use super::listeners::Accepted;
+use super::mailbox::Mailbox;
+use super::metrics::Recorder;
+use super::responder::Answer;
+use super::{
+    ClientConnectionId, ConnectionInfo, IncomingRequest, Responder, ServerConfig, ServerMetrics, ThreadTime,
+};
+use crate::common::{Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::network::{ConnectionId, KSelector, NetworkReceive};
+use crate::protocol::RequestHeader;
+
+/// What a [`Processor`] or a [`Server`](super::Server) reports. A connection's events come in this order.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ServerEvent {
+    /// A connection was accepted. It has not yet authenticated.
+    Connected(Arc<ConnectionInfo>),
+    /// A request arrived.
+    Request(IncomingRequest, Responder),
+    /// A connection ended, whichever side closed it.
+    Disconnected(Arc<ConnectionInfo>),
+}
+
+/// Reads requests from the connections that an [`Acceptor`](super::Acceptor) gives it, and writes their responses
+/// in order. Dropping it closes them all.
+pub struct Processor {
+    number: u64,
+    config: ServerConfig,
+    pub(super) selector: KSelector,
+    pub(super) mailbox: Arc<Mailbox>,
+    /// By the selector's slot.
+    connections: Vec<Option<Connection>>,
+    events: VecDeque<ServerEvent>,
+    throttles: BTreeSet<(Instant, ConnectionId)>,
+    /// The caller has nowhere to put more requests.
+    pub(super) is_held_back: bool,
+    pub(super) was_reading: bool,
+    has_excess: bool,
+    answers: Vec<Answer>,
+    receives: Vec<NetworkReceive>,
+    started: Instant,
+    recorder: Recorder,
+}
+
+impl Processor {
+    /// A Processor with no connections.
+    pub fn new(config: &ServerConfig) -> io::Result<Self> {
+        Ok(Self::on_selector(KSelector::new(config.selector.clone())?, config))
+    }
+
+    pub(crate) fn on_selector(selector: KSelector, config: &ServerConfig) -> Self {
+        static PROCESSORS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            number: PROCESSORS.fetch_add(1, Ordering::Relaxed),
+            config: config.clone(),
+            mailbox: Arc::new(Mailbox::new(selector.waker(), Arc::clone(selector.clock()))),
+            connections: Vec::new(),
+            events: VecDeque::new(),
+            throttles: BTreeSet::new(),
+            is_held_back: false,
+            was_reading: true,
+            has_excess: false,
+            answers: Vec::new(),
+            receives: Vec::new(),
+            started: selector.polled_at(),
+            recorder: Recorder::default(),
+            selector,
+        }
+    }
+
+    /// The oldest uncollected event. Leaving them uncollected stops the reading, and loses nothing.
+    pub fn next_event(&mut self) -> Option<ServerEvent> {
+        let mut event = self.events.pop_front()?;
+        if let ServerEvent::Request(_, responder) = &mut event {
+            responder.on_dequeued();
+            self.recorder.counters.request_queue_size -= 1;
+        }
+        Some(event)
+    }
+
+    /// Closes a connection at once, whatever it has in progress.
+    pub fn close(&mut self, id: ClientConnectionId) {
+        if id.processor == self.number {
+            self.remove(id.channel);
+        }
+    }
+
+    /// A snapshot of the counters.
+    pub fn metrics(&self) -> ServerMetrics {
+        let mut sum = Recorder::default();
+        self.add_metrics_to(&mut sum);
+        sum.snapshot()
+    }
+
+    pub(super) fn add_metrics_to(&self, sum: &mut Recorder) {
+        let mut own = Recorder::default();
+        own.counters.connections = self.selector.connection_count();
+        own.counters.response_queue_size = self.mailbox.queued_answers();
+        let (idle, total) = (self.selector.metrics().wait_time, self.selector.polled_at() - self.started);
+        own.counters.processors = ThreadTime { idle, total };
+        sum.add(&own);
+        sum.add(&self.recorder);
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        !self.is_held_back && self.events.len() < self.config.max_queued_requests
+    }
+
+    pub(super) fn register(&mut self, Accepted { stream, peer, endpoint, slot }: Accepted) {
+        let channel = match self.selector.adopt_stream(stream, &*endpoint.builder) {
+            Ok(channel) => channel,
+            Err(error) => return log::debug!("cannot take on the connection from {peer}: {error}"),
+        };
+        let info = ConnectionInfo {
+            id: ClientConnectionId { processor: self.number, channel },
+            peer,
+            listener: Arc::clone(&endpoint.name),
+            listener_address: endpoint.address,
+            security_protocol: endpoint.builder.security_protocol(),
+            principal: None,
+            software: None,
+        };
+        let connection = Connection::new(info, endpoint.is_inter_broker, slot);
+        self.events.push_back(ServerEvent::Connected(Arc::clone(&connection.info)));
+        if self.connections.len() <= channel.slot() {
+            self.connections.resize_with(channel.slot() + 1, || None);
+        }
+        self.connections[channel.slot()] = Some(connection);
+    }
+
+    fn take_mail(&mut self, now: Instant) {
+        let mut answers = std::mem::take(&mut self.answers);
+        self.mailbox
+            .take(self.has_room(), &mut answers)
+            .into_iter()
+            .for_each(|accepted| self.register(accepted));
+        let mut answers_left = answers.drain(..).peekable();
+        while let Some(answer) = answers_left.next() {
+            let channel = answer.channel;
+            let Some(connection) = find(&mut self.connections, channel) else { continue };
+            let until = Some(after(now, answer.throttle)).filter(|&until| until > now);
+            if until > connection.throttled_until {
+                connection.throttled_until.inspect(|&earlier| _ = self.throttles.remove(&(earlier, channel)));
+                connection.throttled_until = until;
+                self.throttles.extend(until.map(|until| (until, channel)));
+            }
+            connection.on_answer(answer);
+            // Waiting for the last of a run lets its responses share a write.
+            if answers_left.peek().is_none_or(|next| next.channel != channel) {
+                self.advance(channel, now);
+            }
+        }
+        drop(answers_left);
+        self.answers = answers;
+    }
+
+    /// Writes what is answered, hands over what may begin, and mutes the connection if nothing more may.
+    fn advance(&mut self, channel: ConnectionId, now: Instant) {
+        let Some(connection) = find(&mut self.connections, channel) else { return };
+        match connection.take_output(&mut self.recorder) {
+            Output::Nothing => {}
+            // This fails only if the channel ended in this poll, which is about to be handled.
+            Output::Send(send) => _ = self.selector.send(channel, send),
+            Output::Close => return self.remove(channel),
+        }
+        while connection.can_begin_request(self.config.max_in_progress) {
+            let Some(frame) = connection.waiting.pop_front() else { return self.selector.unmute(channel) };
+            let (header, body) = match RequestHeader::decode(&frame) {
+                Ok(request) => request,
+                Err(error) => {
+                    log::debug!("closing the connection from {}: {error}", connection.info.peer);
+                    return self.remove(channel);
+                }
+            };
+            let sequence = connection.begin_request(&header, &body, self.selector.principal(channel));
+            let responder = Responder::new(&self.mailbox, &header, channel, sequence, now);
+            let request = IncomingRequest { connection: Arc::clone(&connection.info), header, body };
+            self.events.push_back(ServerEvent::Request(request, responder));
+            self.recorder.counters.requests += 1;
+            self.recorder.counters.request_queue_size += 1;
+        }
+        self.selector.mute(channel);
+    }
+
+    fn handle_findings(&mut self, now: Instant) {
+        let mut receives = std::mem::take(&mut self.receives);
+        receives.extend(self.selector.drain_receives());
+        for NetworkReceive { source, payload } in receives.drain(..) {
+            if let Some(connection) = find(&mut self.connections, source) {
+                connection.waiting.push_back(payload);
+                self.advance(source, now);
+            }
+        }
+        self.receives = receives;
+        for index in 0..self.selector.completed_sends().len() {
+            let channel = self.selector.completed_sends()[index];
+            if let Some(connection) = find(&mut self.connections, channel) {
+                connection.on_written(&mut self.recorder, now);
+                self.advance(channel, now);
+            }
+        }
+        for index in 0..self.selector.disconnected().len() {
+            self.remove(self.selector.disconnected()[index].id);
+        }
+    }
+
+    fn end_throttles(&mut self, now: Instant) {
+        while let Some(&(until, channel)) = self.throttles.first().filter(|&&(until, _)| until <= now) {
+            self.throttles.remove(&(until, channel));
+            if let Some(connection) = find(&mut self.connections, channel) {
+                connection.throttled_until = None;
+                self.advance(channel, now);
+            }
+        }
+    }
+
+    fn close_one_excess_connection(&mut self) {
+        let is_expendable = |channel: &ConnectionId| {
+            self.connections[channel.slot()].as_ref().is_some_and(|connection| !connection.is_inter_broker)
+        };
+        let is_over = self.config.quotas.is_over_total(&self.selector.waker());
+        let excess = is_over.then(|| self.selector.least_recently_used().find(is_expendable)).flatten();
+        self.has_excess = excess.is_some();
+        excess.into_iter().for_each(|channel| self.remove(channel));
+    }
+
+    fn remove(&mut self, channel: ConnectionId) {
+        let place = self.connections.get_mut(channel.slot());
+        if let Some(connection) =
+            place.and_then(|place| place.take_if(|other| other.info.id.channel == channel))
+        {
+            self.selector.close(channel);
+            connection.throttled_until.inspect(|&until| _ = self.throttles.remove(&(until, channel)));
+            self.events.push_back(ServerEvent::Disconnected(connection.info));
+        }
+    }
+
+    fn own_deadline(&self) -> Option<Instant> {
+        let may_resume = self.has_room() && !self.was_reading;
+        if self.mailbox.has_mail(self.has_room()) || may_resume || self.has_excess {
+            return Some(self.selector.polled_at());
+        }
+        self.throttles.first().map(|&(until, _)| until)
+    }
+}
+
+/// A stale id finds nothing, so a late response cannot reach the slot's next user.
+fn find(connections: &mut [Option<Connection>], channel: ConnectionId) -> Option<&mut Connection> {
+    connections.get_mut(channel.slot())?.as_mut().filter(|connection| connection.info.id.channel == channel)
+}
+
+impl Pollable for Processor {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let (started, events_before) = (self.selector.clock().now(), self.events.len());
+        self.take_mail(started);
+        self.was_reading = self.has_room();
+        self.selector.set_paused(!self.was_reading);
+
+        let timeout = if self.events.len() > events_before { Some(Duration::ZERO) } else { timeout };
+        self.selector.poll(wait_limit(timeout, self.own_deadline(), started))?;
+        self.mailbox.on_awake();
+
+        let now = self.selector.polled_at();
+        self.handle_findings(now);
+        self.end_throttles(now);
+        self.close_one_excess_connection();
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.own_deadline(), self.selector.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.selector.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.selector.poll_fd()
+    }
+}
+
+impl_as_fd!(Processor);
+
+impl Drop for Processor {
+    fn drop(&mut self) {
+        self.mailbox.close();
+    }
+}
+
+impl fmt::Debug for Processor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Processor")
+            .field("connections", &self.selector.connection_count())
+            .finish_non_exhaustive()
+    }
+}
