@@ -13,7 +13,7 @@
 //!
 //! # Features
 //! `gzip`, `snappy`, `lz4` and `zstd` are the codecs. They are on by default and compile no C.
-//! `zstd-c` hands zstd to the C library.
+//! `zstd-c` hands zstd to the C library. `testkit` adds an in-memory cluster for tests.
 
 pub mod client;
 pub mod common;
@@ -21,8 +21,8 @@ pub mod network;
 pub mod protocol;
 pub mod record;
 pub mod server;
-#[cfg(test)]
-mod testkit;
+#[cfg(any(test, feature = "testkit"))]
+pub mod testkit;
 
 pub use common::Pollable;
 

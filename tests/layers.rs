@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 6] = ["common", "protocol", "record", "network", "client", "server"];
+const LAYERS: [&str; 7] = ["common", "protocol", "record", "network", "client", "server", "testkit"];
 
 /// Each file of a layer, without its tests and comments.
 fn product_code(folder: &Path) -> Vec<(PathBuf, String)> {
@@ -37,7 +37,7 @@ fn a_layer_imports_only_from_those_before_it() {
 
 #[test]
 fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
-    let beside_the_seam = ["network/os.rs", "common/poll_set.rs"];
+    let beside_the_seam = ["network/os.rs", "common/poll_set.rs", "testkit/sim/wires.rs"];
     let forbidden = ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "HashMap", "HashSet"];
     for (path, code) in LAYERS.into_iter().flat_map(files_of) {
         let found = forbidden.iter().find(|call| code.contains(**call));

@@ -54,6 +54,10 @@ impl Listeners {
         Ok(())
     }
 
+    pub(super) fn remove(&mut self, name: &str) {
+        self.entries.retain(|entry| *entry.endpoint.name != *name);
+    }
+
     /// `has_room` is whether the caller could take a connection.
     pub(super) fn next_deadline(&self, now: Instant, has_room: bool) -> Option<Instant> {
         let waiting = self.entries.iter().filter(|entry| has_room && entry.is_acceptable);

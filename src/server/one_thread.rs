@@ -55,6 +55,17 @@ impl Server {
         self.listeners.add(listener, &mut self.processor.selector)
     }
 
+    /// Closes the listeners with this name, and the connections that came in by them.
+    pub fn remove_listener(&mut self, name: &str) {
+        self.listeners.remove(name);
+        self.processor.close_those_from(name);
+    }
+
+    #[cfg(any(test, feature = "testkit"))]
+    pub(crate) fn selector_mut(&mut self) -> &mut crate::network::KSelector {
+        &mut self.processor.selector
+    }
+
     /// See [`Processor::next_event`].
     pub fn next_event(&mut self) -> Option<ServerEvent> {
         self.processor.next_event()

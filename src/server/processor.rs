@@ -111,6 +111,14 @@ impl Processor {
         sum.add(&self.recorder);
     }
 
+    pub(super) fn close_those_from(&mut self, listener: &str) {
+        let theirs =
+            self.connections.iter().flatten().filter(|connection| *connection.info.listener == *listener);
+        for channel in Vec::from_iter(theirs.map(|connection| connection.info.id.channel)) {
+            self.remove(channel);
+        }
+    }
+
     pub(super) fn has_room(&self) -> bool {
         !self.is_held_back && self.events.len() < self.config.max_queued_requests
     }

@@ -30,12 +30,13 @@ type Route<S> = Box<dyn Fn(&mut S, IncomingRequest, Responder) + Send + Sync>;
 pub struct Router<S = ()> {
     routes: BTreeMap<ApiKey, (VersionRange, Route<S>)>,
     fallback: Option<Route<S>>,
+    api_versions: VersionRange,
 }
 
 impl<S> Router<S> {
     /// A router that knows only ApiVersions.
     pub fn new() -> Self {
-        Self { routes: BTreeMap::new(), fallback: None }
+        Self { routes: BTreeMap::new(), fallback: None, api_versions: ApiVersionsRequest::VERSIONS }
     }
 
     /// Handles every version of `R`, in place of any earlier handler.
@@ -73,6 +74,15 @@ impl<S> Router<S> {
         self
     }
 
+    /// Narrows the versions of an API that has a route, or of ApiVersions.
+    pub fn limit(mut self, api: ApiKey, versions: VersionRange) -> Self {
+        let own = (api == ApiKey::API_VERSIONS).then_some(&mut self.api_versions);
+        if let Some(offered) = self.routes.get_mut(&api).map(|(offered, _)| offered).or(own) {
+            *offered = offered.intersect(versions);
+        }
+        self
+    }
+
     /// Takes every API that has no route, ApiVersions included, since only a proxy's upstream knows those.
     pub fn fallback(
         self,
@@ -98,7 +108,7 @@ impl<S> Router<S> {
     }
 
     fn answer_api_versions(&self, incoming: &IncomingRequest, responder: Responder) {
-        let (version, own) = (incoming.header.api_version, ApiVersionsRequest::VERSIONS);
+        let (version, own) = (incoming.header.api_version, self.api_versions);
         if !own.contains(version) {
             return refuse_version(own, responder);
         }

@@ -1,3 +1,9 @@
-//! Tools for testing without sockets or sleeps.
+//! An in-memory Kafka cluster for your tests. It needs the feature `testkit`.
 
+mod cluster;
+#[cfg(test)]
 pub(crate) mod sim;
+#[cfg(test)]
+mod tests;
+
+pub use cluster::{ClusterConfig, ClusterError, ClusterThread, Effect, EmbeddedCluster, Fault};

@@ -53,7 +53,8 @@ public class ProtocolOracle {
         JsonNode schema = new ObjectMapper().enable(JsonParser.Feature.ALLOW_COMMENTS)
             .readTree(ApiMessageType.class.getResource("/common/message/" + name + ".json"));
         Class<?> converter = Class.forName("org.apache.kafka.common.message." + name + "DataJsonConverter");
-        for (short version = 0; version < 100; version++) {
+        short highestStable = ApiMessageType.fromApiKey((short) schema.get("apiKey").asInt()).highestSupportedVersion(false);
+        for (short version = 0; version <= highestStable; version++) {
             for (int sample = 0; sample < 30 && includes(schema.get("validVersions"), version); sample++) {
                 Message message = (Message) converter.getMethod("read", JsonNode.class, short.class)
                     .invoke(null, randomStruct(schema, version), version);
@@ -114,7 +115,7 @@ public class ProtocolOracle {
             for (JsonNode field : schema.get("fields")) {
                 Field member = value.getClass().getDeclaredField(javaName(field));
                 member.setAccessible(true);
-                String name = javaName(field).replaceAll("([A-Z])", "_$1").toLowerCase();
+                String name = javaName(field).replaceAll("([A-Z0-9])", "_$1").toLowerCase();
                 describe(path.isEmpty() ? name : path + "." + name, member.get(value), field, out);
             }
         } else if (value instanceof java.util.Collection<?> elements && !elements.isEmpty()) {

@@ -2,20 +2,26 @@
 
 mod api_versions;
 mod create_topics;
+mod delete_topics;
 mod fetch;
 mod find_coordinator;
+mod init_producer_id;
 mod leader_hint;
 mod list_offsets;
 mod metadata;
+mod offset_for_leader_epoch;
 mod produce;
 
 pub use api_versions::*;
 pub use create_topics::*;
+pub use delete_topics::*;
 pub use fetch::*;
 pub use find_coordinator::*;
+pub use init_producer_id::*;
 pub use leader_hint::*;
 pub use list_offsets::*;
 pub use metadata::*;
+pub use offset_for_leader_epoch::*;
 pub use produce::*;
 
 use super::VersionRange;

@@ -12,7 +12,9 @@ macro_rules! for_each_message {
         $check!(
             ApiVersionsRequest ApiVersionsResponse MetadataRequest MetadataResponse ProduceRequest ProduceResponse
             FetchRequest FetchResponse ListOffsetsRequest ListOffsetsResponse FindCoordinatorRequest
-            FindCoordinatorResponse CreateTopicsRequest CreateTopicsResponse
+            FindCoordinatorResponse CreateTopicsRequest CreateTopicsResponse DeleteTopicsRequest
+            DeleteTopicsResponse InitProducerIdRequest InitProducerIdResponse OffsetForLeaderEpochRequest
+            OffsetForLeaderEpochResponse
         )
     };
 }

@@ -61,6 +61,24 @@ impl Sim {
         Box::new(SimListener { sim: self.clone(), address })
     }
 
+    pub(crate) fn reset_connections_to(&self, address: SocketAddr) {
+        self.wires().reset_connections_to(address);
+    }
+
+    /// Nothing reaches `address`, or comes from it, for `duration`. As in TCP, it all arrives afterwards.
+    pub(crate) fn partition(&self, address: SocketAddr, duration: Duration) {
+        let until = after(self.now(), duration);
+        self.wires().partitions.insert(address, until);
+    }
+
+    pub(crate) fn garble_next_bytes_from(&self, address: SocketAddr) {
+        self.wires().garbled.insert(address);
+    }
+
+    pub(crate) fn stop_garbling(&self) {
+        self.wires().garbled.clear();
+    }
+
     /// Makes one `accept` at `address` fail.
     pub(crate) fn fail_accept(&self, address: SocketAddr, error: impl Into<std::io::Error>) {
         self.wires().fail_accept(address, error.into());

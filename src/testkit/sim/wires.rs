@@ -3,7 +3,7 @@
 //! Readiness is as stingy as mio allows: a direction is reported once, and again only after it has returned
 //! `WouldBlock`. So code that relies on a kernel's generosity hangs here.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -45,6 +45,10 @@ pub(super) struct Wires {
     ports: BTreeMap<SocketAddr, Port>,
     in_transit: BTreeMap<(Instant, u64), (usize, Packet)>,
     hosts: Vec<HostQueue>,
+    /// Addresses whose packets, in both directions, are held up until a time.
+    pub(super) partitions: BTreeMap<SocketAddr, Instant>,
+    /// Addresses whose next frame is replaced by random bytes.
+    pub(super) garbled: BTreeSet<SocketAddr>,
 }
 
 enum Port {
@@ -114,6 +118,8 @@ impl Wires {
             ports: BTreeMap::new(),
             in_transit: BTreeMap::new(),
             hosts: Vec::new(),
+            partitions: BTreeMap::new(),
+            garbled: BTreeSet::new(),
         }
     }
 
@@ -268,10 +274,27 @@ impl Wires {
         for part in parts {
             data.extend_from_slice(&part[..part.len().min(limit - data.len())]);
         }
+        // Only from a frame's header on. Damage that spares the header may decode as a lie that no client could see.
+        let offered: usize = parts.iter().map(|part| part.len()).sum();
+        let starts_frame =
+            data.first_chunk().is_some_and(|&length| u32::from_be_bytes(length) as usize + 4 == offered);
+        if starts_frame && data.len() >= 8 && self.garbled.remove(&self.ends[end].address) {
+            let from = self.rng.usize(..5);
+            self.rng.fill(&mut data[from..]);
+        }
         let count = data.len();
         self.ends[end ^ 1].unread += count;
         self.transmit(end ^ 1, Packet::Data(data));
         Ok(count)
+    }
+
+    pub(super) fn reset_connections_to(&mut self, address: SocketAddr) {
+        for end in 0..self.ends.len() {
+            if self.ends[end].address == address && self.ends[end].status == Status::Open {
+                self.transmit(end, Packet::Reset);
+                self.transmit(end ^ 1, Packet::Reset);
+            }
+        }
     }
 
     pub(super) fn shut_down_writing(&mut self, end: usize) {
@@ -325,7 +348,9 @@ impl Wires {
     }
 
     fn transmit(&mut self, to: usize, packet: Packet) {
-        let arrival = self.now + self.conditions.max_delay.mul_f64(self.rng.f64());
+        let healed =
+            [to, to ^ 1].into_iter().filter_map(|end| self.partitions.get(&self.ends[end].address).copied());
+        let arrival = healed.fold(self.now, Instant::max) + self.conditions.max_delay.mul_f64(self.rng.f64());
         let end = &mut self.ends[to];
         end.last_arrival = end.last_arrival.max(arrival);
         self.activity += 1;

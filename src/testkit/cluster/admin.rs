@@ -1,0 +1,122 @@
+//! Metadata, CreateTopics and DeleteTopics.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::brokers::{Brokers, Context, code_of};
+use super::topics::{Partition, is_legal_name};
+use crate::common::{NodeId, Uuid};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    CreatableTopic, CreateTopicsRequest, CreateTopicsResponse, CreatedTopic, DeleteTopicsRequest,
+    DeleteTopicsResponse, DeletedTopic, MetadataRequest, MetadataResponse, MetadataResponseBroker,
+    MetadataResponsePartition, MetadataResponseTopic,
+};
+
+impl Brokers {
+    pub(super) fn metadata(&mut self, request: &MetadataRequest, context: Context) -> MetadataResponse {
+        // A set, so that naming a large topic many times cannot blow up the response.
+        let wanted: BTreeSet<(Option<String>, Uuid)> = if request.asks_for_all_topics(context.version) {
+            self.topics.by_name.keys().map(|name| (Some(name.clone()), Uuid::ZERO)).collect()
+        } else {
+            request.topics.iter().flatten().map(|topic| (topic.name.clone(), topic.topic_id)).collect()
+        };
+        let may_create = request.allow_auto_topic_creation && self.config.auto_create_topics;
+        let topics = Vec::from_iter(wanted.into_iter().map(|(name, id)| {
+            let found = context
+                .injected()
+                .and_then(|()| self.describe(name.as_deref().unwrap_or(""), id, may_create));
+            found.unwrap_or_else(|code| {
+                MetadataResponseTopic::default().name(name).topic_id(id).error_code(code)
+            })
+        }));
+        let brokers = self.topics.running().map(|node| {
+            MetadataResponseBroker::default().node_id(node.node_id).host(node.host).port(node.port)
+        });
+        let response =
+            MetadataResponse::default().throttle_time_ms(context.throttle_ms()).cluster_id("kloop-embedded");
+        response.controller_id(context.node).brokers(Vec::from_iter(brokers)).topics(topics)
+    }
+
+    fn describe(
+        &mut self,
+        name: &str,
+        id: Uuid,
+        may_create: bool,
+    ) -> Result<MetadataResponseTopic, ErrorCode> {
+        let name = self.topics.name_of(name, id)?;
+        let Some(topic) = self.topics.by_name.get(&name) else {
+            if !is_legal_name(&name) {
+                return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+            } else if may_create {
+                self.topics.create(&CreatableTopic::default().name(name), false)?;
+            }
+            // Kafka too says this of a topic that the same request has just created.
+            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        };
+        let describe = |(partition, index): (&Partition, i32)| {
+            let (up, down): (Vec<_>, Vec<_>) =
+                partition.replicas.iter().partition(|&&node| self.topics.is_running(node));
+            MetadataResponsePartition::default()
+                .partition_index(index)
+                .error_code(code_of(&partition.leader.ok_or(ErrorCode::LEADER_NOT_AVAILABLE)))
+                .leader_id(partition.leader.unwrap_or(NodeId::NONE))
+                .leader_epoch(partition.epoch)
+                .replica_nodes(partition.replicas.clone())
+                .isr_nodes(up)
+                .offline_replicas(down)
+        };
+        let partitions = Vec::from_iter(topic.partitions.iter().zip(0..).map(describe));
+        Ok(MetadataResponseTopic::default().name(name).topic_id(topic.id).partitions(partitions))
+    }
+
+    pub(super) fn create_topics(
+        &mut self,
+        request: &CreateTopicsRequest,
+        context: Context,
+    ) -> CreateTopicsResponse {
+        let mut mentions = BTreeMap::new();
+        request.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_insert(0) += 1);
+        let results = request.topics.iter().filter_map(|topic| {
+            let is_repeated = mentions.remove(&topic.name)? > 1;
+            let allowed = if is_repeated { Err(ErrorCode::INVALID_REQUEST) } else { context.injected() };
+            let result = CreatedTopic::default().name(topic.name.as_str());
+            Some(match allowed.and_then(|()| self.topics.create(topic, request.validate_only)) {
+                Ok((id, partitions, replicas)) => {
+                    result.topic_id(id).num_partitions(partitions as i32).replication_factor(replicas as i16)
+                }
+                Err(code) => result.error_code(code),
+            })
+        });
+        CreateTopicsResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .topics(Vec::from_iter(results))
+    }
+
+    pub(super) fn delete_topics(
+        &mut self,
+        request: &DeleteTopicsRequest,
+        context: Context,
+    ) -> DeleteTopicsResponse {
+        self.on_change();
+        let named = request.topic_names.iter().map(|name| (Some(name.clone()), Uuid::ZERO));
+        let wanted = named.chain(request.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)));
+        let results = wanted.map(|(name, id)| {
+            let deleted = context.injected().and_then(|()| self.delete(name.as_deref(), id));
+            let code = code_of(&deleted);
+            let (name, id) = deleted.map_or((name, id), |(name, id)| (Some(name), id));
+            DeletedTopic::default().name(name).topic_id(id).error_code(code)
+        });
+        DeleteTopicsResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .responses(Vec::from_iter(results))
+    }
+
+    fn delete(&mut self, name: Option<&str>, id: Uuid) -> Result<(String, Uuid), ErrorCode> {
+        if name.is_some() == id.known().is_some() {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
+        let name = self.topics.name_of(name.unwrap_or(""), id)?;
+        let topic = self.topics.by_name.remove(&name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        Ok((name, topic.id))
+    }
+}

@@ -1,0 +1,150 @@
+//! What every request goes through: which broker it reached, what fault hits it, and when it is answered.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::faults::Faults;
+use super::fetch::WaitingFetch;
+use super::topics::{Partition, Topics};
+use super::{ClusterConfig, Effect};
+use crate::common::{NodeId, after, earliest};
+use crate::network::KSelector;
+use crate::network::host::Clock;
+use crate::protocol::{ErrorCode, Request, Response};
+use crate::record::BatchReader;
+use crate::server::{Call, Responder, Router};
+
+pub(super) struct Brokers {
+    pub(super) config: ClusterConfig,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) topics: Topics,
+    pub(super) faults: Faults,
+    pub(super) reader: BatchReader,
+    pub(super) next_producer_id: i64,
+    /// At most one for each connection, as is true of `delayed`.
+    pub(super) fetches: Vec<WaitingFetch>,
+    /// When a log or a leader changed, if the waiting fetches have not looked since.
+    pub(super) changed_at: Option<Instant>,
+    delayed: BTreeMap<Instant, Vec<Box<dyn FnOnce() + Send>>>,
+}
+
+/// The circumstances of one request.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    pub(super) node: NodeId,
+    pub(super) version: i16,
+    effect: Option<Effect>,
+}
+
+impl Context {
+    /// The error that a fault puts in place of doing anything.
+    pub(super) fn injected(self) -> Result<(), ErrorCode> {
+        if let Some(Effect::Error(code)) = self.effect { code.into_result() } else { Ok(()) }
+    }
+
+    pub(super) fn throttle_ms(self) -> i32 {
+        if let Some(Effect::Throttle(time)) = self.effect {
+            time.as_millis().try_into().unwrap_or(i32::MAX)
+        } else {
+            0
+        }
+    }
+
+    /// The responder, unless a fault closes the connection.
+    pub(super) fn apply_to(self, responder: Responder) -> Option<Responder> {
+        (self.effect != Some(Effect::DropResponse))
+            .then(|| responder.throttle(Duration::from_millis(self.throttle_ms() as u64)))
+    }
+}
+
+impl Brokers {
+    pub(super) fn new(config: ClusterConfig, addresses: Vec<SocketAddr>, selector: &mut KSelector) -> Self {
+        Self {
+            config,
+            clock: Arc::clone(selector.clock()),
+            topics: Topics::new(addresses, selector.fork_rng()),
+            faults: Faults::default(),
+            reader: BatchReader::new(),
+            next_producer_id: 0,
+            fetches: Vec::new(),
+            changed_at: None,
+            delayed: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn router() -> Router<Self> {
+        Router::new()
+            .route(Self::produce)
+            .route(Self::fetch)
+            .route(Self::at_once(Self::metadata))
+            .route(Self::at_once(Self::list_offsets))
+            .route(Self::at_once(Self::offset_for_leader_epoch))
+            .route(Self::at_once(Self::init_producer_id))
+            .route(Self::at_once(Self::create_topics))
+            .route(Self::at_once(Self::delete_topics))
+    }
+
+    fn at_once<R: Request>(serve: fn(&mut Self, &R, Context) -> R::Response) -> impl Fn(&mut Self, Call<R>) {
+        move |brokers, call| {
+            let context = brokers.context(&call);
+            let response = serve(brokers, &call.request, context);
+            brokers.answer(response, context, call.responder);
+        }
+    }
+
+    pub(super) fn context<R: Request>(&mut self, call: &Call<R>) -> Context {
+        let node = NodeId(call.connection.listener.parse().expect("a listener is named after its broker"));
+        Context { node, version: call.header.api_version, effect: self.faults.take(R::KEY, node) }
+    }
+
+    pub(super) fn answer(&mut self, response: impl Response, context: Context, responder: Responder) {
+        let Some(responder) = context.apply_to(responder) else { return };
+        if let Some(Effect::Delay(delay)) = context.effect {
+            let at = after(self.clock.now(), delay);
+            self.delayed.entry(at).or_default().push(Box::new(move || responder.send(&response)));
+        } else {
+            responder.send(&response);
+        }
+    }
+
+    pub(super) fn on_change(&mut self) {
+        self.changed_at = Some(self.clock.now());
+    }
+
+    pub(super) fn partition_to_change(
+        &mut self,
+        topic: &str,
+        index: i32,
+    ) -> Result<&mut Partition, ErrorCode> {
+        self.on_change();
+        self.topics.partition_mut(topic, index)
+    }
+
+    pub(super) fn set_running(&mut self, node: NodeId, is_running: bool) -> Result<(), ErrorCode> {
+        self.on_change();
+        self.topics.set_running(node, is_running)
+    }
+
+    pub(super) fn answer_what_is_due(&mut self) {
+        let now = self.clock.now();
+        if self.changed_at.is_some() {
+            self.topics.enforce_retention(self.config.retention_bytes);
+        }
+        self.answer_fetches(now);
+        while let Some(due) = self.delayed.first_entry().filter(|entry| *entry.key() <= now) {
+            due.remove().into_iter().for_each(|send| send());
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let fetches = self.fetches.iter().map(|fetch| Some(fetch.deadline));
+        earliest(fetches.chain([self.changed_at, self.delayed.keys().next().copied()]))
+    }
+}
+
+/// The code of a result, which is `NONE` for a success.
+pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> ErrorCode {
+    result.as_ref().err().copied().unwrap_or_default()
+}

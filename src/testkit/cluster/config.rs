@@ -1,0 +1,42 @@
+/// An [`EmbeddedCluster`](super::EmbeddedCluster)'s settings.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct ClusterConfig {
+    pub(super) nodes: u16,
+    pub(super) first_port: Option<u16>,
+    pub(super) retention_bytes: usize,
+    pub(super) auto_create_topics: bool,
+}
+
+impl ClusterConfig {
+    /// One broker on a free port.
+    pub fn new() -> Self {
+        Self { nodes: 1, first_port: None, retention_bytes: 256 << 20, auto_create_topics: true }
+    }
+
+    /// How many brokers; at least 1. Their ids count from 0.
+    pub fn nodes(self, nodes: u16) -> Self {
+        Self { nodes: nodes.max(1), ..self }
+    }
+
+    /// Puts broker n on `port + n`. With 0, the default, each takes a free port.
+    pub fn first_port(self, port: u16) -> Self {
+        Self { first_port: Some(port).filter(|&port| port != 0), ..self }
+    }
+
+    /// How much all logs together may hold. Beyond it, the largest loses its oldest batches. By default 256 MiB.
+    pub fn retention_bytes(self, bytes: usize) -> Self {
+        Self { retention_bytes: bytes, ..self }
+    }
+
+    /// Whether a Metadata request may create a topic, with one partition. On by default, as in Kafka.
+    pub fn auto_create_topics(self, enabled: bool) -> Self {
+        Self { auto_create_topics: enabled, ..self }
+    }
+}
+
+impl Default for ClusterConfig {
+    fn default() -> Self {
+        Self::new()
+    }
+}

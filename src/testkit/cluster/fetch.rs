@@ -1,0 +1,125 @@
+//! Fetch, which waits until it has enough to give. No session is ever granted, as a full broker may decide.
+
+use std::time::{Duration, Instant};
+
+use super::brokers::{Brokers, Context, code_of};
+use crate::common::after;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    FetchPartition, FetchPartitionResponse, FetchRequest, FetchResponse, FetchTopicResponse,
+};
+use crate::server::{Call, Responder};
+
+/// Kafka's `fetch.max.bytes`.
+const MAX_RESPONSE: usize = 55 << 20;
+
+pub(super) struct WaitingFetch {
+    pub(super) deadline: Instant,
+    request: FetchRequest,
+    context: Context,
+    responder: Responder,
+}
+
+/// How much of a response has been filled.
+struct Room {
+    used: usize,
+    limit: usize,
+}
+
+impl Brokers {
+    pub(super) fn fetch(&mut self, call: Call<FetchRequest>) {
+        let (context, now) = (self.context(&call), self.clock.now());
+        let deadline = after(now, Duration::from_millis(call.request.max_wait_ms.try_into().unwrap_or(0)));
+        self.answer_or_wait(
+            WaitingFetch { deadline, request: call.request, context, responder: call.responder },
+            now,
+        );
+    }
+
+    pub(super) fn answer_fetches(&mut self, now: Instant) {
+        let has_changed = self.changed_at.take().is_some();
+        for fetch in Vec::from_iter(self.fetches.extract_if(.., |fetch| has_changed || fetch.deadline <= now))
+        {
+            self.answer_or_wait(fetch, now);
+        }
+    }
+
+    fn answer_or_wait(&mut self, fetch: WaitingFetch, now: Instant) {
+        let (response, bytes) = self.read(&fetch.request, fetch.context);
+        let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
+        let is_final = response.responses.is_empty() || results.any(|result| result.error_code.is_error());
+        if is_final || fetch.deadline <= now || bytes >= fetch.request.min_bytes.try_into().unwrap_or(0) {
+            self.answer(response, fetch.context, fetch.responder);
+        } else {
+            self.fetches.push(fetch);
+        }
+    }
+
+    /// Also gives the size of the batches in the response.
+    fn read(&self, request: &FetchRequest, context: Context) -> (FetchResponse, usize) {
+        let mut response = FetchResponse::default().throttle_time_ms(context.throttle_ms());
+        if !matches!(request.session_epoch, -1 | 0) {
+            return (response.error_code(ErrorCode::FETCH_SESSION_ID_NOT_FOUND), 0);
+        }
+        let mut room = Room { used: 0, limit: MAX_RESPONSE.min(request.max_bytes.try_into().unwrap_or(0)) };
+        for topic in &request.topics {
+            let name = self.topics.name_of(&topic.topic, topic.topic_id);
+            let results = topic.partitions.iter().map(|wanted| {
+                let result = name
+                    .as_deref()
+                    .map_err(|&code| code)
+                    .and_then(|name| self.read_partition(name, wanted, context, &mut room));
+                let code = code_of(&result);
+                let hint = self.topics.hint(
+                    name.as_deref().unwrap_or(""),
+                    wanted.partition,
+                    code,
+                    &mut response.node_endpoints,
+                );
+                let failed = FetchPartitionResponse::default()
+                    .error_code(code)
+                    .high_watermark(-1)
+                    .current_leader(hint);
+                result.unwrap_or(failed).partition_index(wanted.partition)
+            });
+            let answer = FetchTopicResponse::default().topic(topic.topic.as_str()).topic_id(topic.topic_id);
+            let answer = answer.partitions(Vec::from_iter(results));
+            response.responses.push(answer);
+        }
+        (response, room.used)
+    }
+
+    fn read_partition(
+        &self,
+        topic: &str,
+        wanted: &FetchPartition,
+        context: Context,
+        room: &mut Room,
+    ) -> Result<FetchPartitionResponse, ErrorCode> {
+        context.injected()?;
+        let partition = self.topics.partition(topic, wanted.partition)?;
+        let log = &partition.check_leader(context.node, wanted.current_leader_epoch)?.log;
+        if !(log.start..=log.end).contains(&wanted.fetch_offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        let limit =
+            room.limit.saturating_sub(room.used).min(wanted.partition_max_bytes.try_into().unwrap_or(0));
+        let mut records = Vec::new();
+        for batch in log.from(wanted.fetch_offset) {
+            // A response's first batch comes whole. After that Kafka cuts at the limit, and clients must cope.
+            let is_first = room.used + records.len() == 0;
+            let size =
+                if is_first { batch.len() } else { batch.len().min(limit.saturating_sub(records.len())) };
+            if size < batch.len() && records.is_empty() {
+                break;
+            }
+            records.extend_from_slice(&batch[..size]);
+            if records.len() >= limit {
+                break;
+            }
+        }
+        room.used += records.len();
+        let result = FetchPartitionResponse::default().high_watermark(log.end).last_stable_offset(log.end);
+        Ok(result.log_start_offset(log.start).records(records))
+    }
+}

@@ -1,0 +1,200 @@
+//! [`EmbeddedCluster`]: one [`Server`] with a listener for each broker, in front of logs in memory.
+
+mod admin;
+mod brokers;
+mod config;
+mod faults;
+mod fetch;
+mod log;
+mod offsets;
+mod produce;
+mod producers;
+mod thread;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use thiserror::Error;
+
+use self::brokers::Brokers;
+pub use self::config::ClusterConfig;
+pub use self::faults::{Effect, Fault};
+pub use self::thread::ClusterThread;
+use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::protocol::messages::CreatableTopic;
+use crate::protocol::{ApiKey, ErrorCode, VersionRange};
+use crate::server::{Listener, Router, Server, ServerConfig};
+
+type Bind = Box<dyn Fn(&str, SocketAddr) -> io::Result<Listener> + Send>;
+
+/// Some brokers on loopback that keep everything in memory. It is for tests, and no replacement for Kafka.
+///
+/// Poll it on your own loop, or [`spawn`](Self::spawn) it. It serves no groups and no transactions.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use kloop::client::{ClientConfig, ConsumerNetworkClient};
+/// use kloop::testkit::{ClusterConfig, EmbeddedCluster};
+///
+/// let mut cluster = EmbeddedCluster::new(ClusterConfig::new().nodes(3))?;
+/// cluster.create_topic("orders", 6)?;
+/// let mut client = ConsumerNetworkClient::new(ClientConfig::new(cluster.bootstrap_servers()))?;
+/// let cluster = cluster.spawn()?;
+///
+/// client.metadata_mut().add_topic("orders");
+/// client.ensure_fresh_metadata(Duration::from_secs(10))?;
+/// let leader = client.metadata().cluster().leader("orders", 0).ok_or("no leader")?.id();
+/// cluster.with(move |cluster| cluster.stop_node(leader))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct EmbeddedCluster {
+    server: Server,
+    router: Router<Brokers>,
+    brokers: Brokers,
+    version_caps: BTreeMap<ApiKey, i16>,
+    bind: Bind,
+}
+
+/// Why the cluster could not do as a test asked.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum ClusterError {
+    /// Kafka would refuse it with this code.
+    #[error("the embedded cluster refused: {0}")]
+    Refused(#[from] ErrorCode),
+    /// A socket could not be made.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl EmbeddedCluster {
+    /// Starts listening. Requests are served once it is polled.
+    pub fn new(config: ClusterConfig) -> Result<Self, ClusterError> {
+        Self::on_server(Server::new(&ServerConfig::new())?, Box::new(Listener::bind), config)
+    }
+
+    pub(crate) fn on_server(
+        mut server: Server,
+        bind: Bind,
+        config: ClusterConfig,
+    ) -> Result<Self, ClusterError> {
+        let mut addresses = Vec::new();
+        for node in 0..config.nodes {
+            let port = config.first_port.map_or(Some(0), |first| first.checked_add(node));
+            let port = port.ok_or_else(|| io::Error::other("the ports would run past 65535"))?;
+            let listener = bind(&node.to_string(), (Ipv4Addr::LOCALHOST, port).into())?;
+            addresses.push(listener.local_addr());
+            server.add_listener(listener)?;
+        }
+        let brokers = Brokers::new(config, addresses, server.selector_mut());
+        Ok(Self { server, router: Brokers::router(), brokers, version_caps: BTreeMap::new(), bind })
+    }
+
+    /// Every broker's address, as a client's bootstrap list.
+    pub fn bootstrap_servers(&self) -> String {
+        Vec::from_iter(self.brokers.topics.nodes.iter().map(|node| node.address.to_string())).join(",")
+    }
+
+    /// Moves the cluster to a thread of its own.
+    pub fn spawn(self) -> io::Result<ClusterThread> {
+        ClusterThread::spawn(self)
+    }
+
+    /// Creates a topic with up to three replicas.
+    pub fn create_topic(&mut self, name: &str, partitions: i32) -> Result<(), ClusterError> {
+        self.brokers
+            .topics
+            .create(&CreatableTopic::default().name(name).num_partitions(partitions), false)?;
+        Ok(())
+    }
+
+    /// The broker that leads a partition, if it has a leader.
+    pub fn leader(&self, topic: &str, partition: i32) -> Option<NodeId> {
+        self.brokers.topics.partition(topic, partition).ok()?.leader
+    }
+
+    /// Makes a running broker the partition's leader, under the next epoch.
+    pub fn move_leader(&mut self, topic: &str, partition: i32, to: NodeId) -> Result<(), ClusterError> {
+        let to = self.brokers.topics.is_running(to).then_some(to).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?;
+        self.brokers.partition_to_change(topic, partition)?.elect(Some(to));
+        Ok(())
+    }
+
+    /// Drops a partition's records from the batch that holds `offset` on, and starts a new leader epoch,
+    /// as an unclean election would.
+    pub fn truncate_log(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
+        self.brokers.partition_to_change(topic, partition)?.truncate(offset);
+        Ok(())
+    }
+
+    /// Closes a broker's listener and connections. Its partitions pass to another replica, if one is running.
+    pub fn stop_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
+        self.brokers.set_running(node, false)?;
+        self.server.remove_listener(&node.to_string());
+        Ok(())
+    }
+
+    /// Starts a stopped broker again, on its old port and with its data.
+    pub fn start_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
+        if !self.brokers.topics.is_running(node) {
+            let address = self.brokers.topics.node(node).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?.address;
+            self.server.add_listener((self.bind)(&node.to_string(), address)?)?;
+        }
+        Ok(self.brokers.set_running(node, true)?)
+    }
+
+    /// Applies a fault to coming requests. Of those that match one, the oldest applies.
+    pub fn inject(&mut self, fault: Fault) {
+        self.brokers.faults.add(fault);
+    }
+
+    /// Removes every fault that is not used up.
+    pub fn clear_faults(&mut self) {
+        self.brokers.faults.clear();
+    }
+
+    /// Offers no version of `api` above `max`, like an older broker. Clients learn of it when they next connect.
+    pub fn cap_version(&mut self, api: ApiKey, max: i16) {
+        self.version_caps.insert(api, max);
+        let limit = |router: Router<Brokers>, (&api, &max): (&ApiKey, &i16)| {
+            router.limit(api, VersionRange::of(..=max))
+        };
+        self.router = self.version_caps.iter().fold(Brokers::router(), limit);
+    }
+}
+
+impl Pollable for EmbeddedCluster {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.server.poll(wait_limit(timeout, self.brokers.next_deadline(), self.brokers.clock.now()))?;
+        self.server.serve(|request, responder| self.router.dispatch(&mut self.brokers, request, responder));
+        self.brokers.answer_what_is_due();
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.server.next_deadline(), self.brokers.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.server.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.server.poll_fd()
+    }
+}
+
+impl_as_fd!(EmbeddedCluster);
+
+impl fmt::Debug for EmbeddedCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EmbeddedCluster").field(&self.bootstrap_servers()).finish()
+    }
+}

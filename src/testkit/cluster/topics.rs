@@ -1,0 +1,252 @@
+//! The cluster's brokers, topics and leaders. All replicas of a partition share one log.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+
+use fastrand::Rng;
+
+use super::log::Log;
+use super::producers::Producers;
+use crate::common::{NodeId, Uuid};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{CreatableTopic, LeaderIdAndEpoch, NodeEndpoint};
+
+/// In all topics together.
+const MAX_PARTITIONS: usize = 100_000;
+
+pub(super) struct Topics {
+    pub(super) nodes: Vec<Broker>,
+    pub(super) by_name: BTreeMap<String, Topic>,
+    rng: Rng,
+}
+
+pub(super) struct Broker {
+    pub(super) address: SocketAddr,
+    pub(super) is_running: bool,
+}
+
+pub(super) struct Topic {
+    pub(super) id: Uuid,
+    pub(super) partitions: Vec<Partition>,
+}
+
+pub(super) struct Partition {
+    pub(super) replicas: Vec<NodeId>,
+    pub(super) leader: Option<NodeId>,
+    pub(super) epoch: i32,
+    pub(super) log: Log,
+    pub(super) producers: Producers,
+}
+
+impl Partition {
+    pub(super) fn elect(&mut self, leader: Option<NodeId>) {
+        self.replicas.extend(leader.filter(|leader| !self.replicas.contains(leader)));
+        (self.leader, self.epoch) = (leader, self.epoch + 1);
+        self.log.begin_epoch(self.epoch);
+    }
+
+    pub(super) fn truncate(&mut self, offset: i64) {
+        self.log.truncate(offset);
+        self.producers = Producers::default();
+        for batch in self.log.batches() {
+            if let Some((stamp, records)) = batch.producer().zip(batch.record_count()) {
+                self.producers.record(stamp, records, batch.base_offset());
+            }
+        }
+        self.elect(self.leader);
+    }
+
+    /// Whether `node` may serve a client that believes in `epoch`, or in none if that is -1.
+    pub(super) fn check_leader(&self, node: NodeId, epoch: i32) -> Result<&Self, ErrorCode> {
+        match epoch {
+            _ if !self.replicas.contains(&node) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            0.. if epoch < self.epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            0.. if epoch > self.epoch => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+            _ if self.leader != Some(node) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            _ => Ok(self),
+        }
+    }
+}
+
+pub(super) fn is_legal_name(name: &str) -> bool {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    (1..=249).contains(&name.len()) && name != "." && name != ".." && name.bytes().all(is_legal)
+}
+
+impl Topics {
+    pub(super) fn new(addresses: Vec<SocketAddr>, rng: Rng) -> Self {
+        let nodes = addresses.into_iter().map(|address| Broker { address, is_running: true }).collect();
+        Self { nodes, by_name: BTreeMap::new(), rng }
+    }
+
+    pub(super) fn node(&self, node: NodeId) -> Option<&Broker> {
+        self.nodes.get(usize::try_from(node.0).ok()?)
+    }
+
+    pub(super) fn is_running(&self, node: NodeId) -> bool {
+        self.node(node).is_some_and(|broker| broker.is_running)
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = NodeEndpoint> {
+        self.nodes.iter().zip(0..).filter(|(broker, _)| broker.is_running).map(
+            |(Broker { address, .. }, id)| {
+                NodeEndpoint::default()
+                    .node_id(NodeId(id))
+                    .host(address.ip().to_string())
+                    .port(i32::from(address.port()))
+            },
+        )
+    }
+
+    pub(super) fn set_running(&mut self, node: NodeId, is_running: bool) -> Result<(), ErrorCode> {
+        self.node(node).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?;
+        self.nodes[node.0 as usize].is_running = is_running;
+        let is_up = |node: &NodeId| self.nodes[node.0 as usize].is_running;
+        for partition in self.by_name.values_mut().flat_map(|topic| &mut topic.partitions) {
+            let leader =
+                partition.leader.filter(is_up).or_else(|| partition.replicas.iter().copied().find(is_up));
+            if leader != partition.leader {
+                partition.elect(leader);
+            }
+        }
+        Ok(())
+    }
+
+    /// The name of a topic that a request gives by id, or else by name.
+    pub(super) fn name_of(&self, name: &str, id: Uuid) -> Result<String, ErrorCode> {
+        if id == Uuid::ZERO {
+            return Ok(name.to_owned());
+        }
+        let found = self.by_name.iter().find(|(_, topic)| topic.id == id);
+        found.map(|(name, _)| name.clone()).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    }
+
+    pub(super) fn partition(&self, topic: &str, index: i32) -> Result<&Partition, ErrorCode> {
+        let found =
+            self.by_name.get(topic).and_then(|topic| topic.partitions.get(usize::try_from(index).ok()?));
+        found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+
+    pub(super) fn partition_mut(&mut self, topic: &str, index: i32) -> Result<&mut Partition, ErrorCode> {
+        let found = self
+            .by_name
+            .get_mut(topic)
+            .and_then(|topic| topic.partitions.get_mut(usize::try_from(index).ok()?));
+        found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+
+    /// Names the leader, and adds its address to `endpoints`, if `code` says that the client had the wrong one.
+    pub(super) fn hint(
+        &self,
+        topic: &str,
+        index: i32,
+        code: ErrorCode,
+        endpoints: &mut Vec<NodeEndpoint>,
+    ) -> LeaderIdAndEpoch {
+        let is_wrong = matches!(code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH);
+        let Ok(&Partition { leader: Some(leader), epoch, .. }) = self.partition(topic, index) else {
+            return LeaderIdAndEpoch::default();
+        };
+        if !is_wrong {
+            return LeaderIdAndEpoch::default();
+        } else if endpoints.iter().all(|endpoint| endpoint.node_id != leader) {
+            endpoints.extend(self.running().find(|endpoint| endpoint.node_id == leader));
+        }
+        LeaderIdAndEpoch::default().leader_id(leader).leader_epoch(epoch)
+    }
+
+    /// Gives the new topic's id, its partition count and its replication factor.
+    pub(super) fn create(
+        &mut self,
+        wanted: &CreatableTopic,
+        validate_only: bool,
+    ) -> Result<(Uuid, usize, usize), ErrorCode> {
+        let collides = |other: &String| other.replace('.', "_") == wanted.name.replace('.', "_");
+        if self.by_name.contains_key(&wanted.name) {
+            return Err(ErrorCode::TOPIC_ALREADY_EXISTS);
+        } else if !is_legal_name(&wanted.name) || self.by_name.keys().any(collides) {
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+        } else if !wanted.configs.is_empty() {
+            // A setting that was accepted and then ignored would let a test pass that Kafka fails.
+            return Err(ErrorCode::INVALID_CONFIG);
+        }
+        let placement =
+            if wanted.assignments.is_empty() { self.place(wanted)? } else { self.follow(wanted)? };
+        let (count, replicas) = (placement.len(), placement[0].len());
+        if validate_only {
+            return Ok((Uuid::ZERO, count, replicas));
+        }
+        let partition = |replicas: Vec<NodeId>| {
+            let leader = replicas.iter().copied().find(|&node| self.is_running(node));
+            let mut partition = Partition {
+                replicas,
+                leader,
+                epoch: -1,
+                log: Log::default(),
+                producers: Producers::default(),
+            };
+            partition.elect(leader);
+            partition
+        };
+        let partitions = placement.into_iter().map(partition).collect();
+        let id = Uuid(self.rng.u128(1..).to_be_bytes());
+        self.by_name.insert(wanted.name.clone(), Topic { id, partitions });
+        Ok((id, count, replicas))
+    }
+
+    fn check_room(&self, count: usize) -> Result<usize, ErrorCode> {
+        let existing: usize = self.by_name.values().map(|topic| topic.partitions.len()).sum();
+        if existing + count <= MAX_PARTITIONS { Ok(count) } else { Err(ErrorCode::POLICY_VIOLATION) }
+    }
+
+    fn place(&self, wanted: &CreatableTopic) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
+        let nodes = self.nodes.len();
+        let replicas = match wanted.replication_factor {
+            -1 => nodes.min(3),
+            factor @ 1.. if factor as usize <= nodes => factor as usize,
+            _ => return Err(ErrorCode::INVALID_REPLICATION_FACTOR),
+        };
+        let count = match wanted.num_partitions {
+            -1 => 1,
+            count @ 1.. => count as usize,
+            _ => return Err(ErrorCode::INVALID_PARTITIONS),
+        };
+        let from =
+            |first: usize| (first..first + replicas).map(|node| NodeId((node % nodes) as i32)).collect();
+        Ok((0..self.check_room(count)?).map(|index| from(self.by_name.len() + index)).collect())
+    }
+
+    fn follow(&self, wanted: &CreatableTopic) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
+        if (wanted.num_partitions, wanted.replication_factor) != (-1, -1) {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
+        let by_index = BTreeMap::from_iter(
+            wanted.assignments.iter().map(|given| (given.partition_index, &given.broker_ids)),
+        );
+        let width = wanted.assignments[0].broker_ids.len();
+        let replicas = |index: usize| {
+            let given = *by_index.get(&(index as i32))?;
+            let distinct = BTreeSet::from_iter(given.iter().filter(|&&node| self.node(node).is_some())).len();
+            (width > 0 && given.len() == width && distinct == width).then(|| given.clone())
+        };
+        (0..self.check_room(wanted.assignments.len())?)
+            .map(replicas)
+            .collect::<Option<_>>()
+            .ok_or(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
+    }
+
+    /// Drops the oldest batches of the largest logs until all fit in `limit`.
+    pub(super) fn enforce_retention(&mut self, limit: usize) {
+        let mut logs = Vec::from_iter(
+            self.by_name
+                .values_mut()
+                .flat_map(|topic| &mut topic.partitions)
+                .map(|partition| &mut partition.log),
+        );
+        while logs.iter().map(|log| log.size).sum::<usize>() > limit
+            && let Some(largest) = logs.iter_mut().max_by_key(|log| log.size)
+        {
+            largest.drop_oldest();
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Real clients and the embedded cluster in the simulator.
+
+mod controls;
+mod faulty_network;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::sim::Sim;
+use super::*;
+use crate::client::{ClientConfig, NetworkClient};
+use crate::common::{Pollable, lock};
+use crate::network::SelectorConfig;
+use crate::protocol::messages::{ProducePartition, ProduceRequest, ProduceTopic};
+use crate::record::{Compressor, RecordBatchBuilder};
+use crate::server::{Listener, Processor, Server, ServerConfig};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Three brokers on ports 9000 to 9002, with the three partitions of topic `t` on brokers 0, 1 and 2.
+fn start_cluster(sim: &Sim, config: ClusterConfig) -> Arc<Mutex<EmbeddedCluster>> {
+    let (settings, network) = (ServerConfig::new(), sim.clone());
+    let server =
+        Server::around(Processor::on_selector(sim.selector(SelectorConfig::new()), &settings), &settings);
+    let bind = move |name: &str, address| Ok(Listener::on_socket(name, address, network.listener(address)));
+    let mut cluster =
+        EmbeddedCluster::on_server(server, Box::new(bind), config.nodes(3).first_port(9000)).unwrap();
+    cluster.create_topic("t", 3).unwrap();
+    let cluster = Arc::new(Mutex::new(cluster));
+    let actor = Arc::clone(&cluster);
+    sim.spawn(move || {
+        let mut cluster = lock(&actor);
+        cluster.poll(Some(Duration::ZERO)).unwrap();
+        cluster.next_deadline()
+    });
+    cluster
+}
+
+fn start_client(sim: &Sim) -> NetworkClient {
+    let config =
+        ClientConfig::new("127.0.0.1:9000,127.0.0.1:9001,127.0.0.1:9002").request_timeout(5 * SECOND);
+    let mut client = NetworkClient::on_selector(sim.selector(SelectorConfig::new()), config).unwrap();
+    client.metadata_mut().add_topic("t");
+    client
+}
+
+fn produce(partition: i32, value: &[u8]) -> ProduceRequest {
+    let mut builder = RecordBatchBuilder::new(0);
+    builder.append(0, None, Some(value)).unwrap();
+    let data = ProducePartition::default()
+        .index(partition)
+        .records(builder.finish(&mut Compressor::none(), None).unwrap());
+    ProduceRequest::default().topic_data(vec![ProduceTopic::default().name("t").partition_data(vec![data])])
+}
