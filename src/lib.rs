@@ -28,5 +28,5 @@ pub use common::Pollable;
 
 /// Compiles the manual's examples.
 #[cfg(all(doctest, unix))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/server.md"))]
 struct Manual;

@@ -1,4 +1,4 @@
-//! What the record layer allocates, by count and by size.
+//! What the record layer and the server allocate, by count and by size.
 #![cfg(all(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
 // An allocator cannot be written without it.
 #![allow(unsafe_code)]
@@ -13,16 +13,20 @@ struct Counting;
 thread_local! {
     /// How many allocations this thread has made, and the largest.
     static SEEN: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    /// How many bytes it has allocated and not freed.
+    static HELD: Cell<isize> = const { Cell::new(0) };
 }
 
 // SAFETY: every call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         SEEN.set((SEEN.get().0 + 1, SEEN.get().1.max(layout.size())));
+        HELD.set(HELD.get() + layout.size() as isize);
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
         unsafe { System.dealloc(pointer, layout) }
     }
 }
@@ -84,4 +88,42 @@ fn a_size_that_compressed_data_only_claims_is_not_allocated() {
         });
         assert!(largest < 1 << 20, "{data:02x?} allocated {largest} bytes");
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_thousand_claims_of_100_mb_cost_the_server_little_and_others_are_served() {
+    use std::io::{Read, Write};
+    use std::time::{Duration, Instant};
+
+    use kloop::Pollable;
+    use kloop::server::{Listener, Router, Server, ServerConfig};
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let (before, started, router) = (HELD.get(), Instant::now(), Router::new());
+    let listener = Listener::bind("clients", ([127, 0, 0, 1], 0).into()).unwrap();
+    let (address, mut server) = (listener.local_addr(), Server::new(&ServerConfig::new()).unwrap());
+    server.add_listener(listener).unwrap();
+    let mut connect_and_send = |bytes: &[u8], expected: (usize, u64)| {
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        stream.write_all(bytes).unwrap();
+        while (server.metrics().connections, server.metrics().requests) != expected
+            || server.next_deadline().is_some_and(|deadline| deadline <= Instant::now())
+        {
+            server.poll(Some(Duration::from_secs(60))).unwrap();
+            server.serve(|request, responder| router.dispatch(&mut (), request, responder));
+            assert!(started.elapsed() < Duration::from_secs(60), "it hangs");
+        }
+        stream
+    };
+    let _liars =
+        Vec::from_iter((1..=1000).map(|count| connect_and_send(&[0x05, 0xf5, 0xe1, 0x00, 1], (count, 0))));
+    let mut answer = [0; 8];
+    connect_and_send(&[0, 0, 0, 10, 0, 18, 0, 0, 0, 0, 0, 7, 0xff, 0xff], (1001, 1))
+        .read_exact(&mut answer)
+        .unwrap();
+    assert_eq!(answer[7], 7);
+    assert!(HELD.get() - before < 4 << 20, "it holds {} bytes", HELD.get() - before);
 }

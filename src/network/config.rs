@@ -46,7 +46,8 @@ impl SelectorConfig {
     }
 
     /// How long an accepted connection may take over one frame once it has begun, so that stalled frames
-    /// cannot keep the pool. It starts afresh after a mute, and after a wait for the pool. By default 60 s.
+    /// cannot keep the pool. It starts afresh after a mute. A frame that has waited for the pool gets at least a
+    /// twelfth of it once it has memory. By default 60 s.
     pub fn frame_timeout(self, limit: Duration) -> Self {
         Self { frame_timeout: limit, ..self }
     }

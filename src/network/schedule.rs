@@ -9,6 +9,9 @@ use super::slot_list::SlotList;
 use super::stopwatch::{Nanos, to_nanos};
 use super::{DisconnectCause, SelectorConfig};
 
+/// A frame's grace is its timeout divided by this.
+const GRACE_FRACTION: Nanos = 12;
+
 pub(super) struct Schedule {
     /// Channels that a turn would advance, first come first served.
     pub(super) active: SlotList<()>,
@@ -18,8 +21,11 @@ pub(super) struct Schedule {
     pub(super) idle: SlotList<Nanos>,
     /// Accepted channels that are inside a frame, oldest first.
     partial: SlotList<()>,
-    /// Those of them that wait for the peer and not for the pool, with when the frame must be whole.
-    stalled: SlotList<Nanos>,
+    /// Those of them whose frame's deadline has not passed, with that deadline.
+    unfinished: SlotList<Nanos>,
+    /// Those of them that the pool has just fed, with when their grace ends. A frame that is overdue because
+    /// it waited gets this chance, and no more, or stalled frames would hold the pool in wave after wave.
+    in_grace: SlotList<Nanos>,
     max_idle: Option<Nanos>,
     frame_timeout: Nanos,
 }
@@ -31,7 +37,8 @@ impl Schedule {
             starved: SlotList::new(),
             idle: SlotList::new(),
             partial: SlotList::new(),
-            stalled: SlotList::new(),
+            unfinished: SlotList::new(),
+            in_grace: SlotList::new(),
             max_idle: config.max_idle.map(to_nanos),
             frame_timeout: to_nanos(config.frame_timeout),
         }
@@ -45,22 +52,17 @@ impl Schedule {
         } else {
             self.active.remove(slot)
         }
-        if channel.starved {
-            self.starved.insert(slot, ())
-        } else {
-            self.starved.remove(slot)
+        if !channel.has_partial_frame() {
+            self.on_frame_finished(slot);
+        } else if !self.partial.contains(slot) {
+            self.partial.insert(slot, ());
+            self.unfinished.insert(slot, now().saturating_add(self.frame_timeout));
+        } else if channel.starved {
+            self.in_grace.remove(slot);
+        } else if self.starved.contains(slot) {
+            self.in_grace.insert(slot, now().saturating_add(self.frame_timeout / GRACE_FRACTION));
         }
-        let is_partial = channel.has_partial_frame();
-        if is_partial {
-            self.partial.insert(slot, ())
-        } else {
-            self.partial.remove(slot)
-        }
-        if is_partial && !channel.starved {
-            self.stalled.insert(slot, now().saturating_add(self.frame_timeout));
-        } else {
-            self.stalled.remove(slot);
-        }
+        if channel.starved { self.starved.insert(slot, ()) } else { self.starved.remove(slot) }
     }
 
     pub(super) fn on_activity(&mut self, slot: usize, now: Nanos) {
@@ -68,16 +70,18 @@ impl Schedule {
     }
 
     pub(super) fn on_frame_finished(&mut self, slot: usize) {
-        self.partial.remove(slot);
-        self.stalled.remove(slot);
+        if self.partial.contains(slot) {
+            self.partial.remove(slot);
+            self.unfinished.remove(slot);
+            self.in_grace.remove(slot);
+        }
     }
 
     pub(super) fn remove(&mut self, slot: usize) {
         self.active.remove(slot);
         self.starved.remove(slot);
         self.idle.remove(slot);
-        self.partial.remove(slot);
-        self.stalled.remove(slot);
+        self.on_frame_finished(slot);
     }
 
     pub(super) fn oldest_partial_frame(&self) -> Option<usize> {
@@ -92,22 +96,33 @@ impl Schedule {
     }
 
     pub(super) fn next_expiry(&self) -> Option<Nanos> {
-        match (self.max_idle.and(self.idle.front()), self.stalled.front()) {
-            (Some((_, idle)), Some((_, stalled))) => Some(idle.min(stalled)),
-            (idle, stalled) => idle.or(stalled).map(|(_, at)| at),
+        let idle = self.max_idle.and(self.idle.front());
+        if self.partial.len() == 0 {
+            return idle.map(|(_, at)| at);
         }
+        [idle, self.unfinished.front(), self.in_grace.front()].into_iter().flatten().map(|(_, at)| at).min()
     }
 
     /// A channel that has expired by `now`, and why. One that is due a turn gets that first.
-    pub(super) fn expired(&self, now: Nanos) -> Option<(usize, DisconnectCause)> {
+    pub(super) fn expired(&mut self, now: Nanos) -> Option<(usize, DisconnectCause)> {
         let overdue = |list: &SlotList<Nanos>| {
             list.front().filter(|&(slot, at)| at <= now && !self.active.contains(slot)).map(|(slot, _)| slot)
         };
-        match overdue(&self.stalled) {
-            Some(slot) => {
-                Some((slot, DisconnectCause::FrameTimeout(Duration::from_nanos(self.frame_timeout))))
+        // A frame is closed when it has neither time nor grace left, and is not waiting for the pool.
+        while self.partial.len() > 0 {
+            let lists = [&mut self.unfinished, &mut self.in_grace];
+            let Some(slot) =
+                lists.into_iter().find_map(|list| overdue(list).inspect(|&slot| list.remove(slot)))
+            else {
+                break;
+            };
+            if !(self.unfinished.contains(slot)
+                || self.in_grace.contains(slot)
+                || self.starved.contains(slot))
+            {
+                return Some((slot, DisconnectCause::FrameTimeout(Duration::from_nanos(self.frame_timeout))));
             }
-            None => Some((overdue(&self.idle)?, DisconnectCause::Idle(Duration::from_nanos(self.max_idle?)))),
         }
+        Some((overdue(&self.idle)?, DisconnectCause::Idle(Duration::from_nanos(self.max_idle?))))
     }
 }

@@ -130,8 +130,12 @@ impl<'a> Batch<'a> {
         let id = self.field(layout::PRODUCER_ID).map(i64::from_be_bytes).filter(|&id| id >= 0)?;
         let epoch = i16::from_be_bytes(self.field(layout::PRODUCER_EPOCH)?);
         let base_sequence = i32::from_be_bytes(self.field(layout::BASE_SEQUENCE)?);
-        let transactional = self.attributes() & layout::TRANSACTIONAL_BIT != 0;
-        Some(ProducerStamp { id, epoch, base_sequence, transactional })
+        Some(ProducerStamp { id, epoch, base_sequence, transactional: self.is_transactional() })
+    }
+
+    /// Whether the batch is part of a transaction.
+    pub fn is_transactional(&self) -> bool {
+        self.attributes() & layout::TRANSACTIONAL_BIT != 0
     }
 
     /// Whether the batch holds a [`Marker`](super::Marker) or the like in place of records.

@@ -17,8 +17,8 @@ use crate::network::host::{ListeningSocket, Stream};
 const ACCEPTS_PER_POLL: usize = 20;
 /// Nothing tells us when a descriptor is free again, so we look this often.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-/// Past this many, a connection over its address's rate is closed at once.
-const MAX_HELD: usize = 1024;
+/// Past this many, a connection over its address's rate is closed at once. No quota counts these descriptors.
+const MAX_HELD: usize = 64;
 
 pub(super) struct Accepted {
     pub(super) stream: Box<dyn Stream>,

@@ -21,6 +21,10 @@ use crate::protocol::RequestHeader;
 /// What a [`Processor`] or a [`Server`](super::Server) reports. A connection's events come in this order.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly every event is a request, and a box would cost each one"
+)]
 pub enum ServerEvent {
     /// A connection was accepted. It has not yet authenticated.
     Connected(Arc<ConnectionInfo>),
@@ -45,6 +49,8 @@ pub struct Processor {
     pub(super) is_held_back: bool,
     pub(super) was_reading: bool,
     has_excess: bool,
+    /// A connection has ended since the last poll returned, and its event is uncollected.
+    has_news: bool,
     answers: Vec<Answer>,
     receives: Vec<NetworkReceive>,
     started: Instant,
@@ -69,6 +75,7 @@ impl Processor {
             is_held_back: false,
             was_reading: true,
             has_excess: false,
+            has_news: false,
             answers: Vec::new(),
             receives: Vec::new(),
             started: selector.polled_at(),
@@ -80,6 +87,7 @@ impl Processor {
     /// The oldest uncollected event. Leaving them uncollected stops the reading, and loses nothing.
     pub fn next_event(&mut self) -> Option<ServerEvent> {
         let mut event = self.events.pop_front()?;
+        self.has_news &= !self.events.is_empty();
         if let ServerEvent::Request(_, responder) = &mut event {
             responder.on_dequeued();
             self.recorder.counters.request_queue_size -= 1;
@@ -249,12 +257,13 @@ impl Processor {
             self.selector.close(channel);
             connection.throttled_until.inspect(|&until| _ = self.throttles.remove(&(until, channel)));
             self.events.push_back(ServerEvent::Disconnected(connection.info));
+            self.has_news = true;
         }
     }
 
     fn own_deadline(&self) -> Option<Instant> {
         let may_resume = self.has_room() && !self.was_reading;
-        if self.mailbox.has_mail(self.has_room()) || may_resume || self.has_excess {
+        if self.mailbox.has_mail(self.has_room()) || may_resume || self.has_excess || self.has_news {
             return Some(self.selector.polled_at());
         }
         self.throttles.first().map(|&(until, _)| until)
@@ -281,6 +290,7 @@ impl Pollable for Processor {
         self.handle_findings(now);
         self.end_throttles(now);
         self.close_one_excess_connection();
+        self.has_news = false;
         Ok(())
     }
 

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,8 +49,10 @@ pub(super) struct Receipt {
 
 impl Receipt {
     pub(super) fn report(&mut self, is_written: bool) {
-        if let Some(report) = self.when_written.take() {
-            report(is_written);
+        if let Some(report) = self.when_written.take()
+            && catch_unwind(AssertUnwindSafe(|| report(is_written))).is_err()
+        {
+            log::error!("a when_written callback panicked");
         }
     }
 }
@@ -125,8 +128,8 @@ impl Responder {
         self
     }
 
-    /// Calls `report` once: with `true` when the response's last byte is written, or `false` if it never will
-    /// be. It usually runs inside the server's poll, so it must not wait.
+    /// Calls `report` once: with `true` when the response's last byte is written, or `false` if the connection
+    /// ends before that is certain. It usually runs inside the server's poll, so it must not wait.
     pub fn when_written(mut self, report: impl FnOnce(bool) + Send + 'static) -> Self {
         self.change(|answer| answer.receipt.when_written = Some(Box::new(report)));
         self

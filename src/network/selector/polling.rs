@@ -98,8 +98,7 @@ impl KSelector {
                     if self.channels[slot].served_in == self.polls {
                         break;
                     }
-                    self.channels[slot].starved = false;
-                    self.schedule.starved.remove(slot);
+                    self.change(slot, |channel| channel.starved = false);
                     self.serve(slot);
                 }
                 _ => return,

@@ -146,7 +146,7 @@ fn the_next_oldest_frame_may_finish_when_the_oldest_goes() {
 }
 
 #[test]
-fn time_spent_waiting_for_the_pool_does_not_count_against_a_frame() {
+fn a_frame_that_waited_for_the_pool_past_its_deadline_may_still_finish() {
     with_pool(64 * KIB, |rig, _| {
         let whole = frame(&[1; 400 * KIB]);
         let mut channels = [(); 4].map(|()| rig.inbound());

@@ -66,7 +66,7 @@ impl ListOffsetsPartition {
     pub const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
     /// An older broker would take a constant that it does not know for a time, and give a wrong offset.
-    fn first_version(&self) -> i16 {
+    pub(crate) fn first_version(&self) -> i16 {
         match self.timestamp {
             Self::MAX_TIMESTAMP => 7,
             Self::EARLIEST_LOCAL => 8,

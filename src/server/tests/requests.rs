@@ -35,6 +35,7 @@ fn srv_4_a_connections_events_come_in_order_and_a_response_from_elsewhere_ends_t
         assert_eq!((reports.try_recv(), client.answered()), (Ok((true, at)), vec![1]));
 
         rig.server.close(info.id);
+        assert_eq!(rig.pass(SECOND), 2);
         assert!(matches!(&rig.events_for(MS)[..], [ServerEvent::Disconnected(gone)] if gone.id == info.id));
     });
 }
@@ -112,7 +113,7 @@ fn srv_7_no_response_unmutes_and_each_kind_of_failure_closes_that_connection_alo
             3 => responder.send(&FetchResponse::default()),
             4 => responder.send(&MetadataResponse::default().cluster_authorized_operations(1)),
             5 => responder.no_response(),
-            _ => answer(responder),
+            _ => answer(responder.when_written(|_| panic!("a callback's own bug"))),
         });
         assert_eq!(clients[5].answered(), [9]);
         assert_eq!(
@@ -231,4 +232,28 @@ fn metrics_split_a_requests_time_into_queue_handler_and_send() {
         );
         assert_eq!(metrics.processors.idle_share(), if let Drive::Waiting = rig.drive { 1.0 } else { 0.0 });
     });
+}
+
+#[test]
+fn stalled_frames_that_fill_the_pool_many_times_over_are_closed_and_service_resumes() {
+    let pool = MemoryPool::new(1 << 20);
+    both_ways(
+        || ServerConfig::new().memory_pool(pool.clone()),
+        |rig| {
+            let mut stallers = Vec::from_iter((0..64).map(|_| rig.client()));
+            stallers.iter_mut().for_each(|staller| staller.put(&[0x05, 0xf5, 0xe1, 0x00, 1]));
+            rig.events_for(MS);
+            stallers.iter_mut().for_each(|staller| staller.put(&[1; 60_000]));
+            rig.events_for(MS);
+            let mut honest = rig.client();
+            honest.ask([1]);
+            assert!(rig.requests().0.is_empty() && (1 << 20..2 << 20).contains(&pool.used()));
+            assert_eq!(rig.open_after(59 * SECOND), 65);
+
+            pass(&rig.sim, rig.drive, &mut rig.server, 25 * SECOND, |server| {
+                server.serve(|_, responder| answer(responder))
+            });
+            assert_eq!((honest.answered(), rig.open_after(MS), pool.used()), (vec![1], 1, 0));
+        },
+    );
 }

@@ -126,9 +126,9 @@ impl SocketServer {
 
 impl Drop for SocketServer {
     fn drop(&mut self) {
+        self.channel.close();
         self.is_stopping.store(true, Ordering::SeqCst);
         self.wakers.iter().for_each(Waker::wake);
-        self.channel.close();
     }
 }
 

@@ -1,8 +1,8 @@
 //! Metadata, CreateTopics and DeleteTopics.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::brokers::{Brokers, Context, code_of};
+use super::brokers::{Brokers, Context, code_of, once_each};
 use super::topics::{Partition, is_legal_name};
 use crate::common::{NodeId, Uuid};
 use crate::protocol::ErrorCode;
@@ -74,18 +74,15 @@ impl Brokers {
         request: &CreateTopicsRequest,
         context: Context,
     ) -> CreateTopicsResponse {
-        let mut mentions = BTreeMap::new();
-        request.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_insert(0) += 1);
-        let results = request.topics.iter().filter_map(|topic| {
-            let is_repeated = mentions.remove(&topic.name)? > 1;
-            let allowed = if is_repeated { Err(ErrorCode::INVALID_REQUEST) } else { context.injected() };
+        let results = once_each(request.topics.iter(), |topic| &topic.name).map(|(topic, is_single)| {
+            let allowed = is_single.and(context.injected());
             let result = CreatedTopic::default().name(topic.name.as_str());
-            Some(match allowed.and_then(|()| self.topics.create(topic, request.validate_only)) {
+            match allowed.and_then(|()| self.topics.create(topic, request.validate_only)) {
                 Ok((id, partitions, replicas)) => {
                     result.topic_id(id).num_partitions(partitions as i32).replication_factor(replicas as i16)
                 }
                 Err(code) => result.error_code(code),
-            })
+            }
         });
         CreateTopicsResponse::default()
             .throttle_time_ms(context.throttle_ms())
@@ -100,8 +97,8 @@ impl Brokers {
         self.on_change();
         let named = request.topic_names.iter().map(|name| (Some(name.clone()), Uuid::ZERO));
         let wanted = named.chain(request.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)));
-        let results = wanted.map(|(name, id)| {
-            let deleted = context.injected().and_then(|()| self.delete(name.as_deref(), id));
+        let results = once_each(wanted, Clone::clone).map(|((name, id), is_single)| {
+            let deleted = is_single.and(context.injected()).and_then(|()| self.delete(name.as_deref(), id));
             let code = code_of(&deleted);
             let (name, id) = deleted.map_or((name, id), |(name, id)| (Some(name), id));
             DeletedTopic::default().name(name).topic_id(id).error_code(code)
@@ -116,7 +113,6 @@ impl Brokers {
             return Err(ErrorCode::INVALID_REQUEST);
         }
         let name = self.topics.name_of(name.unwrap_or(""), id)?;
-        let topic = self.topics.by_name.remove(&name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        Ok((name, topic.id))
+        self.topics.delete(&name).map(|id| (name, id))
     }
 }

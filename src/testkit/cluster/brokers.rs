@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use super::faults::Faults;
@@ -23,7 +24,9 @@ pub(super) struct Brokers {
     pub(super) faults: Faults,
     pub(super) reader: BatchReader,
     pub(super) next_producer_id: i64,
-    /// At most one for each connection, as is true of `delayed`.
+    /// The size of the fetched batches in responses that are not yet written.
+    pub(super) unwritten: Arc<AtomicUsize>,
+    /// At most one for each connection, and none for longer than a connection may be idle.
     pub(super) fetches: Vec<WaitingFetch>,
     /// When a log or a leader changed, if the waiting fetches have not looked since.
     pub(super) changed_at: Option<Instant>,
@@ -68,6 +71,7 @@ impl Brokers {
             faults: Faults::default(),
             reader: BatchReader::new(),
             next_producer_id: 0,
+            unwritten: Arc::default(),
             fetches: Vec::new(),
             changed_at: None,
             delayed: BTreeMap::new(),
@@ -147,4 +151,17 @@ impl Brokers {
 /// The code of a result, which is `NONE` for a success.
 pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> ErrorCode {
     result.as_ref().err().copied().unwrap_or_default()
+}
+
+/// The first item with each key. One whose key is repeated comes with the error that Kafka gives it.
+pub(super) fn once_each<T, K: Ord>(
+    items: impl Iterator<Item = T> + Clone,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = (T, Result<(), ErrorCode>)> {
+    let mut mentions = BTreeMap::new();
+    items.clone().for_each(|item| *mentions.entry(key(&item)).or_insert(0) += 1);
+    items.filter_map(move |item| {
+        let is_single = mentions.remove(&key(&item))? == 1;
+        Some((item, if is_single { Ok(()) } else { Err(ErrorCode::INVALID_REQUEST) }))
+    })
 }

@@ -1,5 +1,7 @@
 //! Fetch, which waits until it has enough to give. No session is ever granted, as a full broker may decide.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::brokers::{Brokers, Context, code_of};
@@ -12,6 +14,10 @@ use crate::server::{Call, Responder};
 
 /// Kafka's `fetch.max.bytes`.
 const MAX_RESPONSE: usize = 55 << 20;
+/// Clients that do not read can tie up this much. Beyond it, each response has one batch.
+const MAX_UNWRITTEN: usize = 256 << 20;
+/// By then the connection has been closed as idle.
+const MAX_WAIT_MS: i32 = 600_000;
 
 pub(super) struct WaitingFetch {
     pub(super) deadline: Instant,
@@ -29,7 +35,10 @@ struct Room {
 impl Brokers {
     pub(super) fn fetch(&mut self, call: Call<FetchRequest>) {
         let (context, now) = (self.context(&call), self.clock.now());
-        let deadline = after(now, Duration::from_millis(call.request.max_wait_ms.try_into().unwrap_or(0)));
+        let deadline = after(
+            now,
+            Duration::from_millis(call.request.max_wait_ms.min(MAX_WAIT_MS).try_into().unwrap_or(0)),
+        );
         self.answer_or_wait(
             WaitingFetch { deadline, request: call.request, context, responder: call.responder },
             now,
@@ -48,8 +57,15 @@ impl Brokers {
         let (response, bytes) = self.read(&fetch.request, fetch.context);
         let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
         let is_final = response.responses.is_empty() || results.any(|result| result.error_code.is_error());
-        if is_final || fetch.deadline <= now || bytes >= fetch.request.min_bytes.try_into().unwrap_or(0) {
-            self.answer(response, fetch.context, fetch.responder);
+        if is_final
+            || fetch.deadline <= now
+            || bytes >= fetch.request.min_bytes.min(fetch.request.max_bytes).try_into().unwrap_or(0)
+        {
+            let unwritten = Arc::clone(&self.unwritten);
+            unwritten.fetch_add(bytes, Ordering::Relaxed);
+            let responder =
+                fetch.responder.when_written(move |_| _ = unwritten.fetch_sub(bytes, Ordering::Relaxed));
+            self.answer(response, fetch.context, responder);
         } else {
             self.fetches.push(fetch);
         }
@@ -61,7 +77,9 @@ impl Brokers {
         if !matches!(request.session_epoch, -1 | 0) {
             return (response.error_code(ErrorCode::FETCH_SESSION_ID_NOT_FOUND), 0);
         }
-        let mut room = Room { used: 0, limit: MAX_RESPONSE.min(request.max_bytes.try_into().unwrap_or(0)) };
+        let free = MAX_UNWRITTEN.saturating_sub(self.unwritten.load(Ordering::Relaxed));
+        let mut room =
+            Room { used: 0, limit: MAX_RESPONSE.min(free).min(request.max_bytes.try_into().unwrap_or(0)) };
         for topic in &request.topics {
             let name = self.topics.name_of(&topic.topic, topic.topic_id);
             let results = topic.partitions.iter().map(|wanted| {

@@ -1,6 +1,6 @@
 //! ListOffsets and OffsetForLeaderEpoch.
 
-use super::brokers::{Brokers, Context, code_of};
+use super::brokers::{Brokers, Context, code_of, once_each};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     EpochEndOffset, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
@@ -16,11 +16,13 @@ impl Brokers {
     ) -> ListOffsetsResponse {
         let mut response = ListOffsetsResponse::default().throttle_time_ms(context.throttle_ms());
         for topic in &request.topics {
-            let results = topic.partitions.iter().map(|wanted| {
-                let found = self.find_offset(&topic.name, wanted, context);
-                let failed = ListOffsetsPartitionResponse::default().error_code(code_of(&found));
-                found.unwrap_or(failed).partition_index(wanted.partition_index)
-            });
+            let results = once_each(topic.partitions.iter(), |wanted| wanted.partition_index).map(
+                |(wanted, is_single)| {
+                    let found = is_single.and_then(|()| self.find_offset(&topic.name, wanted, context));
+                    let failed = ListOffsetsPartitionResponse::default().error_code(code_of(&found));
+                    found.unwrap_or(failed).partition_index(wanted.partition_index)
+                },
+            );
             response.topics.push(
                 ListOffsetsTopicResponse::default()
                     .name(topic.name.as_str())
@@ -43,6 +45,7 @@ impl Brokers {
             ListOffsetsPartitionResponse::default().offset(offset).leader_epoch(log.epoch_at(offset))
         };
         let earliest_time = match wanted.timestamp {
+            _ if context.version < wanted.first_version() => return Err(ErrorCode::UNSUPPORTED_VERSION),
             ListOffsetsPartition::LATEST => return Ok(at(log.end)),
             ListOffsetsPartition::EARLIEST | ListOffsetsPartition::EARLIEST_LOCAL => {
                 return Ok(at(log.start));

@@ -95,7 +95,7 @@ impl Brokers {
             INVALID,
         )?;
         // With no coordinator, no transaction can be open.
-        require(batch.producer().is_none_or(|stamp| !stamp.transactional), ErrorCode::INVALID_TXN_STATE)?;
+        require(!batch.is_transactional(), ErrorCode::INVALID_TXN_STATE)?;
 
         let latest =
             (self.clock.wall_time() + MAX_FUTURE).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -13,10 +13,16 @@ use crate::protocol::messages::{CreatableTopic, LeaderIdAndEpoch, NodeEndpoint};
 
 /// In all topics together.
 const MAX_PARTITIONS: usize = 100_000;
+/// Kafka's limit for one creation.
+const MAX_NEW_PARTITIONS: usize = 10_000;
 
 pub(super) struct Topics {
     pub(super) nodes: Vec<Broker>,
     pub(super) by_name: BTreeMap<String, Topic>,
+    names: BTreeMap<Uuid, String>,
+    /// Names with dots as underscores. Two topics may not differ in only that.
+    plain_names: BTreeSet<String>,
+    partition_count: usize,
     rng: Rng,
 }
 
@@ -76,7 +82,14 @@ pub(super) fn is_legal_name(name: &str) -> bool {
 impl Topics {
     pub(super) fn new(addresses: Vec<SocketAddr>, rng: Rng) -> Self {
         let nodes = addresses.into_iter().map(|address| Broker { address, is_running: true }).collect();
-        Self { nodes, by_name: BTreeMap::new(), rng }
+        Self {
+            nodes,
+            by_name: BTreeMap::new(),
+            names: BTreeMap::new(),
+            plain_names: BTreeSet::new(),
+            partition_count: 0,
+            rng,
+        }
     }
 
     pub(super) fn node(&self, node: NodeId) -> Option<&Broker> {
@@ -117,8 +130,7 @@ impl Topics {
         if id == Uuid::ZERO {
             return Ok(name.to_owned());
         }
-        let found = self.by_name.iter().find(|(_, topic)| topic.id == id);
-        found.map(|(name, _)| name.clone()).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+        self.names.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
     }
 
     pub(super) fn partition(&self, topic: &str, index: i32) -> Result<&Partition, ErrorCode> {
@@ -161,10 +173,10 @@ impl Topics {
         wanted: &CreatableTopic,
         validate_only: bool,
     ) -> Result<(Uuid, usize, usize), ErrorCode> {
-        let collides = |other: &String| other.replace('.', "_") == wanted.name.replace('.', "_");
+        let plain_name = wanted.name.replace('.', "_");
         if self.by_name.contains_key(&wanted.name) {
             return Err(ErrorCode::TOPIC_ALREADY_EXISTS);
-        } else if !is_legal_name(&wanted.name) || self.by_name.keys().any(collides) {
+        } else if !is_legal_name(&wanted.name) || self.plain_names.contains(&plain_name) {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
         } else if !wanted.configs.is_empty() {
             // A setting that was accepted and then ignored would let a test pass that Kafka fails.
@@ -190,13 +202,24 @@ impl Topics {
         };
         let partitions = placement.into_iter().map(partition).collect();
         let id = Uuid(self.rng.u128(1..).to_be_bytes());
+        self.names.insert(id, wanted.name.clone());
+        self.plain_names.insert(plain_name);
+        self.partition_count += count;
         self.by_name.insert(wanted.name.clone(), Topic { id, partitions });
         Ok((id, count, replicas))
     }
 
+    pub(super) fn delete(&mut self, name: &str) -> Result<Uuid, ErrorCode> {
+        let topic = self.by_name.remove(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        self.names.remove(&topic.id);
+        self.plain_names.remove(&name.replace('.', "_"));
+        self.partition_count -= topic.partitions.len();
+        Ok(topic.id)
+    }
+
     fn check_room(&self, count: usize) -> Result<usize, ErrorCode> {
-        let existing: usize = self.by_name.values().map(|topic| topic.partitions.len()).sum();
-        if existing + count <= MAX_PARTITIONS { Ok(count) } else { Err(ErrorCode::POLICY_VIOLATION) }
+        let fits = count <= MAX_NEW_PARTITIONS && self.partition_count + count <= MAX_PARTITIONS;
+        if fits { Ok(count) } else { Err(ErrorCode::POLICY_VIOLATION) }
     }
 
     fn place(&self, wanted: &CreatableTopic) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
@@ -213,7 +236,13 @@ impl Topics {
         };
         let from =
             |first: usize| (first..first + replicas).map(|node| NodeId((node % nodes) as i32)).collect();
-        Ok((0..self.check_room(count)?).map(|index| from(self.by_name.len() + index)).collect())
+        let leaders = Vec::from_iter((0..nodes).filter(|&node| self.nodes[node].is_running));
+        if leaders.is_empty() {
+            return Err(ErrorCode::INVALID_REPLICATION_FACTOR);
+        }
+        Ok((0..self.check_room(count)?)
+            .map(|index| from(leaders[(self.by_name.len() + index) % leaders.len()]))
+            .collect())
     }
 
     fn follow(&self, wanted: &CreatableTopic) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
@@ -227,7 +256,8 @@ impl Topics {
         let replicas = |index: usize| {
             let given = *by_index.get(&(index as i32))?;
             let distinct = BTreeSet::from_iter(given.iter().filter(|&&node| self.node(node).is_some())).len();
-            (width > 0 && given.len() == width && distinct == width).then(|| given.clone())
+            (given.iter().any(|&node| self.is_running(node)) && given.len() == width && distinct == width)
+                .then(|| given.clone())
         };
         (0..self.check_room(wanted.assignments.len())?)
             .map(replicas)

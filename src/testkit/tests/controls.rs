@@ -48,8 +48,7 @@ impl Rig {
 #[test]
 fn each_fault_does_what_it_says() {
     let (mut rig, full) = (rig(ClusterConfig::new()), ErrorCode::NOT_ENOUGH_REPLICAS);
-    let mut inject =
-        |effect, times| lock(&rig.cluster).inject(Fault::new(ApiKey::PRODUCE, effect).times(times));
+    let inject = |effect, times| lock(&rig.cluster).inject(Fault::new(ApiKey::PRODUCE, effect).times(times));
     inject(Effect::Error(full), 2);
     [Effect::Delay(SECOND), Effect::Throttle(2 * SECOND)].into_iter().for_each(|effect| inject(effect, 1));
     lock(&rig.cluster).inject(Fault::new(ApiKey::PRODUCE, Effect::DropResponse).on_node(NodeId(1)));

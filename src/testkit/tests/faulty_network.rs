@@ -89,8 +89,7 @@ impl Run {
         }
     }
 
-    fn try_send(&mut self) {
-        let partition = self.rng.i32(0..3);
+    fn try_send(&mut self, partition: i32) {
         let Some(leader) = self.client.metadata().cluster().leader("t", partition).cloned() else {
             return self.client.metadata_mut().request_update();
         };
@@ -135,12 +134,32 @@ impl Run {
             if self.rng.u8(..) < 20 {
                 self.do_harm();
             }
-            self.try_send();
+            let partition = self.rng.i32(0..3);
+            self.try_send(partition);
             self.poll(SECOND);
             self.collect();
         }
         lock(&self.cluster).clear_faults();
         (0..3).for_each(|node| lock(&self.cluster).start_node(NodeId(node)).unwrap());
+        self.sim.stop_garbling();
+        self.calm_down();
+
+        // The same client must work again, on every partition.
+        for partition in 0..3 {
+            let before = self.sent;
+            while self.sent == before || !self.open.is_empty() {
+                if self.sent == before {
+                    self.try_send(partition);
+                }
+                self.poll(SECOND);
+                self.collect();
+            }
+            assert!(matches!(self.trace.last(), Some((_, Ending::Stored { .. }, _))), "it did not recover");
+        }
+    }
+
+    fn calm_down(&mut self) {
+        self.client.metadata_mut().request_update();
         let calm = self.sim.now() + 60 * SECOND;
         while self.sim.now() < calm {
             self.poll(calm - self.sim.now());
@@ -184,7 +203,6 @@ fn run(seed: u64) -> Vec<(u64, Ending, Duration)> {
         run.poll(60 * SECOND);
         assert_eq!(run.sim.now() - quiet_from, 60 * SECOND, "an idle client woke");
 
-        run.sim.stop_garbling();
         let stored = run.read_logs();
         for &(number, ending, _) in &run.trace {
             let truth = stored.get(&number).copied().unwrap_or(Ending::NotStored);
