@@ -7,12 +7,17 @@ import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.Future;
+import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.compress.Compression;
 import org.apache.kafka.common.header.Header;
@@ -34,13 +39,17 @@ public class Interop {
 
     public static void main(String[] args) throws Exception {
         SETTINGS.put("bootstrap.servers", System.getenv("KAFKA_BOOTSTRAP"));
-        List<String[]> input = new BufferedReader(new InputStreamReader(System.in)).lines().map(line -> line.split(" ")).toList();
+        Stream<String> lines = new BufferedReader(new InputStreamReader(System.in)).lines();
+        Stream<String[]> records = lines.map(line -> line.split(" "));
         switch (args[0]) {
-            case "produce" -> produceInEachCodec(args[1], input);
+            case "produce" -> produceInEachCodec(args[1], records.toList());
             case "consume" -> consumeEachPartition(args[1], Integer.parseInt(args[2]));
             case "transact" -> commitOneAndAbortOne(args[1]);
-            case "old-formats" -> printOldFormats(input);
+            case "old-formats" -> printOldFormats(records.toList());
             case "quota" -> limitProduceRate(args[1]);
+            case "write" -> writeWords(args[1], args[2], records);
+            case "read" -> readWords(args[1], Integer.parseInt(args[2]), args[3]);
+            case "move-leader" -> moveLeader(args[1]);
             default -> throw new IllegalArgumentException(args[0]);
         }
     }
@@ -90,6 +99,40 @@ public class Interop {
                     }
                 }
             }
+        }
+    }
+
+    static void writeWords(String topic, String acks, Stream<String[]> lines) throws Exception {
+        SETTINGS.put("acks", acks);
+        try (KafkaProducer<byte[], byte[]> producer = producer()) {
+            for (Future<?> result : lines.map(words -> producer.send(new ProducerRecord<>(topic, 0, null, words[0].getBytes()))).toList()) result.get();
+        }
+    }
+
+    /** Reads in a group, unless its name is {@code -}. */
+    static void readWords(String topic, int count, String group) {
+        SETTINGS.put("auto.offset.reset", "earliest");
+        if (!group.equals("-")) SETTINGS.put("group.id", group);
+        try (KafkaConsumer<byte[], byte[]> consumer = new KafkaConsumer<>(SETTINGS, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+            if (group.equals("-")) consumer.assign(List.of(new TopicPartition(topic, 0))); else consumer.subscribe(List.of(topic));
+            while (count > 0) {
+                for (ConsumerRecord<byte[], byte[]> record : consumer.poll(Duration.ofSeconds(1))) {
+                    System.out.println(new String(record.value()));
+                    count--;
+                }
+            }
+        }
+    }
+
+    /** Hands partition 0 to another of its replicas. */
+    static void moveLeader(String topic) throws Exception {
+        try (Admin admin = Admin.create(SETTINGS)) {
+            var now = admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions().get(0);
+            List<Integer> replicas = new ArrayList<>(now.replicas().stream().filter(node -> !node.equals(now.leader())).map(node -> node.id()).toList());
+            replicas.add(now.leader().id());
+            TopicPartition partition = new TopicPartition(topic, 0);
+            admin.alterPartitionReassignments(Map.of(partition, Optional.of(new NewPartitionReassignment(replicas)))).all().get();
+            admin.electLeaders(ElectionType.PREFERRED, Set.of(partition)).all().get();
         }
     }
 

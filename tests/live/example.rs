@@ -3,9 +3,16 @@ use std::process::Command;
 use crate::cluster::{kafka_cluster, run, setting, unique};
 use crate::support::assert_says;
 
-fn core_roundtrip(arguments: [&str; 4]) -> Command {
+/// Cargo replaces itself with the example, so the child's id is the example's.
+pub(crate) fn example(name: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.args(["run", "--quiet", "--example", "core_roundtrip", "--"]).args(arguments);
+    command.args(["run", "--quiet", "--features", "testkit", "--example", name, "--"]);
+    command
+}
+
+fn core_roundtrip(arguments: [&str; 4]) -> Command {
+    let mut command = example("core_roundtrip");
+    command.args(arguments);
     command
 }
 
@@ -40,4 +47,15 @@ fn with_no_broker_it_fails_and_names_the_address() {
         &String::from_utf8(output.stderr).unwrap(),
         &["timed out after 10s", &address, "no broker is listening"],
     );
+}
+
+#[test]
+#[ignore = "needs real Kafka: run scripts/test"]
+fn quickstart_works_with_and_without_a_cluster_of_its_own() {
+    for arguments in [vec![], vec![setting("KAFKA_BOOTSTRAP")]] {
+        assert_says(
+            &run(example("quickstart").args(arguments), ""),
+            &["wrote 3 records", ": one thread", ": no C"],
+        );
+    }
 }

@@ -3,6 +3,8 @@
 
 mod apis;
 mod cluster;
+#[cfg(feature = "testkit")]
+mod conformance;
 mod connections;
 mod example;
 mod full;

@@ -2,3 +2,5 @@
 
 mod faults;
 mod librdkafka;
+#[cfg(feature = "testkit")]
+mod other_clients;
