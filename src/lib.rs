@@ -1,6 +1,7 @@
 //! Apache Kafka's networking core, for programs that own their event loop.
 //!
-//! There is no executor and no background thread: all work happens inside your calls to [`Pollable::poll`].
+//! There is no executor: all work happens inside your calls to [`Pollable::poll`]. Only the default name
+//! lookup and the runners that say so start a thread.
 //!
 //! | Module | What it holds |
 //! |---|---|

@@ -125,5 +125,6 @@ fn a_thousand_claims_of_100_mb_cost_the_server_little_and_others_are_served() {
         .read_exact(&mut answer)
         .unwrap();
     assert_eq!(answer[7], 7);
-    assert!(HELD.get() - before < 4 << 20, "it holds {} bytes", HELD.get() - before);
+    // Under 2 KiB for each connection, and the smallest buffer for its one byte.
+    assert!(HELD.get() - before < 1000 * (2048 + 1024), "it holds {} bytes", HELD.get() - before);
 }

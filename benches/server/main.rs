@@ -141,4 +141,18 @@ fn main() {
         crowded.cpu_seconds() - cpu_before
     );
     compare(&pair, 1, 1);
+
+    let mut streams = pair.each_ref().map(|target| target.connect(1));
+    let mut seconds = |index: usize| {
+        let ((streams, size), started) = (&mut streams[index], Instant::now());
+        let mut response = vec![0; *size];
+        (0..2000).for_each(|_| {
+            streams[0].write_all(&REQUEST).and_then(|()| streams[0].read_exact(&mut response)).unwrap()
+        });
+        started.elapsed().as_secs_f64()
+    };
+    println!(
+        "a round trip takes {:.2} times as long",
+        median((0..41).map(|_| seconds(1) / seconds(0)).collect())
+    );
 }

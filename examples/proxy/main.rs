@@ -17,7 +17,7 @@ use kloop::client::{
 };
 use kloop::common::PollSet;
 use kloop::protocol::messages::ProduceRequest;
-use kloop::protocol::{ApiKey, RequestHeader};
+use kloop::protocol::{ApiKey, RequestHeader, VersionRange};
 use kloop::server::{
     ClientConnectionId, ConnectionInfo, IncomingRequest, Listener, Responder, Server, ServerConfig,
     ServerEvent,
@@ -59,6 +59,10 @@ impl Proxy {
     }
 
     fn on_request(&mut self, request: IncomingRequest, responder: Responder) -> Result<()> {
+        if rewrite::is_too_new(&request.header) {
+            responder.send_raw(&rewrite::refuse_api_versions(VersionRange::ALL)?);
+            return Ok(());
+        }
         let is_answered =
             request.header.api_key != ApiKey::PRODUCE || request.decode::<ProduceRequest>()?.acks != 0;
         let raw = RawRequest::forward(request.header.clone(), request.body);
@@ -70,10 +74,7 @@ impl Proxy {
 
     fn try_send(&mut self, exchange: Exchange, raw: RawRequest) -> Result<()> {
         let Some(to) = self.destinations.get(&exchange.client) else { return Ok(()) };
-        // A lost connection is the only sign of a failed `acks=0` write, so the client must lose its own too.
-        if let Some(error) = self.upstream.connection_failed(to) {
-            return Err(error.clone().into());
-        } else if self.upstream.ready(to) {
+        if self.upstream.connection_failed(to).is_none() && self.upstream.ready(to) {
             let ticket = self.upstream.send(to, ClientRequest::new(raw).timeout(UPSTREAM_TIMEOUT))?;
             self.sent.insert(ticket.id(), (exchange, ticket));
         } else {
@@ -113,14 +114,21 @@ impl Proxy {
         while let Some(response) = self.upstream.next_response() {
             complain(self.on_response(response));
         }
+        // A lost connection is the only sign of a failed `acks=0` write, so the client must lose its own at once.
+        for (&client, to) in &self.destinations {
+            if self.upstream.connection_failed(to).is_some() {
+                self.frontend.server.close(client);
+            }
+        }
     }
 }
 
 fn run(listen: &str, bootstrap: &str) -> Result<()> {
     let listen: SocketAddr =
         listen.parse().map_err(|_| format!("{listen:?} is not an IP address and a port"))?;
-    let upstream =
-        NetworkClient::new(ClientConfig::new(bootstrap).metadata_updater(MetadataUpdater::Manual))?;
+    let config =
+        ClientConfig::new(bootstrap).metadata_updater(MetadataUpdater::Manual).connections_max_idle(None);
+    let upstream = NetworkClient::new(config)?;
     if upstream.metadata().cluster().nodes().is_empty() || listen.ip().is_unspecified() {
         return Err("BOOTSTRAP must name a broker, and LISTEN an address that clients can reach".into());
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kloop::client::{Node, RequestError};
 use kloop::common::NodeId;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ApiKey, ErrorCode, Message, RequestHeader};
+use kloop::protocol::{ApiKey, ErrorCode, Message, RequestHeader, VersionRange};
 use kloop::server::{Listener, Server};
 
 use crate::Result;
@@ -110,14 +110,27 @@ impl Frontend {
     }
 }
 
-/// The broker's own answer to an ApiVersions request that is too new for it. Any other error has none.
-pub(crate) fn refusal(error: RequestError) -> Result<Bytes> {
-    let RequestError::UnsupportedVersion { api: api @ ApiKey::API_VERSIONS, offered, .. } = error else {
-        return Err(error.into());
-    };
-    let range = ApiVersion::default().api_key(api).min_version(offered.min).max_version(offered.max);
+/// Whether this is an ApiVersions request whose answer we could not read.
+pub(crate) fn is_too_new(request: &RequestHeader) -> bool {
+    request.api_key == ApiKey::API_VERSIONS && request.api_version > ApiVersionsResponse::VERSIONS.max
+}
+
+/// Tells the client to ask again in a version that both we and the broker have.
+pub(crate) fn refuse_api_versions(offered: VersionRange) -> Result<Bytes> {
+    let VersionRange { min, max } = offered.intersect(ApiVersionsResponse::VERSIONS);
+    let range = ApiVersion::default().api_key(ApiKey::API_VERSIONS).min_version(min).max_version(max);
     Ok(ApiVersionsResponse::default()
         .error_code(ErrorCode::UNSUPPORTED_VERSION)
         .api_keys(vec![range])
         .to_bytes(0)?)
+}
+
+/// The broker's own answer to an ApiVersions request that is too new for it. Any other error has none.
+pub(crate) fn refusal(error: RequestError) -> Result<Bytes> {
+    match error {
+        RequestError::UnsupportedVersion { api: ApiKey::API_VERSIONS, offered, .. } => {
+            refuse_api_versions(offered)
+        }
+        _ => Err(error.into()),
+    }
 }

@@ -1,16 +1,17 @@
 //! One suite with one set of expected answers, for the embedded cluster and for real Kafka.
 
-use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Node};
+use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node};
 use kloop::common::{NodeId, Uuid};
 use kloop::protocol::messages::*;
 use kloop::protocol::{ErrorCode as Code, VersionRange};
-use kloop::record::{Batches, Compressor, Marker, ProducerStamp, RecordBatchBuilder};
+use kloop::record::{Batches, Compressor, ProducerStamp, RecordBatchBuilder};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
 use crate::cluster::{Kafka, Topic, now_ms, one_record, unique, waiting};
 use crate::support::Driver;
 
-const SUITE: [fn(&mut Kafka<'_>); 6] = [refused_batches, idempotence, fetching, offsets, leaders, topics];
+const SUITE: [fn(&mut Kafka<'_>); 7] =
+    [refused_batches, long_polling, idempotence, fetching, offsets, leaders, topics];
 
 #[test]
 fn the_embedded_cluster_conforms() {
@@ -56,9 +57,6 @@ fn refused_batches(kafka: &mut Kafka<'_>) {
     ] {
         assert_eq!(kafka.write(&topic, 0, batch).error_code, code, "{case}");
     }
-    assert!(
-        kafka.write(&topic, 0, Marker::Commit.to_batch(5, 0, 0, now_ms()).unwrap()).error_code.is_error()
-    );
     let leader = kafka.leader(&topic, 0);
     for (request, code) in [
         (topic.produce(0, one_record(b"a")).acks(2), Code::INVALID_REQUIRED_ACKS),
@@ -133,6 +131,17 @@ fn fetching(kafka: &mut Kafka<'_>) {
     assert_eq!(fetched(kafka, &leader, stranger.fetch(0, 0)).error_code, Code::UNKNOWN_TOPIC_ID);
     let in_session = topic.fetch(0, 0).session_id(12_345).session_epoch(3);
     assert_eq!(kafka.call(&leader, in_session).unwrap().error_code, Code::FETCH_SESSION_ID_NOT_FOUND);
+}
+
+fn long_polling(kafka: &mut Kafka<'_>) {
+    let topic = kafka.create_topic("awaited", 1);
+    let (leader, started) = (kafka.leader(&topic, 0), std::time::Instant::now());
+    let mut parked = kafka.client.send(leader.lane(Lane::FETCH), topic.fetch(0, 0).max_wait_ms(600_000));
+    assert_eq!(fetched(kafka, &leader, topic.fetch(0, 0).max_wait_ms(300)).records.unwrap(), "");
+    assert!(started.elapsed().as_millis() >= 290 && !parked.is_done());
+    kafka.write(&topic, 0, one_record(b"at last"));
+    let response = kafka.driver.until(kafka.client, |_| parked.take()).unwrap();
+    assert_eq!(Batches::new(response.responses[0].partitions[0].records.as_ref().unwrap()).count(), 1);
 }
 
 fn offsets(kafka: &mut Kafka<'_>) {

@@ -10,5 +10,9 @@ mod example;
 mod full;
 mod interop;
 mod lines;
+#[cfg(feature = "testkit")]
+mod proxy;
+#[cfg(feature = "testkit")]
+mod running;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,35 +1,20 @@
 //! Java, librdkafka and franz-go against our server: the embedded cluster, and the proxy in front of real Kafka.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::io::Write;
+use std::process::{Command, Stdio};
 
 use kloop::client::{ClientConfig, ConsumerNetworkClient};
 
 use crate::cluster::{Kafka, java, run, setting, unique, waiting};
-use crate::example::example;
+use crate::running::Running;
 use crate::support::Driver;
 
 const CLIENTS: [&str; 3] = ["java", "librdkafka", "franz-go"];
 const FRANZ_GO: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/franz-go");
 const TRACE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/connects");
 
-/// An example that serves until it is dropped, and the first address that it printed.
-struct Running(Child, String);
-
-impl Running {
-    fn start(name: &str, arguments: [&str; 2]) -> Self {
-        run(Command::new("go").args(["build", "-o", FRANZ_GO]).current_dir("tests/go"), "");
-        let (mut child, mut line) =
-            (example(name).args(arguments).stdout(Stdio::piped()).spawn().unwrap(), String::new());
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        Self(child, line.trim().split(',').next().unwrap().to_owned())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
-    }
+fn build_franz_go() {
+    run(Command::new("go").args(["build", "-o", FRANZ_GO]).current_dir("tests/go"), "");
 }
 
 /// `write TOPIC ACKS` or `read TOPIC COUNT GROUP`, with every connection that it makes logged to `TRACE`.
@@ -74,15 +59,17 @@ fn words(numbers: std::ops::Range<usize>) -> String {
 #[test]
 #[ignore = "needs Java, kcat and Go: run scripts/test --full"]
 fn each_writes_to_the_embedded_cluster_and_reads_the_same_back() {
+    build_franz_go();
     let broker = Running::start("broker", ["0", "3"]);
-    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(&broker.1)).unwrap();
+    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(&broker.address)).unwrap();
     let mut kafka = Kafka { driver: &mut Driver::Waiting, client: &mut ours };
     for client in CLIENTS {
         let topic = kafka.create_topic(client, 1);
-        run(&mut foreign(client, &broker.1, &["write", &topic.name, "all"]), &words(0..2000));
-        run(&mut foreign(client, &broker.1, &["write", &topic.name, "0"]), &words(2000..3000));
+        run(&mut foreign(client, &broker.address, &["write", &topic.name, "all"]), &words(0..2000));
+        run(&mut foreign(client, &broker.address, &["write", &topic.name, "0"]), &words(2000..3000));
         assert!(
-            run(&mut foreign(client, &broker.1, &["read", &topic.name, "3000", "-"]), "") == words(0..3000),
+            run(&mut foreign(client, &broker.address, &["read", &topic.name, "3000", "-"]), "")
+                == words(0..3000),
             "{client}"
         );
     }
@@ -92,18 +79,19 @@ fn each_writes_to_the_embedded_cluster_and_reads_the_same_back() {
 fn assert_only_the_proxy_was_reached(proxy: &Running) {
     let (trace, first_port) =
         (std::fs::read_to_string(TRACE).unwrap(), setting("KAFKA_PORT").parse::<u16>().unwrap());
-    assert!(trace.contains(&format!("htons({})", proxy.1.rsplit(':').next().unwrap())));
+    assert!(trace.contains(&format!("htons({})", proxy.address.rsplit(':').next().unwrap())));
     assert!((first_port..first_port + 30).all(|port| !trace.contains(&format!("htons({port})"))), "{trace}");
 }
 
 #[test]
 #[ignore = "needs real Kafka, kcat and Go: run scripts/test --full"]
 fn each_works_through_the_proxy_in_a_group_and_across_a_leader_move() {
+    build_franz_go();
     let proxy = Running::start("proxy", ["127.0.0.1:0", &setting("KAFKA_BOOTSTRAP")]);
     waiting(|kafka| {
         for client in CLIENTS {
             let topic = kafka.create_topic(client, 1);
-            let mut writer = foreign(client, &proxy.1, &["write", &topic.name, "all"])
+            let mut writer = foreign(client, &proxy.address, &["write", &topic.name, "all"])
                 .stdin(Stdio::piped())
                 .spawn()
                 .unwrap();
@@ -118,10 +106,12 @@ fn each_works_through_the_proxy_in_a_group_and_across_a_leader_move() {
             assert!(writer.wait().unwrap().success(), "{client}");
             assert_only_the_proxy_was_reached(&proxy);
 
-            run(&mut foreign(client, &proxy.1, &["write", &topic.name, "0"]), &words(2000..3000));
+            run(&mut foreign(client, &proxy.address, &["write", &topic.name, "0"]), &words(2000..3000));
             assert_only_the_proxy_was_reached(&proxy);
-            let read =
-                run(&mut foreign(client, &proxy.1, &["read", &topic.name, "3000", &unique("group")]), "");
+            let read = run(
+                &mut foreign(client, &proxy.address, &["read", &topic.name, "3000", &unique("group")]),
+                "",
+            );
             assert!(read == words(0..3000), "{client}");
             assert_only_the_proxy_was_reached(&proxy);
         }

@@ -1,0 +1,26 @@
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use crate::example::example;
+
+/// An example that serves until it is dropped.
+pub(crate) struct Running {
+    child: Child,
+    /// The first that it printed.
+    pub(crate) address: String,
+}
+
+impl Running {
+    pub(crate) fn start(name: &str, arguments: [&str; 2]) -> Self {
+        let (mut child, mut line) =
+            (example(name).args(arguments).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        Self { child, address: line.trim().split(',').next().unwrap().to_owned() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
