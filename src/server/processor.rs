@@ -104,19 +104,18 @@ impl Processor {
 
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ServerMetrics {
-        let mut sum = Recorder::default();
-        self.add_metrics_to(&mut sum);
-        sum.snapshot()
+        self.current_recorder().snapshot()
     }
 
-    pub(super) fn add_metrics_to(&self, sum: &mut Recorder) {
-        let mut own = Recorder::default();
-        own.counters.connections = self.selector.connection_count();
-        own.counters.response_queue_size = self.mailbox.queued_answers();
+    /// A copy of the counters, with the figures that are only read on demand filled in.
+    pub(super) fn current_recorder(&self) -> Recorder {
+        let mut current = Recorder::default();
+        current.add(&self.recorder);
+        current.counters.connections = self.selector.connection_count();
+        current.counters.response_queue_size = self.mailbox.queued_answers();
         let (idle, total) = (self.selector.metrics().wait_time, self.selector.polled_at() - self.started);
-        own.counters.processors = ThreadTime { idle, total };
-        sum.add(&own);
-        sum.add(&self.recorder);
+        current.counters.processors = ThreadTime { idle, total };
+        current
     }
 
     pub(super) fn close_those_from(&mut self, listener: &str) {

@@ -45,8 +45,7 @@ impl NetworkThread {
 
         let now = self.processor.selector.polled_at();
         if *self.publish_at.get_or_insert(now + PUBLISH_EVERY) <= now {
-            let mut current = Recorder::default();
-            self.processor.add_metrics_to(&mut current);
+            let mut current = self.processor.current_recorder();
             current.counters.request_queue_size += usize::from(self.refused.is_some());
             (*lock(&self.published), self.publish_at) = (current, None);
         }
