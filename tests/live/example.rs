@@ -1,7 +1,7 @@
 use std::process::Command;
 
 use crate::cluster::{kafka_cluster, run, setting, unique};
-use crate::support::assert_says;
+use crate::support::{assert_says, closed_port};
 
 /// Cargo replaces itself with the example, so the child's id is the example's.
 pub(crate) fn example(name: &str) -> Command {
@@ -37,10 +37,8 @@ fn it_writes_and_reads_and_javas_console_consumer_reads_the_same() {
 #[test]
 #[ignore = "waits out a 10 s timeout: run scripts/test"]
 fn with_no_broker_it_fails_and_names_the_address() {
-    // A port that is bound but not listening refuses connections, and nobody else can take it.
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let address = socket.local_addr().unwrap().as_socket().unwrap().to_string();
+    let (_held, address) = closed_port();
+    let address = address.to_string();
     let output = core_roundtrip([&address, "topic", "1", "1"]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_says(

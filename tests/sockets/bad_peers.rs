@@ -8,7 +8,7 @@ use kloop::client::{ClientRequest, ConsumerNetworkClient, Delivery};
 use kloop::protocol::messages::FindCoordinatorRequest;
 
 use crate::mock::{self, manual, node};
-use crate::support::{PATIENCE, assert_says, both_ways};
+use crate::support::{PATIENCE, assert_says, both_ways, closed_port};
 
 fn fails_alone(request_timeout: Duration, bad: SocketAddr, phrases: &[&str]) {
     let ask = || ClientRequest::new(FindCoordinatorRequest::default().key("fine")).timeout(PATIENCE);
@@ -71,6 +71,6 @@ fn a_silent_peer() {
 
 #[test]
 fn a_closed_port() {
-    let (_held, address) = mock::closed_port();
+    let (_held, address) = closed_port();
     fails_alone(PATIENCE, address, &["refused", "no broker is listening"]);
 }

@@ -32,14 +32,6 @@ pub(crate) fn spawn(serve: impl Fn(TcpStream) + Copy + Send + 'static) -> Socket
     address
 }
 
-/// A port that refuses connections for as long as the socket lives.
-pub(crate) fn closed_port() -> (socket2::Socket, SocketAddr) {
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let address = socket.local_addr().unwrap().as_socket().unwrap();
-    (socket, address)
-}
-
 pub(crate) fn read_frame(stream: &mut TcpStream) -> Option<Bytes> {
     let mut length = [0; 4];
     stream.read_exact(&mut length).ok()?;

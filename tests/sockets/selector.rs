@@ -9,7 +9,7 @@ use kloop::network::{ChannelState, DisconnectCause, KSelector, MemoryPool, Plain
 use socket2::SockRef;
 
 use crate::mock;
-use crate::support::{PATIENCE, both_ways};
+use crate::support::{PATIENCE, both_ways, closed_port};
 
 fn selector() -> KSelector {
     KSelector::new(SelectorConfig::new()).unwrap()
@@ -59,7 +59,7 @@ fn frames_far_larger_than_the_socket_buffers_make_the_round_trip() {
 #[test]
 fn sel_12_a_refused_connection_was_never_connected() {
     both_ways(selector, |driver, selector| {
-        let (_held, address) = mock::closed_port();
+        let (_held, address) = closed_port();
         let id = selector.connect(address, &Plaintext).unwrap();
         let ending = driver.until(selector, |selector| selector.disconnected().first().cloned());
         assert_eq!((ending.id, ending.peer, ending.state), (id, address, ChannelState::NotConnected));

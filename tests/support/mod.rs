@@ -1,5 +1,6 @@
-//! The two ways to drive a client over real sockets.
+//! What the tests on real sockets share: the two ways to drive a client, and small helpers.
 
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
@@ -51,6 +52,14 @@ impl Driver {
             assert!(Instant::now() < give_up, "it hangs");
         }
     }
+}
+
+/// A port that refuses connections for as long as the socket lives.
+pub(crate) fn closed_port() -> (socket2::Socket, SocketAddr) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
 }
 
 #[track_caller]
