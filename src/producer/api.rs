@@ -276,7 +276,7 @@ impl Pollable for Producer {
         let is_overdue = self.accumulator.next_expiry().is_some_and(|at| at <= self.accumulator.now);
         if is_running && !is_overdue {
             self.advance_transactions();
-            self.sender.send(&mut self.client, &mut self.accumulator, self.transactions.as_deref());
+            self.sender.send(&mut self.client, &mut self.accumulator);
         }
         self.client.poll(wait_limit(timeout, self.own_deadline(), self.accumulator.now))?;
 
@@ -291,7 +291,7 @@ impl Pollable for Producer {
             self.accumulator.advance(&self.client);
             self.advance_transactions();
             if is_overdue {
-                self.sender.send(&mut self.client, &mut self.accumulator, self.transactions.as_deref());
+                self.sender.send(&mut self.client, &mut self.accumulator);
             }
         }
         let Self { client, accumulator, operations, .. } = self;

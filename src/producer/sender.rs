@@ -15,8 +15,8 @@ use crate::client::{
     ClientRequest, ClientResponse, Destination, MetadataError, NetworkClient, RequestId, Ticket,
 };
 use crate::common::{NodeId, Uuid};
+use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic};
-use crate::protocol::{ErrorCode, VersionRange};
 
 #[derive(Default)]
 pub(super) struct Sender {
@@ -39,12 +39,7 @@ struct InFlight {
 
 impl Sender {
     /// What comes before a poll's I/O.
-    pub(super) fn send(
-        &mut self,
-        client: &mut NetworkClient,
-        accumulator: &mut RecordAccumulator,
-        transactions: Option<&TransactionManager>,
-    ) {
+    pub(super) fn send(&mut self, client: &mut NetworkClient, accumulator: &mut RecordAccumulator) {
         while let Some(slot) = accumulator.wanted.pop_first() {
             let (name, metadata) = (accumulator.topics[slot].handle.name(), client.metadata_mut());
             metadata.add_topic(name);
@@ -56,19 +51,13 @@ impl Sender {
         while let Some(to) = accumulator.next_due(previous) {
             previous = Some(to.key());
             if client.ready(&to) {
-                self.produce(&to, client, accumulator, transactions);
+                self.produce(&to, client, accumulator);
             }
         }
         ask_for_id(client, accumulator);
     }
 
-    fn produce(
-        &mut self,
-        to: &Destination,
-        client: &mut NetworkClient,
-        accumulator: &mut RecordAccumulator,
-        transactions: Option<&TransactionManager>,
-    ) {
+    fn produce(&mut self, to: &Destination, client: &mut NetworkClient, accumulator: &mut RecordAccumulator) {
         self.requests += 1;
         accumulator.drain(to.key(), self.requests, &mut self.drained);
         if self.drained.is_empty() {
@@ -95,14 +84,12 @@ impl Sender {
         self.drained.clear();
         topic_ids.sort_unstable();
 
-        let settings = &accumulator.settings;
+        let (settings, enlistment) = (&accumulator.settings, &accumulator.enlistment);
         let timeout_ms = i32::try_from(settings.request_timeout.as_millis()).unwrap_or(i32::MAX);
         let request =
             ProduceRequest::default().acks(settings.acks as i16).timeout_ms(timeout_ms).topic_data(topics);
-        let request =
-            ClientRequest::new(request.transactional_id(transactions.map(|manager| manager.id.clone())));
-        let request =
-            request.versions(transactions.map_or(VersionRange::ALL, TransactionManager::produce_versions));
+        let request = ClientRequest::new(request.transactional_id(enlistment.transactional_id.clone()))
+            .versions(enlistment.produce_versions());
         let ticket = client.send(to, request).expect("the connection was ready");
         self.in_flight.insert(ticket.id(), InFlight { ticket, number: self.requests, partitions, topic_ids });
     }

@@ -49,6 +49,20 @@ fn held_records_stop_the_fetches_say_so_and_free_the_budget_when_dropped_or_deta
 }
 
 #[test]
+fn starvation_is_not_blamed_on_the_caller_while_a_response_may_hold_the_budget() {
+    reading(config().buffer_memory(BUDGET), 1, |rig| {
+        let _held = hoard(rig, Compression::None);
+        rig.world.brokers().held.insert(ApiKey::METADATA);
+        rig.assert_events(&[]);
+        rig.refresh_metadata();
+        rig.assert_events(&[]);
+        rig.world.brokers().held.remove(&ApiKey::METADATA);
+        rig.pass(SECOND);
+        rig.assert_events(&["notice: held records fill the budget"]);
+    });
+}
+
+#[test]
 fn a_paused_partition_gives_its_bytes_up_when_others_need_the_room() {
     reading(config().buffer_memory(BUDGET), 2, |rig| {
         let large = |offset| data(0, batch_with(offset..offset + 1, 125_000, Compression::None, None));

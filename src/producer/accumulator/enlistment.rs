@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::RecordAccumulator;
 use crate::producer::partition::PartitionId;
 use crate::producer::{FailureCause, TransactionState};
+use crate::protocol::VersionRange;
 
 #[derive(Default)]
 pub(in crate::producer) struct Enlistment {
+    pub(in crate::producer) transactional_id: Option<String>,
     /// The state that keeps records from being accepted.
     pub(in crate::producer) refusal: Option<TransactionState>,
     /// Under the first protocol, the only partitions that batches may go to.
@@ -22,6 +24,21 @@ pub(in crate::producer) struct Enlistment {
 }
 
 impl Enlistment {
+    /// Forgets the transaction that has ended.
+    pub(in crate::producer) fn restart(&mut self, is_v2: bool) {
+        let (transactional_id, added) = (self.transactional_id.take(), (!is_v2).then(BTreeSet::new));
+        *self = Self { transactional_id, added, ..Self::default() };
+    }
+
+    /// From version 12 on, a Produce tells the broker that the producer follows KIP-890.
+    pub(in crate::producer) fn produce_versions(&self) -> VersionRange {
+        match (&self.transactional_id, &self.added) {
+            (None, _) => VersionRange::ALL,
+            (_, None) => VersionRange::of(12..),
+            (_, Some(_)) => VersionRange::of(..12),
+        }
+    }
+
     pub(in crate::producer) fn holds_back(&self, id: PartitionId) -> bool {
         self.added.as_ref().is_some_and(|added| !added.contains(&id))
     }

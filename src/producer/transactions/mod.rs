@@ -18,10 +18,10 @@ use super::producer_id::{Identity, ProducerId};
 use super::{Event, FailureCause};
 use crate::client::{ClientResponse, NetworkClient, RequestId};
 use crate::common::{GroupOffsets, OperationId, TopicPartition};
-use crate::protocol::{ErrorCode, VersionRange};
+use crate::protocol::ErrorCode;
 
 pub(super) struct TransactionManager {
-    pub(super) id: String,
+    id: String,
     timeout_ms: i32,
     state: TransactionState,
     /// What the two error states give.
@@ -70,6 +70,7 @@ struct Operation {
 impl TransactionManager {
     pub(super) fn new(id: String, timeout_ms: i32, accumulator: &mut RecordAccumulator) -> Self {
         accumulator.enlistment.refusal = Some(Uninitialized);
+        accumulator.enlistment.transactional_id = Some(id.clone());
         Self {
             id,
             timeout_ms,
@@ -84,11 +85,6 @@ impl TransactionManager {
             operation: None,
             has_work: false,
         }
-    }
-
-    /// From version 12 on, a Produce tells the broker that the producer follows KIP-890.
-    pub(super) fn produce_versions(&self) -> VersionRange {
-        if self.is_v2 { VersionRange::of(12..) } else { VersionRange::of(..12) }
     }
 
     pub(super) fn awaits(&self, id: RequestId) -> bool {
@@ -312,12 +308,11 @@ impl TransactionManager {
         client: &NetworkClient,
         accumulator: &mut RecordAccumulator,
     ) {
-        let (ended, enlistment) =
-            (std::mem::take(&mut self.open), std::mem::take(&mut accumulator.enlistment));
+        let (ended, enlistment) = (std::mem::take(&mut self.open), &mut accumulator.enlistment);
         let was_v2 = std::mem::replace(&mut self.is_v2, offers_v2(client));
         self.is_bump_due =
             next.is_none() && (ended.has_straggler || enlistment.has_gap || self.is_v2 && !was_v2);
-        accumulator.enlistment.added = (!self.is_v2).then(Default::default);
+        enlistment.restart(self.is_v2);
         self.adopt(next, accumulator);
         self.error = None;
         self.enter(Ready, accumulator);

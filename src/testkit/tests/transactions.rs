@@ -1,5 +1,5 @@
 //! What only a virtual clock and the cluster's controls can show of transactions. The answers that real Kafka
-//! can confirm are in `tests/live/transaction_conformance.rs`.
+//! can confirm are in `tests/live/transaction_conformance/`.
 
 use super::*;
 use crate::client::{ClientRequest, ConsumerNetworkClient, Node, RequestError};

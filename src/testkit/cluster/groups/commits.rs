@@ -6,10 +6,10 @@ use super::{Group, OVERHEAD, PartitionId, Surroundings, require};
 use crate::common::Uuid;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    OffsetCommitPartitionResponse, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopicResponse,
-    OffsetFetchGroup, OffsetFetchGroupResponse, OffsetFetchGroupTopic, OffsetFetchGroupTopicResponse,
-    OffsetFetchPartitionResponse, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic,
-    OffsetFetchTopicResponse,
+    OffsetCommitPartition, OffsetCommitPartitionResponse, OffsetCommitRequest, OffsetCommitResponse,
+    OffsetCommitTopicResponse, OffsetFetchGroup, OffsetFetchGroupResponse, OffsetFetchGroupTopic,
+    OffsetFetchGroupTopicResponse, OffsetFetchPartitionResponse, OffsetFetchRequest, OffsetFetchResponse,
+    OffsetFetchTopic, OffsetFetchTopicResponse,
 };
 use crate::record::Marker;
 use crate::testkit::cluster::brokers::{Brokers, Context, code_of, once_each};
@@ -27,7 +27,7 @@ pub(super) struct Commits {
     size: usize,
 }
 
-pub(super) struct Commit {
+struct Commit {
     /// Its place in the order of arrival.
     serial: u64,
     offset: i64,
@@ -35,11 +35,43 @@ pub(super) struct Commit {
     metadata: String,
 }
 
+/// What all the offsets of one request share.
+pub(super) struct Committer {
+    pub(super) context: Context,
+    pub(super) allowed: Result<(), ErrorCode>,
+    /// With this, the offsets wait for the end of that producer's transaction.
+    pub(super) producer_id: Option<i64>,
+}
+
+impl Committer {
+    pub(super) fn store(
+        &self,
+        (name, topic_id): (&str, Uuid),
+        given: &OffsetCommitPartition,
+        commits: &mut Commits,
+        around: &mut Surroundings<'_>,
+    ) -> OffsetCommitPartitionResponse {
+        let id = identify(around.topics, name, topic_id, given.partition_index);
+        let stored = self.context.injected().and(id).and_then(|id| {
+            self.allowed?;
+            commits.store(id, self.producer_id, Commit::new(given)?, &mut around.room)
+        });
+        OffsetCommitPartitionResponse::default()
+            .partition_index(given.partition_index)
+            .error_code(code_of(&stored))
+    }
+}
+
 impl Commit {
-    pub(super) fn new(offset: i64, leader_epoch: i32, metadata: Option<&str>) -> Result<Self, ErrorCode> {
-        let metadata = metadata.unwrap_or_default();
+    fn new(given: &OffsetCommitPartition) -> Result<Self, ErrorCode> {
+        let metadata = given.committed_metadata.clone().unwrap_or_default();
         require(metadata.encode_utf16().count() <= MAX_METADATA, ErrorCode::OFFSET_METADATA_TOO_LARGE)?;
-        Ok(Self { serial: 0, offset, leader_epoch, metadata: metadata.to_owned() })
+        Ok(Self {
+            serial: 0,
+            offset: given.committed_offset,
+            leader_epoch: given.committed_leader_epoch,
+            metadata,
+        })
     }
 
     fn size(&self) -> usize {
@@ -56,8 +88,7 @@ impl Commits {
         self.size
     }
 
-    /// With a producer id, the commit waits for the end of that producer's transaction.
-    pub(super) fn store(
+    fn store(
         &mut self,
         id: PartitionId,
         producer_id: Option<i64>,
@@ -147,20 +178,11 @@ impl Brokers {
         let admitted = self.admit(&request.group_id, context);
         let topics = self.change_group(&request.group_id, |group, around| {
             let allowed = admitted.and_then(|()| group.check_commit(request, context.version, around));
+            let committer = Committer { context, allowed, producer_id: None };
             Vec::from_iter(request.topics.iter().map(|topic| {
-                let results = topic.partitions.iter().map(|given| {
-                    let id = identify(around.topics, &topic.name, topic.topic_id, given.partition_index);
-                    let stored = context.injected().and(id).and_then(|id| {
-                        allowed?;
-                        let metadata = given.committed_metadata.as_deref();
-                        let commit =
-                            Commit::new(given.committed_offset, given.committed_leader_epoch, metadata)?;
-                        group.commits.store(id, None, commit, &mut around.room)
-                    });
-                    OffsetCommitPartitionResponse::default()
-                        .partition_index(given.partition_index)
-                        .error_code(code_of(&stored))
-                });
+                let store =
+                    |given| committer.store((&topic.name, topic.topic_id), given, &mut group.commits, around);
+                let results = topic.partitions.iter().map(store);
                 let response = OffsetCommitTopicResponse::default().name(topic.name.as_str());
                 response.topic_id(topic.topic_id).partitions(Vec::from_iter(results))
             }))

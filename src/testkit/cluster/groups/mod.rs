@@ -4,6 +4,7 @@ mod classic;
 mod commits;
 mod consumer;
 mod find;
+mod roster;
 mod transactional;
 
 use std::collections::{BTreeMap, BTreeSet};

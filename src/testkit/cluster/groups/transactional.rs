@@ -1,14 +1,14 @@
 //! TxnOffsetCommit, whose offsets wait for their transaction's end.
 
-use super::commits::{Commit, identify};
+use super::commits::{Committer, identify};
 use super::{Group, PartitionId};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    OffsetCommitPartitionResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+    OffsetCommitPartition, TxnOffsetCommitPartition, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
     TxnOffsetCommitTopicResponse,
 };
 use crate::record::Marker;
-use crate::testkit::cluster::brokers::{Brokers, Context, code_of};
+use crate::testkit::cluster::brokers::{Brokers, Context};
 use crate::testkit::cluster::transactions::{Dialect, Identity, Participant};
 
 impl Group {
@@ -54,20 +54,17 @@ impl Brokers {
             let allowed = allowed.and_then(|()| {
                 group.check_transactional_commit(request, &known).map_err(|code| as_known_in(context, code))
             });
+            let committer = Committer { context, allowed, producer_id: Some(request.producer_id) };
             Vec::from_iter(request.topics.iter().map(|topic| {
-                let results = topic.partitions.iter().map(|given| {
-                    let id = identify(around.topics, &topic.name, topic.topic_id, given.partition_index);
-                    let stored = context.injected().and(id).and_then(|id| {
-                        allowed?;
-                        let metadata = given.committed_metadata.as_deref();
-                        let commit =
-                            Commit::new(given.committed_offset, given.committed_leader_epoch, metadata)?;
-                        group.commits.store(id, Some(request.producer_id), commit, &mut around.room)
-                    });
-                    OffsetCommitPartitionResponse::default()
-                        .partition_index(given.partition_index)
-                        .error_code(code_of(&stored))
-                });
+                let store = |given| {
+                    committer.store(
+                        (&topic.name, topic.topic_id),
+                        &as_plain(given),
+                        &mut group.commits,
+                        around,
+                    )
+                };
+                let results = topic.partitions.iter().map(store);
                 let response = TxnOffsetCommitTopicResponse::default().name(topic.name.as_str());
                 response.topic_id(topic.topic_id).partitions(Vec::from_iter(results))
             }))
@@ -84,6 +81,14 @@ impl Brokers {
     ) {
         self.change_group(group, |group, _| group.commits.settle(producer_id, marker));
     }
+}
+
+fn as_plain(given: &TxnOffsetCommitPartition) -> OffsetCommitPartition {
+    OffsetCommitPartition::default()
+        .partition_index(given.partition_index)
+        .committed_offset(given.committed_offset)
+        .committed_leader_epoch(given.committed_leader_epoch)
+        .committed_metadata(given.committed_metadata.clone())
 }
 
 fn as_known_in(context: Context, code: ErrorCode) -> ErrorCode {

@@ -10,6 +10,7 @@ use super::{ClassicGroup, Phase};
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupMember, JoinGroupRequest, JoinGroupResponse};
+use crate::testkit::cluster::groups::roster::Roster;
 use crate::testkit::cluster::groups::{MAX_MEMBERS, Surroundings, require};
 
 /// Of one member.
@@ -79,7 +80,7 @@ impl ClassicGroup {
         let terms = Terms::of(request);
         around.check_room(terms.size() + request.protocol_type.len())?;
         if request.member_id.is_empty() {
-            if let Some(old_id) = self.holder_of(instance_id).cloned() {
+            if let Some(old_id) = self.members.holder_of(instance_id).cloned() {
                 return Ok(self.replace(old_id, id, terms, now));
             }
             let count = self.members.len() + self.promised.len();
@@ -100,7 +101,7 @@ impl ClassicGroup {
         // A leader joins a stable group again when it has seen topics change.
         let is_settled =
             self.phase == Phase::CompletingRebalance || (self.phase == Phase::Stable && self.leader != id);
-        let member = self.member(id, instance_id)?;
+        let member = self.members.member(id, instance_id)?;
         if is_settled && member.terms.protocols == terms.protocols {
             return Ok(Admission::Unchanged);
         }

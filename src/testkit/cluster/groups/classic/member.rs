@@ -9,6 +9,7 @@ use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse, SyncGroupResponse};
 use crate::server::Responder;
 use crate::testkit::cluster::brokers::Context;
+use crate::testkit::cluster::groups::roster::MayBeStatic;
 use crate::testkit::cluster::groups::{OVERHEAD, millis};
 
 /// Where the answer to a JoinGroup or a SyncGroup goes.
@@ -105,5 +106,11 @@ impl Member {
             + self.instance_id.as_ref().map_or(0, String::len)
             + self.terms.size()
             + self.assignment.len()
+    }
+}
+
+impl MayBeStatic for Member {
+    fn instance_id(&self) -> Option<&str> {
+        self.instance_id.as_deref()
     }
 }

@@ -14,6 +14,7 @@ use super::{OVERHEAD, require};
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{HeartbeatRequest, LeavingMember, OffsetCommitRequest};
+use crate::testkit::cluster::groups::roster::Roster;
 
 #[derive(Default)]
 pub(super) struct ClassicGroup {
@@ -125,26 +126,13 @@ impl ClassicGroup {
     fn leave(&mut self, leaving: &LeavingMember) -> Result<(), ErrorCode> {
         let instance_id = leaving.group_instance_id.as_deref();
         // An operator removes a static member by its instance id alone.
-        let holder = self.holder_of(instance_id).filter(|_| leaving.member_id.is_empty());
+        let holder = self.members.holder_of(instance_id).filter(|_| leaving.member_id.is_empty());
         let id = holder.unwrap_or(&leaving.member_id).clone();
         if self.promised.remove(&id).is_none() {
-            self.member(&id, instance_id)?;
+            self.members.member(&id, instance_id)?;
             self.remove(|other, _| other == id);
         }
         Ok(())
-    }
-
-    fn holder_of(&self, instance_id: Option<&str>) -> Option<&String> {
-        let wanted = Some(instance_id?);
-        self.members.iter().find(|(_, member)| member.instance_id.as_deref() == wanted).map(|(id, _)| id)
-    }
-
-    fn member(&mut self, id: &str, instance_id: Option<&str>) -> Result<&mut Member, ErrorCode> {
-        if instance_id.is_some() {
-            let holder = self.holder_of(instance_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-            require(holder == id, ErrorCode::FENCED_INSTANCE_ID)?;
-        }
-        self.members.get_mut(id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
     fn current_member(
@@ -154,7 +142,7 @@ impl ClassicGroup {
         generation: i32,
     ) -> Result<&mut Member, ErrorCode> {
         let is_current = generation == self.generation;
-        let member = self.member(id, instance_id)?;
+        let member = self.members.member(id, instance_id)?;
         require(is_current, ErrorCode::ILLEGAL_GENERATION).map(|()| member)
     }
 

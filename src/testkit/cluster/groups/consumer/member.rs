@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::subscription::Subscription;
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
+use crate::testkit::cluster::groups::roster::MayBeStatic;
 use crate::testkit::cluster::groups::{OVERHEAD, PartitionId, require};
 
 pub(super) const JOINING: i32 = 0;
@@ -105,5 +106,11 @@ impl Member {
             + self.instance_id.as_ref().map_or(0, String::len)
             + self.subscription.size()
             + OVERHEAD * (self.target.len() + self.assigned.len() + revoking)
+    }
+}
+
+impl MayBeStatic for Member {
+    fn instance_id(&self) -> Option<&str> {
+        self.instance_id.as_deref()
     }
 }

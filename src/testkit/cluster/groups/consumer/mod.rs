@@ -15,6 +15,7 @@ use super::{MAX_MEMBERS, PartitionId, Surroundings, millis, require};
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::ConsumerGroupHeartbeatRequest;
+use crate::testkit::cluster::groups::roster::Roster;
 use crate::testkit::cluster::topics::Topics;
 
 #[derive(Default)]
@@ -96,9 +97,9 @@ impl ConsumerGroup {
         if request.member_epoch == JOINING {
             self.join(id, instance_id)?;
         } else {
-            self.member(id, instance_id)?.check_epoch(request.member_epoch, owned.as_ref())?;
+            self.members.member(id, instance_id)?.check_epoch(request.member_epoch, owned.as_ref())?;
         }
-        let member = self.member(id, None)?;
+        let member = self.members.member(id, None)?;
         member.session_ends_at = Some(after(around.now, around.config.group_session_timeout));
         if request.rebalance_timeout_ms != -1 {
             member.rebalance_timeout = millis(request.rebalance_timeout_ms);
@@ -110,7 +111,7 @@ impl ConsumerGroup {
     }
 
     fn join(&mut self, id: &str, instance_id: Option<&str>) -> Result<(), ErrorCode> {
-        if let Some(holder) = self.holder_of(instance_id).cloned() {
+        if let Some(holder) = self.members.holder_of(instance_id).cloned() {
             // Kafka refuses even the holder itself, so one whose first response was lost waits out its session.
             require(self.members[&holder].epoch == AWAY, ErrorCode::UNRELEASED_INSTANCE_ID)?;
             let mut member = self.members.remove(&holder).expect("it holds the instance id");
@@ -126,7 +127,7 @@ impl ConsumerGroup {
     }
 
     fn leave(&mut self, request: &ConsumerGroupHeartbeatRequest) -> Result<(), ErrorCode> {
-        let member = self.member(&request.member_id, request.instance_id.as_deref())?;
+        let member = self.members.member(&request.member_id, request.instance_id.as_deref())?;
         if request.member_epoch == AWAY {
             member.step_away();
         } else {
@@ -134,19 +135,6 @@ impl ConsumerGroup {
             self.is_stale = true;
         }
         Ok(())
-    }
-
-    fn holder_of(&self, instance_id: Option<&str>) -> Option<&String> {
-        let wanted = Some(instance_id?);
-        self.members.iter().find(|(_, member)| member.instance_id.as_deref() == wanted).map(|(id, _)| id)
-    }
-
-    fn member(&mut self, id: &str, instance_id: Option<&str>) -> Result<&mut Member, ErrorCode> {
-        if instance_id.is_some() {
-            let holder = self.holder_of(instance_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-            require(holder == id, ErrorCode::FENCED_INSTANCE_ID)?;
-        }
-        self.members.get_mut(id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
     /// Assigns afresh under the next epoch, if members, subscriptions or their topics have changed.

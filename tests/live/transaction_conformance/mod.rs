@@ -1,0 +1,63 @@
+//! Transactions: one set of expected answers, for the embedded cluster and for real Kafka.
+
+mod first_protocol;
+mod kip_890;
+mod rig;
+
+use std::time::{Duration, Instant};
+
+use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node, Sendable};
+use kloop::common::Uuid;
+use kloop::protocol::messages::*;
+use kloop::protocol::{ErrorCode as Code, Request, VersionRange};
+use kloop::record::{BatchReader, Batches, Compressor, Marker, ProducerStamp, RecordBatchBuilder};
+use kloop::testkit::{ClusterConfig, EmbeddedCluster};
+
+use self::rig::Rig;
+use crate::cluster::{Kafka, Topic, now_ms, unique, waiting};
+use crate::support::{Driver, PATIENCE};
+
+type Check = fn(&mut Rig<'_, '_>);
+/// A producer id and an epoch.
+type Identity = (i64, i16);
+
+const COMMIT: bool = true;
+const ABORT: bool = false;
+const NOBODY: Identity = (-1, -1);
+
+fn on_embedded_cluster(config: ClusterConfig, suite: &[Check]) {
+    let cluster = EmbeddedCluster::new(config.nodes(3)).unwrap().spawn().unwrap();
+    let mut client = ConsumerNetworkClient::new(ClientConfig::new(cluster.bootstrap_servers())).unwrap();
+    for check in suite {
+        check(&mut Rig::new(&mut Kafka { driver: &mut Driver::Waiting, client: &mut client }));
+    }
+}
+
+#[test]
+fn the_embedded_cluster_conforms() {
+    on_embedded_cluster(ClusterConfig::new().transaction_version(0), &first_protocol::SUITE);
+    for delay in [Duration::ZERO, Duration::from_millis(5)] {
+        let config = ClusterConfig::new().transaction_marker_delay(delay);
+        on_embedded_cluster(config, &[&first_protocol::SUITE[..], &kip_890::SUITE].concat());
+    }
+}
+
+#[test]
+#[ignore = "needs real Kafka: run scripts/test"]
+fn real_kafka_conforms() {
+    first_protocol::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
+}
+
+#[test]
+#[ignore = "needs real Kafka 4.4: run scripts/test"]
+fn real_kafka_conforms_in_kip_890() {
+    kip_890::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
+}
+
+fn in_version<R: Request>(version: i16, request: R) -> ClientRequest<R::Response> {
+    ClientRequest::new(request).versions(VersionRange::new(version, version))
+}
+
+fn bumped((id, epoch): Identity, by: i16) -> Identity {
+    (id, epoch + by)
+}
