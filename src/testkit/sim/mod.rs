@@ -53,6 +53,11 @@ impl Sim {
         lock(&self.actors).push(Box::new(actor));
     }
 
+    /// The actors hold the simulator as it holds them, so nothing is freed without this.
+    pub(crate) fn end(&self) {
+        drop(std::mem::take(&mut *lock(&self.actors)));
+    }
+
     pub(crate) fn listen(&self, address: SocketAddr) {
         self.wires().listen(address);
     }

@@ -75,7 +75,9 @@ fn run(seed: u64) -> Tally {
         calm: 2,
         uses_kip_848: rng.bool(),
     };
-    shared::run(&mut Simulated { sim, cluster }, &plan, seed)
+    let tally = shared::run(&mut Simulated { sim: sim.clone(), cluster }, &plan, seed);
+    sim.end();
+    tally
 }
 
 #[test]
