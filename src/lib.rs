@@ -6,7 +6,8 @@
 //! | Module | What it holds |
 //! |---|---|
 //! | [`producer`] | Writing records: batching, partitioning, retries and idempotence |
-//! | [`consumer`] | Reading records, alone or in a group |
+//! | [`consumer`] | Reading records: alone, in a group, or from a queue in a share group |
+//! | [`admin`] | Looking at and changing topics, settings, groups and access |
 //! | [`exactly_once`] | The loop that consumes, transforms and produces in transactions |
 //! | [`serialization`] | Keys and values as bytes |
 //! | [`security`] | TLS and SASL, for clients and servers |
@@ -26,6 +27,7 @@
 #[cfg(test)]
 extern crate self as kloop;
 
+pub mod admin;
 pub mod client;
 pub mod common;
 pub mod consumer;
@@ -44,7 +46,7 @@ pub use common::Pollable;
 
 /// Compiles the manual's examples.
 #[cfg(all(doctest, unix))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/server.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"))]
 struct Manual;
 
 #[cfg(all(doctest, feature = "msk-iam"))]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "common",
     "protocol",
     "record",
@@ -14,6 +14,7 @@ const LAYERS: [&str; 12] = [
     "producer",
     "consumer",
     "exactly_once",
+    "admin",
     "server",
     "testkit",
 ];

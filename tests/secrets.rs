@@ -91,6 +91,8 @@ fn no_secret_is_shown_at_trace_level() {
     }
     drop(show(SaslAuthenticateRequest::default().auth_bytes(SecretBytes("hunter2".into()))));
     show((ClientStep::Send("hunter2".into()), ServerStep::Challenge("hunter2".into())));
+    show(kloop::admin::ConfigChange::set("ssl.key.password", "hunter2"));
+    show(kloop::admin::NewScramCredential::new(ScramHash::Sha256, &alice[0]).unwrap());
     show(ScramCredential::from_keys((b"hunter2", b"hunter2"), Vec::new(), 4096));
 
     let shown = SHOWN.lock().unwrap().clone();

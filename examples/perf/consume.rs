@@ -2,7 +2,10 @@ use std::time::Duration;
 
 use kloop::Pollable;
 use kloop::client::ConsumerNetworkClient;
-use kloop::consumer::{Consumer, ConsumerConfig, Event, OffsetReset, TopicPartition};
+use kloop::consumer::{
+    Consumer, ConsumerConfig, Event, Iter, OffsetReset, ShareConsumer, ShareConsumerConfig, ShareEvent,
+    TopicPartition,
+};
 
 use crate::meter::Meter;
 use crate::{Result, client_config, knob};
@@ -13,6 +16,12 @@ fn partition_count(servers: &str, topic: &str) -> Result<i32> {
     client.ensure_fresh_metadata(Duration::from_secs(10))?;
     let count = client.metadata().cluster().topic(topic).map_or(0, |topic| topic.partitions().len());
     if count == 0 { Err("no such topic".into()) } else { Ok(count.try_into()?) }
+}
+
+/// Sums each value's length and first byte.
+fn touch(records: Iter<'_>) -> u64 {
+    let values = records.map(|record| record.value().unwrap_or_default());
+    values.map(|value| value.len() as u64 + u64::from(value.first().copied().unwrap_or(0))).sum()
 }
 
 pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()> {
@@ -33,11 +42,7 @@ pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()>
         while let Some(event) = consumer.next_event() {
             match event {
                 Event::Records(batch) => {
-                    for record in &batch {
-                        let value = record.value().unwrap_or_default();
-                        checksum += value.len() as u64 + u64::from(value.first().copied().unwrap_or(0));
-                        seen += 1;
-                    }
+                    (seen, checksum) = (seen + batch.record_count() as u64, checksum + touch(batch.iter()));
                     batch.done();
                     shares[batch.partition().partition() as usize] += batch.record_count();
                     pause.inspect(|&micros| std::thread::sleep(Duration::from_micros(micros as u64)));
@@ -52,4 +57,30 @@ pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()>
         seen,
         &format!(r#","checksum":{checksum},"requests":{requests},"least_of_a_partition":{least}"#),
     )
+}
+
+pub(crate) fn share(servers: &str, topic: &str, records: u64) -> Result<()> {
+    let config =
+        ShareConsumerConfig::from(client_config(servers)?).group_id(std::env::var("PEER_GROUP")? + "-0");
+    let config = config.max_poll_records(knob("PEER_POLL")?.unwrap_or(10_000));
+    let mut consumer = ShareConsumer::new(config.fetch_max_wait(Duration::from_millis(10)))?;
+    consumer.subscribe([topic])?;
+    let (mut meter, mut seen, mut checksum) = (None, 0, 0);
+    while seen < records {
+        consumer.poll(None)?;
+        while let Some(event) = consumer.next_event() {
+            match event {
+                ShareEvent::Records(batch) => {
+                    meter.get_or_insert_with(Meter::start);
+                    (seen, checksum) = (seen + batch.record_count() as u64, checksum + touch(batch.iter()));
+                    batch.done();
+                }
+                ShareEvent::Error(error) => return Err(error.into()),
+                _ => {}
+            }
+        }
+    }
+    consumer.commit_and_wait(Duration::from_secs(30))?;
+    meter.ok_or("no records")?.print(seen, &format!(r#","checksum":{checksum}"#))?;
+    Ok(consumer.close_and_wait(Duration::from_secs(30))?)
 }

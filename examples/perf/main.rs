@@ -3,6 +3,7 @@
 //! ```text
 //! perf produce BOOTSTRAP TOPIC RECORDS SIZE   as fast as the brokers take them
 //! perf consume BOOTSTRAP TOPIC RECORDS        every partition from its start, with checksums verified
+//! perf share BOOTSTRAP TOPIC RECORDS          the same in the share group PEER_GROUP-0, accepting each
 //! perf latency BOOTSTRAP TOPIC RECORDS SIZE   one at a time: RECORDS untimed, then RECORDS timed
 //! ```
 //!
@@ -50,7 +51,8 @@ fn run(arguments: &[&str]) -> Result<()> {
             produce::latency(servers, topic, records.parse()?, &value(size)?)
         }
         ["consume", servers, topic, records] => consume::throughput(servers, topic, records.parse()?),
-        _ => Err("usage: perf produce|consume|latency BOOTSTRAP TOPIC RECORDS [SIZE]".into()),
+        ["share", servers, topic, records] => consume::share(servers, topic, records.parse()?),
+        _ => Err("usage: perf produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]".into()),
     }
 }
 

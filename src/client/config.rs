@@ -17,8 +17,8 @@ use crate::security::{Mechanism, SaslChannels};
 pub struct ClientConfig {
     bootstrap_servers: String,
     pub(super) client_id: String,
-    pub(super) software_name: String,
-    pub(super) software_version: String,
+    pub(crate) software_name: String,
+    pub(crate) software_version: String,
     pub(crate) request_timeout: Duration,
     pub(crate) max_in_flight: usize,
     pub(super) max_unsent: usize,

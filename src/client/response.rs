@@ -45,7 +45,7 @@ impl<T: 'static> Ticket<T> {
     /// If `response` belongs to another ticket.
     pub fn redeem(&self, response: ClientResponse) -> Result<T, RequestError> {
         assert_eq!(response.id, self.id, "the response belongs to another ticket");
-        Ok(*response.outcome?.downcast().expect("a request decodes to its ticket's type"))
+        response.into_body()
     }
 }
 
@@ -95,5 +95,10 @@ impl ClientResponse {
     /// Why there is no response, if there is none.
     pub fn error(&self) -> Option<&RequestError> {
         self.outcome.as_ref().err()
+    }
+
+    /// For a caller that keeps track of the type by itself.
+    pub(crate) fn into_body<T: 'static>(self) -> Result<T, RequestError> {
+        Ok(*self.outcome?.downcast().expect("a request decodes to its ticket's type"))
     }
 }

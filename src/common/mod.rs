@@ -31,7 +31,7 @@ pub(crate) use prefetch::prefetch;
 pub(crate) use reply::Awaited;
 pub use reply::Reply;
 pub(crate) use sync::lock;
-pub(crate) use time::{after, earliest, wait_limit};
+pub(crate) use time::{after, earliest, millis, wait_limit};
 pub use topic::TopicPartition;
 pub(crate) use topic::{MAX_TOPIC_NAME, TOPIC_NAME_RULE, by_topic, is_legal_topic_name};
 

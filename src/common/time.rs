@@ -23,3 +23,8 @@ pub(crate) fn wait_limit(
     let until_deadline = deadline.map(|deadline| deadline.saturating_duration_since(now));
     timeout.into_iter().chain(until_deadline).min()
 }
+
+/// A time as requests carry it.
+pub(crate) fn millis(duration: Duration) -> i32 {
+    duration.as_millis().try_into().unwrap_or(i32::MAX)
+}

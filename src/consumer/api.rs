@@ -2,27 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::assignment::{PartitionState, Phase, Reset};
-use super::context::{Context, Life};
+use super::context::{Context, Life, MAX_OPERATIONS};
 use super::fetch::Fetcher;
 use super::group::Group;
 use super::metrics::Counters;
 use super::offsets::Position;
 use super::positions::{self, Positions};
 use super::queries::Queries;
-use super::subscription::Subscription;
+use super::subscription::{Subscription, legal};
 use super::topics::Topics;
 use super::{
     ConsumerConfig, ConsumerMetrics, Interceptor, Offset, OffsetQuery, Seek, TopicPartition, UsageError,
 };
-use crate::client::{ConfigError, ConsumerNetworkClient, NetworkClient};
-use crate::common::{GroupMetadata, OperationId, after, is_legal_topic_name};
-use crate::network::{KSelector, MemoryPool, SelectorConfig};
-
-/// How many commits and queries may be open, or have their events unread.
-const MAX_OPERATIONS: usize = 10_000;
+use crate::client::{ConfigError, NetworkClient};
+use crate::common::{GroupMetadata, OperationId};
+use crate::network::{KSelector, SelectorConfig};
 
 /// Reads records from Kafka, alone or in a group, on the caller's thread.
 ///
@@ -62,8 +59,6 @@ pub struct Consumer {
     pub(super) interceptors: Vec<Box<dyn Interceptor>>,
     last_operation: OperationId,
     pub(super) open_operations: usize,
-    /// When `next_event` must make way for a poll. `None` until it has given one event since the last.
-    pub(super) yield_at: Option<Instant>,
     /// `next_event` has said that there is nothing more since the last poll.
     pub(super) is_drained: bool,
 }
@@ -75,27 +70,19 @@ impl Consumer {
     }
 
     pub(crate) fn with_selector(
-        mut config: ConsumerConfig,
+        config: ConsumerConfig,
         selector: impl FnOnce(SelectorConfig) -> std::io::Result<KSelector>,
     ) -> Result<Self, ConfigError> {
-        config.check()?;
-        let pool = MemoryPool::new(config.buffer_memory - config.reserve());
-        config.client = config.client.memory_pool(pool.clone());
-        config.client.metadata_max_idle = None;
-        let mut client =
-            NetworkClient::on_selector(selector(config.client.selector.clone())?, config.client.clone())?;
-        let (rng, group_id) = (client.fork_rng(), config.group_id.clone());
-        let mut cx = Context::new(ConsumerNetworkClient::wrap(client), config, rng);
+        let (mut cx, pool) = Context::new(config, selector)?;
         Ok(Self {
             topics: Topics::default(),
             positions: Positions::default(),
             fetcher: Fetcher::new(pool, &cx),
-            group: group_id.map(|id| Group::new(&id, &mut cx)),
+            group: cx.config.group_id.clone().map(|id| Group::new(&id, &mut cx)),
             queries: Queries::default(),
             interceptors: Vec::new(),
             last_operation: OperationId::default(),
             open_operations: 0,
-            yield_at: None,
             is_drained: true,
             cx,
         })
@@ -108,9 +95,7 @@ impl Consumer {
 
     /// Reads these topics in the group, in place of those before. No topics is the same as `unsubscribe`.
     pub fn subscribe(&mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), UsageError> {
-        let topics = topics.into_iter().map(|name| legal(name.as_ref()).map(|()| name.as_ref().to_owned()));
-        let topics = topics.collect::<Result<BTreeSet<_>, _>>()?;
-        self.subscribe_to(if topics.is_empty() { Subscription::None } else { Subscription::Topics(topics) })
+        self.subscribe_to(Subscription::named(topics)?)
     }
 
     /// Reads every topic whose whole name matches a regular expression.
@@ -121,7 +106,7 @@ impl Consumer {
     }
 
     fn subscribe_to(&mut self, subscription: Subscription) -> Result<(), UsageError> {
-        self.check_open()?;
+        self.cx.check_open()?;
         let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
         if self.cx.subscription.is_manual() {
             return Err(UsageError::MixedAssignment);
@@ -144,7 +129,7 @@ impl Consumer {
     /// A new one starts where you [`seek`](Self::seek) before the next poll, else at the committed offset if there
     /// is a `group_id`, else by `offset_reset`.
     pub fn assign(&mut self, partitions: impl IntoIterator<Item = TopicPartition>) -> Result<(), UsageError> {
-        self.check_open()?;
+        self.cx.check_open()?;
         let partitions = BTreeSet::from_iter(partitions);
         partitions.iter().try_for_each(|partition| valid(partition, 0))?;
         if self.cx.subscription.is_in_group() || self.cx.is_group_assigned() {
@@ -348,13 +333,7 @@ impl Consumer {
     /// Stops reading, revokes the partitions, makes a last auto-commit and leaves the group, all within `timeout`.
     /// Poll and read the events until [`Event::Closed`](super::Event::Closed).
     pub fn close(&mut self, timeout: Duration) {
-        let deadline = after(self.cx.client.network_client().now(), timeout);
-        self.cx.life = match self.cx.life {
-            Life::Open => Life::Closing { deadline },
-            Life::Closing { deadline: earlier } => Life::Closing { deadline: deadline.min(earlier) },
-            Life::Closed => return,
-        };
-        self.cx.has_work = true;
+        self.cx.close(timeout);
     }
 
     /// Who the consumer is in its group, if it has a `group_id`.
@@ -382,7 +361,7 @@ impl Consumer {
             bytes_fetched,
             max_lag: partitions.values().filter_map(PartitionState::lag).max(),
             assigned_partitions: partitions.len(),
-            buffer_used: self.fetcher.buffer_used(),
+            buffer_used: self.fetcher.budget.used(),
             rebalances,
             losses,
             commits,
@@ -394,18 +373,6 @@ impl Consumer {
     /// The client beneath, for its metadata and what it knows of each connection.
     pub fn network_client(&self) -> &NetworkClient {
         self.cx.client.network_client()
-    }
-
-    fn check_open(&self) -> Result<(), UsageError> {
-        if self.cx.life == Life::Open { Ok(()) } else { Err(UsageError::Closed) }
-    }
-}
-
-fn legal(topic: &str) -> Result<(), UsageError> {
-    if is_legal_topic_name(topic) {
-        Ok(())
-    } else {
-        Err(UsageError::InvalidTopic(topic.chars().take(300).collect()))
     }
 }
 

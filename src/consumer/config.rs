@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Assignor, CooperativeSticky, Range};
+use super::{Assignor, CooperativeSticky, IsolationLevel, Range};
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
 use crate::record::BatchReader;
 
@@ -19,16 +19,6 @@ pub enum OffsetReset {
     ByDuration(Duration),
     /// Nowhere: the partition stops with an error until you seek.
     None,
-}
-
-/// Which records of transactions are read. Java's `isolation.level`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IsolationLevel {
-    /// All, those of open and aborted transactions too.
-    #[default]
-    ReadUncommitted = 0,
-    /// Only committed ones. The log then ends where its first open transaction starts.
-    ReadCommitted = 1,
 }
 
 /// How a group's partitions are shared out. Java's `group.protocol`.

@@ -10,12 +10,21 @@ use fastrand::Rng;
 use super::assignment::Assignment;
 use super::metrics::Counters;
 use super::subscription::Subscription;
-use super::{ConsumerConfig, ConsumerError, Event, Notice, Offset, OperationError, TopicPartition};
-use crate::client::{ConsumerNetworkClient, Destination, RequestFuture, Sendable};
+use super::{
+    ConsumerConfig, ConsumerError, Event, Notice, Offset, OperationError, TopicPartition, UsageError,
+};
+use crate::client::{
+    ConfigError, ConsumerNetworkClient, Destination, NetworkClient, RequestFuture, Sendable,
+};
 use crate::common::{Pollable, Waker, after, earliest};
+use crate::network::{KSelector, MemoryPool, SelectorConfig};
 
 /// With this many events unread, further notices are only logged.
-const MAX_UNREAD: usize = 10_000;
+pub(super) const MAX_UNREAD: usize = 10_000;
+/// How many commits and queries may be open, or have their events unread.
+pub(super) const MAX_OPERATIONS: usize = 10_000;
+/// How long a backlog may keep the caller from polling when no timer is due. Responses lie unread meanwhile.
+const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
 
 /// Tells the consumer, from any thread, that a guard or a handle has been dropped.
 pub(super) struct Signal {
@@ -80,12 +89,25 @@ pub(super) struct Context {
     /// The topics in use may have changed.
     pub(super) topics_changed: bool,
     pub(super) auto_commit_at: Option<Instant>,
+    /// When `next_event` must make way for a poll. `None` until it has given records since the last.
+    pub(super) yield_at: Option<Instant>,
 }
 
 impl Context {
-    pub(super) fn new(client: ConsumerNetworkClient, config: ConsumerConfig, rng: Rng) -> Self {
+    /// Checks the settings and makes the client, which keeps its responses in the pool.
+    pub(super) fn new(
+        mut config: ConsumerConfig,
+        selector: impl FnOnce(SelectorConfig) -> std::io::Result<KSelector>,
+    ) -> Result<(Self, MemoryPool), ConfigError> {
+        config.check()?;
+        let pool = MemoryPool::new(config.buffer_memory - config.reserve());
+        config.client = config.client.memory_pool(pool.clone());
+        config.client.metadata_max_idle = None;
+        let mut client =
+            NetworkClient::on_selector(selector(config.client.selector.clone())?, config.client.clone())?;
+        let (rng, client) = (client.fork_rng(), ConsumerNetworkClient::wrap(client));
         let signal = Arc::new(Signal { is_raised: AtomicBool::new(false), waker: client.waker() });
-        Self {
+        let cx = Self {
             life: Life::Open,
             subscription: Subscription::None,
             assignment: Assignment::new(config.commits_automatically().then(|| Arc::clone(&signal))),
@@ -98,11 +120,39 @@ impl Context {
             has_sent: false,
             topics_changed: false,
             auto_commit_at: None,
+            yield_at: None,
             signal,
             rng,
             client,
             config,
-        }
+        };
+        Ok((cx, pool))
+    }
+
+    pub(super) fn begin_turn(&mut self) {
+        (self.now, self.next_timer, self.has_work) = (self.client.network_client().polled_at(), None, false);
+    }
+
+    /// Whether a backlog has kept the caller from polling for long enough. The next poll then does not wait.
+    pub(super) fn must_yield(&mut self, now: Instant) -> bool {
+        let is_due = self.yield_at.is_some_and(|at| at <= now);
+        self.has_work |= is_due;
+        self.yield_at = earliest([self.next_timer, Some(after(self.now, MAX_BETWEEN_POLLS))]);
+        is_due
+    }
+
+    pub(super) fn close(&mut self, timeout: Duration) {
+        let deadline = after(self.client.network_client().now(), timeout);
+        self.life = match self.life {
+            Life::Open => Life::Closing { deadline },
+            Life::Closing { deadline: earlier } => Life::Closing { deadline: deadline.min(earlier) },
+            Life::Closed => return,
+        };
+        self.has_work = true;
+    }
+
+    pub(super) fn check_open(&self) -> Result<(), UsageError> {
+        if self.life == Life::Open { Ok(()) } else { Err(UsageError::Closed) }
     }
 
     /// Whether `at` has come. If not, the loop will wake for it.
@@ -184,9 +234,4 @@ impl Context {
             self.has_passed(at);
         }
     }
-}
-
-/// A time as requests carry it.
-pub(super) fn millis(duration: Duration) -> i32 {
-    duration.as_millis().try_into().unwrap_or(i32::MAX)
 }

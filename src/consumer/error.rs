@@ -47,6 +47,15 @@ pub enum UsageError {
     /// A partition has gone whose records were handed over for this transaction.
     #[error("partitions of this transaction have gone to another member; abort it, and rewind")]
     AssignmentEnded,
+    /// These records have none at that offset, or it has been acknowledged already.
+    #[error("no record at offset {offset} of partition {partition} awaits an acknowledgement here")]
+    #[non_exhaustive]
+    NotHeld {
+        /// The partition.
+        partition: TopicPartition,
+        /// The offset.
+        offset: i64,
+    },
     /// `close` has been called.
     #[error("the consumer is closed")]
     Closed,
@@ -70,6 +79,18 @@ pub enum ConsumerError {
         error: RecordError,
         /// The offset after the bad batch, as far as that can be told.
         resume_at: i64,
+    },
+    /// A share consumer cannot read a batch, and goes on after it. If its checksum is wrong its records are rejected,
+    /// and otherwise they are released, since another member may be able to read them.
+    #[error("a batch of partition {partition} is {}: {error}", if *.is_rejected { "rejected" } else { "released" })]
+    #[non_exhaustive]
+    Skipped {
+        /// The partition.
+        partition: TopicPartition,
+        /// What is wrong, and where.
+        error: RecordError,
+        /// Whether its records were rejected.
+        is_rejected: bool,
     },
     /// There is nowhere to start, since `offset_reset` is `None`. The partition waits for a seek.
     #[error("partition {0} has no committed offset, and offset_reset is None; seek to start it")]
@@ -160,6 +181,11 @@ pub enum OperationError {
     /// The member lost its partitions first.
     #[error("the partitions were lost, and may belong to another member now")]
     Lost,
+    /// The lock on a share consumer's records had ended, by its time or with its connection. They come again.
+    #[error(
+        "the lock on the records has ended, by its time or with its connection, so they are delivered again"
+    )]
+    LockEnded,
     /// It could not be started, or the consumer closed first.
     #[error(transparent)]
     Usage(#[from] UsageError),
@@ -195,6 +221,18 @@ impl OperationError {
         }
     }
 
+    /// Whether a member should keep asking, since an operator can put this right meanwhile.
+    pub(super) fn may_be_mended(&self) -> bool {
+        self.code().map_or(!self.is_unsupported(), |code| {
+            matches!(
+                code,
+                ErrorCode::GROUP_AUTHORIZATION_FAILED
+                    | ErrorCode::TOPIC_AUTHORIZATION_FAILED
+                    | ErrorCode::UNKNOWN_SERVER_ERROR
+            )
+        })
+    }
+
     pub(super) fn is_unsupported(&self) -> bool {
         matches!(self, Self::Request(RequestError::UnsupportedVersion { .. }))
             || self.code() == Some(ErrorCode::UNSUPPORTED_VERSION)
@@ -223,7 +261,12 @@ fn advice(code: ErrorCode) -> &'static str {
         ErrorCode::OFFSET_METADATA_TOO_LARGE => {
             "; shorten it, or raise the broker's offset.metadata.max.bytes"
         }
-        ErrorCode::UNSUPPORTED_VERSION => "; if group_protocol is Consumer, try Classic or Auto",
+        ErrorCode::INVALID_RECORD_STATE => {
+            "; a lock ran out, so acknowledge sooner, renew, or raise the group's share.record.lock.duration.ms"
+        }
+        ErrorCode::UNSUPPORTED_VERSION => {
+            "; if group_protocol is Consumer, try Classic or Auto; share groups need the feature share.version"
+        }
         _ => "",
     }
 }

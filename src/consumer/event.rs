@@ -134,6 +134,17 @@ pub enum Notice {
         /// The first offset that is not done.
         offset: i64,
     },
+    /// A share consumer's records were dropped without an acknowledgement, and so are released.
+    #[non_exhaustive]
+    Released {
+        /// The partition.
+        partition: TopicPartition,
+        /// The first such offset.
+        offset: i64,
+    },
+    /// The lock on some of this partition's records ran out before a share consumer could hand them over. That costs
+    /// each of them one of its deliveries.
+    Expired(TopicPartition),
     /// The records that you hold have filled the budget for a second. Drop or [detach](Records::detach) some.
     Starved,
     /// An auto-commit failed. The next one covers it, if the partitions are still here.
@@ -164,6 +175,18 @@ impl fmt::Display for Notice {
                 write!(
                     f,
                     "records of partition {partition} were dropped without done(), so auto-commit stays at offset {offset}"
+                )
+            }
+            Self::Released { partition, offset } => {
+                write!(
+                    f,
+                    "records of partition {partition} from offset {offset} were dropped unacknowledged, and are released"
+                )
+            }
+            Self::Expired(partition) => {
+                write!(
+                    f,
+                    "the lock on records of partition {partition} ran out while they waited; lower max_poll_records, and set strict_record_limit"
                 )
             }
             Self::Starved => {

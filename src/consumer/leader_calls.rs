@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::context::{Context, Retry, millis};
+use super::context::{Context, Retry};
 use super::{FoundOffset, OperationError, TopicPartition};
 use crate::client::{ClientRequest, Node, PartitionMetadata, RequestFuture};
-use crate::common::{NodeId, by_topic};
+use crate::common::{NodeId, by_topic, millis};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, VersionRange};
 
@@ -155,18 +155,9 @@ impl Question for OffsetAt {
         response.topics.into_iter().flat_map(|topic| {
             let name = std::sync::Arc::<str>::from(topic.name);
             topic.partitions.into_iter().map(move |found| {
-                let (timestamp, leader_epoch) = (
-                    Some(found.timestamp).filter(|&time| time >= 0),
-                    Some(found.leader_epoch).filter(|&epoch| epoch >= 0),
-                );
-                let offset = (found.offset >= 0).then_some(FoundOffset {
-                    offset: found.offset,
-                    timestamp,
-                    leader_epoch,
-                });
                 (
                     TopicPartition::new(name.clone(), found.partition_index),
-                    found.error_code.into_result().map(|()| offset),
+                    found.error_code.into_result().map(|()| FoundOffset::of(&found)),
                 )
             })
         })

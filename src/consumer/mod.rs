@@ -1,4 +1,5 @@
 //! [`Consumer`]: fetching, positions, groups and commits, on the caller's loop and with no heartbeat thread.
+//! [`ShareConsumer`]: a topic as a work queue.
 
 mod api;
 mod assignment;
@@ -18,6 +19,7 @@ mod positions;
 mod progress;
 mod queries;
 mod records;
+mod share;
 mod subscription;
 mod topics;
 mod transactions;
@@ -28,15 +30,20 @@ pub use api::Consumer;
 pub use assignors::{
     Assignor, CooperativeSticky, GroupMember, LastAssignment, MemberAssignment, Range, RoundRobin, Sticky,
 };
-pub use config::{ConsumerConfig, GroupProtocol, IsolationLevel, OffsetReset};
+pub use config::{ConsumerConfig, GroupProtocol, OffsetReset};
 pub use error::{ConsumerError, OperationError, UsageError};
 pub use event::{Event, Notice, Revoked};
 pub use interceptor::Interceptor;
 pub use metrics::ConsumerMetrics;
-pub use offsets::{CommittedOffsets, FoundOffset, FoundOffsets, OffsetQuery, Seek};
+pub use offsets::{CommittedOffsets, FoundOffsets, Seek};
 pub use records::{Iter, Records};
+pub use share::{
+    Acknowledged, Acknowledgement, ShareConsumer, ShareConsumerConfig, ShareConsumerMetrics, ShareEvent,
+    ShareRecords,
+};
 pub use typed::{DeserializeError, Deserializers, TypedRecord};
 
+pub use crate::client::{FoundOffset, IsolationLevel, OffsetQuery};
 pub use crate::common::{Offset, TopicPartition};
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Offset, TopicPartition};
-use crate::protocol::messages::ListOffsetsPartition;
+use super::{FoundOffset, Offset, TopicPartition};
 
 /// An [`Offset`] without its metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,40 +39,6 @@ impl<T: Into<Offset>> From<T> for Seek {
     fn from(offset: T) -> Self {
         Self::To(offset.into())
     }
-}
-
-/// Which offset of a partition to look up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OffsetQuery {
-    /// That of the oldest record.
-    Beginning,
-    /// That of the next record. Under `ReadCommitted`, where the first open transaction starts.
-    End,
-    /// That of the first record whose timestamp is at least this.
-    Time(i64),
-}
-
-impl OffsetQuery {
-    pub(super) fn timestamp(self) -> i64 {
-        match self {
-            Self::Beginning => ListOffsetsPartition::EARLIEST,
-            Self::End => ListOffsetsPartition::LATEST,
-            Self::Time(time) => time.max(0),
-        }
-    }
-}
-
-/// The answer to an [`OffsetQuery`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FoundOffset {
-    /// The offset.
-    pub offset: i64,
-    /// The record's timestamp, for a query by time.
-    pub timestamp: Option<i64>,
-    /// The leader epoch at that offset.
-    pub leader_epoch: Option<i32>,
 }
 
 /// Each partition that was asked about. `None` means that no record is that recent.

@@ -9,10 +9,7 @@ use super::context::Life;
 use super::group::Group;
 use super::{Consumer, Event, Notice, OperationError, UsageError};
 use crate::client::MetadataError;
-use crate::common::{Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
-
-/// How long a backlog may keep the caller from polling when no timer is due. Responses lie unread meanwhile.
-const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
+use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
 
 impl Consumer {
     /// The next event. Calling it is what shows the group that the application is alive.
@@ -33,11 +30,9 @@ impl Consumer {
             }
             return Some(event);
         }
-        if self.yield_at.is_some_and(|at| at <= now) {
-            cx.has_work = true;
+        if cx.must_yield(now) {
             return None;
         }
-        self.yield_at = earliest([cx.next_timer, Some(after(cx.now, MAX_BETWEEN_POLLS))]);
         let event = if cx.life == Life::Open { self.fetcher.next_event(cx) } else { None };
         match &event {
             Some(Event::Records(records)) => {
@@ -51,7 +46,7 @@ impl Consumer {
     /// Looks at everything once.
     fn turn(&mut self) {
         let cx = &mut self.cx;
-        (cx.now, cx.next_timer, cx.has_work) = (cx.client.network_client().polled_at(), None, false);
+        cx.begin_turn();
         if cx.life == Life::Closed {
             return;
         }
@@ -144,7 +139,7 @@ impl Pollable for Consumer {
             self.cx.client.poll(Some(Duration::ZERO))?;
             self.turn();
         }
-        self.yield_at = None;
+        self.cx.yield_at = None;
         if !self.cx.committed.is_empty() {
             let committed = std::mem::take(&mut self.cx.committed);
             self.interceptors.iter_mut().for_each(|interceptor| interceptor.on_commit(&committed));

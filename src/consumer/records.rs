@@ -24,6 +24,14 @@ pub(super) struct Span {
     pub(super) timestamp_type: TimestampType,
 }
 
+impl Span {
+    #[inline]
+    pub(super) fn iter(&self) -> Iter<'_> {
+        let (first, later) = self.bytes.split_at(self.first_len);
+        Iter { current: record::Records { rest: first, frame: self.frame }, later: Batches::new(later) }
+    }
+}
+
 /// Some records of one partition, in order; at least one. They were checked, so iterating cannot fail.
 ///
 /// Each record is a view of the fetched or decompressed bytes, which count against `buffer_memory` until this is
@@ -82,8 +90,7 @@ impl Records {
     /// The records.
     #[inline]
     pub fn iter(&self) -> Iter<'_> {
-        let (first, later) = self.span.bytes.split_at(self.span.first_len);
-        Iter { current: record::Records { rest: first, frame: self.span.frame }, later: Batches::new(later) }
+        self.span.iter()
     }
 
     /// Lets auto-commit, and [`commit_done`](super::Consumer::commit_done), pass them all.
@@ -137,7 +144,7 @@ impl<'a> IntoIterator for &'a Records {
     }
 }
 
-/// The records in a [`Records`].
+/// The records in a [`Records`] or a [`ShareRecords`](super::ShareRecords).
 #[derive(Clone, Debug)]
 pub struct Iter<'a> {
     current: record::Records<'a>,

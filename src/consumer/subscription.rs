@@ -4,6 +4,7 @@ use regex_lite::Regex;
 
 use super::UsageError;
 use crate::client::Cluster;
+use crate::common::is_legal_topic_name;
 
 /// Where the consumer's partitions come from.
 #[derive(Default)]
@@ -22,6 +23,12 @@ pub(super) enum Subscription {
 }
 
 impl Subscription {
+    pub(super) fn named(topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, UsageError> {
+        let topics = topics.into_iter().map(|name| legal(name.as_ref()).map(|()| name.as_ref().to_owned()));
+        let topics = topics.collect::<Result<BTreeSet<_>, _>>()?;
+        Ok(if topics.is_empty() { Self::None } else { Self::Topics(topics) })
+    }
+
     pub(super) fn pattern(source: &str) -> Result<Self, UsageError> {
         // Checked alone first, since a stray bracket could pair up with ours.
         let regex = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
@@ -57,5 +64,13 @@ impl Subscription {
                 .filter(|topic| !(exclude_internal && topic.is_internal()) && regex.is_match(topic.name()));
             *matched = Some(topics.map(|topic| topic.name().to_owned()).collect());
         }
+    }
+}
+
+pub(super) fn legal(topic: &str) -> Result<(), UsageError> {
+    if is_legal_topic_name(topic) {
+        Ok(())
+    } else {
+        Err(UsageError::InvalidTopic(topic.chars().take(300).collect()))
     }
 }

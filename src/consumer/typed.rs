@@ -2,7 +2,7 @@ use std::fmt;
 
 use thiserror::Error;
 
-use super::{Records, TopicPartition};
+use super::{Acknowledgement, Iter, Records, ShareRecords, TopicPartition};
 use crate::common::{BoxError, Escaped};
 use crate::record::Record;
 use crate::serialization::Deserializer;
@@ -52,8 +52,29 @@ impl<K, V> Deserializers<K, V> {
         &mut self,
         records: &'a Records,
     ) -> impl Iterator<Item = Result<TypedRecord<'a, K, V>, DeserializeError>> {
-        let partition = records.partition();
-        records.iter().map(move |raw| {
+        self.read_all(records.partition(), records.iter())
+    }
+
+    /// Like [`read`](Self::read), for a share consumer. A record that cannot be read is released as it is reached, so
+    /// that marking the rest done does not accept it.
+    pub fn read_shared<'a>(
+        &mut self,
+        records: &'a ShareRecords,
+    ) -> impl Iterator<Item = Result<TypedRecord<'a, K, V>, DeserializeError>> {
+        self.read_all(records.partition(), records.iter()).inspect(|result| {
+            if let Err(error) = result {
+                // It fails only if the caller has acknowledged that record already.
+                _ = records.acknowledge(error.offset, Acknowledgement::Release);
+            }
+        })
+    }
+
+    fn read_all<'a>(
+        &mut self,
+        partition: &'a TopicPartition,
+        records: Iter<'a>,
+    ) -> impl Iterator<Item = Result<TypedRecord<'a, K, V>, DeserializeError>> {
+        records.map(move |raw| {
             let fail = |part: &'static str, source: BoxError| DeserializeError {
                 partition: partition.clone(),
                 offset: raw.offset(),

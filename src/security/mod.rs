@@ -29,6 +29,7 @@ pub use sasl::mechanism::{
 pub use sasl::msk_iam::{AwsCredentials, MskIam};
 pub use sasl::oauth_bearer::{OAuthBearer, OAuthBearerServer, Token};
 pub use sasl::plain::{Plain, PlainServer};
+pub(crate) use sasl::scram::{ITERATIONS as SCRAM_ITERATIONS, nonce};
 pub use sasl::scram::{Scram, ScramCredential, ScramHash, ScramServer};
 pub use secret::{Credentials, Secret};
 pub use server::ServerSecurity;

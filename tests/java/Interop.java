@@ -17,8 +17,10 @@ import java.util.concurrent.Future;
 import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
+import org.apache.kafka.clients.consumer.AcknowledgeType;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.ElectionType;
@@ -58,6 +60,7 @@ public class Interop {
             case "dump" -> dump(args[1]);
             case "serialize" -> records.forEach(Interop::printSerialized);
             case "member" -> stayInGroup(args[1], args[2], args[3]);
+            case "worker" -> work(args[1], args[2]);
             case "interleave" -> interleaveTransactions(args[1]);
             case "from-each-offset" -> readFromEachOffset(args[1]);
             case "log-in" -> records.map(words -> String.join(" ", words)).toList().parallelStream().map(Interop::logIn).forEachOrdered(System.out::println);
@@ -153,6 +156,24 @@ public class Interop {
         try (KafkaConsumer<byte[], byte[]> consumer = consumer()) {
             consumer.subscribe(List.of(topic));
             while (true) consumer.poll(Duration.ofSeconds(1)).forEach(record -> System.out.println(record.partition() + " " + record.offset()));
+        }
+    }
+
+    /** Does as {@code examples/work_queue.rs} does, until it is killed. */
+    static void work(String topic, String group) {
+        SETTINGS.putAll(Map.of("group.id", group, "share.acknowledgement.mode", "explicit", "max.poll.records", 10));
+        try (var consumer = new KafkaShareConsumer<>(SETTINGS, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+            consumer.subscribe(List.of(topic));
+            while (true) {
+                for (ConsumerRecord<byte[], byte[]> record : consumer.poll(Duration.ofSeconds(1))) {
+                    String job = new String(record.value());
+                    short count = record.deliveryCount().orElseThrow();
+                    AcknowledgeType verdict = job.startsWith("bad") ? AcknowledgeType.REJECT
+                        : job.startsWith("flaky") && count == 1 ? AcknowledgeType.RELEASE : AcknowledgeType.ACCEPT;
+                    System.out.println(job + " " + count + " " + verdict);
+                    consumer.acknowledge(record, verdict);
+                }
+            }
         }
     }
 

@@ -52,7 +52,10 @@ public class ProtocolOracle {
     static void printMessages(String name) throws Exception {
         JsonNode schema = new ObjectMapper().enable(JsonParser.Feature.ALLOW_COMMENTS)
             .readTree(ApiMessageType.class.getResource("/common/message/" + name + ".json"));
-        for (JsonNode common : schema.path("commonStructs")) spellOut(common, schema);
+        for (JsonNode common : schema.path("commonStructs")) {
+            for (JsonNode user : schema.get("commonStructs")) spellOut(common, user);
+            spellOut(common, schema);
+        }
         Class<?> converter = Class.forName("org.apache.kafka.common.message." + name + "DataJsonConverter");
         short highestStable = ApiMessageType.fromApiKey((short) schema.get("apiKey").asInt()).highestSupportedVersion(false);
         for (short version = 0; version <= highestStable; version++) {
@@ -72,7 +75,7 @@ public class ProtocolOracle {
     /** Gives each field that names a shared struct that struct's fields. */
     static void spellOut(JsonNode common, JsonNode struct) {
         for (JsonNode field : struct.path("fields")) {
-            if (field.get("type").asText().endsWith(common.get("name").asText())) ((ObjectNode) field).set("fields", common.get("fields"));
+            if (field.get("type").asText().replace("[]", "").equals(common.get("name").asText())) ((ObjectNode) field).set("fields", common.get("fields"));
             else spellOut(common, field);
         }
     }
@@ -109,6 +112,8 @@ public class ProtocolOracle {
             case "bool" -> JSON.booleanNode(RANDOM.nextBoolean());
             case "int8" -> JSON.numberNode((int) (byte) RANDOM.nextInt());
             case "int16" -> JSON.numberNode((int) (short) RANDOM.nextInt());
+            case "uint16" -> JSON.numberNode(RANDOM.nextInt(65_536));
+            case "float64" -> JSON.numberNode(RANDOM.nextInt(1000) / 8.0);
             case "int32" -> JSON.numberNode(RANDOM.nextInt());
             case "int64" -> JSON.numberNode(RANDOM.nextLong());
             case "uuid" -> JSON.textNode(new Uuid(RANDOM.nextLong(), RANDOM.nextLong()).toString());
@@ -122,6 +127,8 @@ public class ProtocolOracle {
     static void describe(String path, Object value, JsonNode schema, List<String> out) throws Exception {
         if (value instanceof Message) {
             for (JsonNode field : schema.get("fields")) {
+                // Only a withdrawn version of ShareFetch had it.
+                if (javaName(field).equals("partitionMaxBytes") && field.get("versions").asText().equals("0")) continue;
                 Field member = value.getClass().getDeclaredField(javaName(field));
                 member.setAccessible(true);
                 String name = javaName(field).replaceAll("([A-Z0-9])", "_$1").toLowerCase().replace("v_3_", "v3_");

@@ -56,9 +56,17 @@ pub(crate) fn run(command: &mut Command, input: &str) -> String {
 }
 
 pub(crate) fn java_command(arguments: &[&str]) -> Command {
+    java_program("Interop", arguments)
+}
+
+pub(crate) fn java_program(name: &str, arguments: &[&str]) -> Command {
     let options = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp"];
     let mut command = Command::new("java");
-    command.args(options).arg(setting("KAFKA_CLASSPATH")).arg("tests/java/Interop.java").args(arguments);
+    command
+        .args(options)
+        .arg(setting("KAFKA_CLASSPATH"))
+        .arg(format!("tests/java/{name}.java"))
+        .args(arguments);
     command
 }
 

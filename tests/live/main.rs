@@ -1,6 +1,7 @@
 //! Against real Kafka and clients that are not ours. `scripts/test` starts the cluster and runs these.
 #![cfg(all(unix, feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
 
+mod admin;
 mod apis;
 mod campaign;
 mod cluster;
@@ -23,6 +24,7 @@ mod proxy;
 mod running;
 #[cfg(all(feature = "tls", feature = "testkit"))]
 mod security;
+mod share;
 #[path = "../support/mod.rs"]
 mod support;
 #[cfg(feature = "testkit")]

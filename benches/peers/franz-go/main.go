@@ -169,6 +169,38 @@ func consume(bootstrap, topic string, records int) {
 	report(seen, fmt.Sprintf(`,"checksum":%d`, checksum))
 }
 
+func share(bootstrap, topic string, records int) {
+	options := []kgo.Opt{kgo.SeedBrokers(bootstrap), kgo.DisableClientMetrics(), kgo.FetchMaxWait(10 * time.Millisecond),
+		kgo.ShareGroup(os.Getenv("PEER_GROUP") + "-0"), kgo.ShareMaxRecords(int32(knob("POLL", 10_000))), kgo.ConsumeTopics(topic)}
+	pooled := knob("POOL", 1) == 1
+	if pooled {
+		options = append(options, kgo.WithPools(make(recordPool, 256)))
+	}
+	client := must(connect(options...))
+	defer client.Close()
+	var report func(int, string)
+	seen, checksum := 0, 0
+	for seen < records {
+		fetches := client.PollFetches(ctx) // accepts all that the last poll gave
+		must(0, fetches.Err())
+		if report == nil {
+			report = meter()
+		}
+		fetches.EachPartition(func(partition kgo.FetchTopicPartition) {
+			for _, record := range partition.Records {
+				seen++
+				checksum += len(record.Value) + int(record.Value[0])
+				if pooled {
+					record.Recycle()
+				}
+			}
+		})
+	}
+	client.MarkAcks(kgo.AckAccept)
+	must(0, client.FlushAcks(ctx))
+	report(seen, fmt.Sprintf(`,"checksum":%d`, checksum))
+}
+
 func main() {
 	args := os.Args[1:]
 	debug.SetGCPercent(knob("GOGC", 400))
@@ -186,8 +218,10 @@ func main() {
 		latency(args[1], args[2], must(strconv.Atoi(args[3])), value())
 	case len(args) == 4 && args[0] == "consume":
 		consume(args[1], args[2], must(strconv.Atoi(args[3])))
+	case len(args) == 4 && args[0] == "share":
+		share(args[1], args[2], must(strconv.Atoi(args[3])))
 	default:
-		fmt.Fprintln(os.Stderr, "usage: produce|consume|latency BOOTSTRAP TOPIC RECORDS [SIZE]")
+		fmt.Fprintln(os.Stderr, "usage: produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]")
 		os.Exit(2)
 	}
 }

@@ -93,6 +93,25 @@ public class Driver {
         }
     }
 
+    /** Each poll accepts all that the last one gave. */
+    static void share(String bootstrap, String topic, int records, int group) throws Exception {
+        var settings = Map.<String, Object>of("bootstrap.servers", bootstrap, "group.id", System.getenv("PEER_GROUP") + "-" + group,
+            "check.crcs", "true", "fetch.max.wait.ms", 10, "max.poll.records", knob("POLL", 10_000),
+            "receive.buffer.bytes", -1, "enable.metrics.push", "false");
+        try (var consumer = new KafkaShareConsumer<>(settings, new ByteBufferDeserializer(), new ByteBufferDeserializer())) {
+            consumer.subscribe(List.of(topic));
+            long seen = 0, checksum = 0;
+            while (seen < records) {
+                var polled = consumer.poll(Duration.ofMillis(100));
+                if (seen == 0) start();
+                seen += polled.count();
+                checksum += touch(polled);
+            }
+            consumer.commitSync();
+            if (group == 0) report(seen, ",\"checksum\":" + checksum);
+        }
+    }
+
     static long touch(ConsumerRecords<ByteBuffer, ByteBuffer> records) {
         long sum = 0;
         for (var record : records) sum += record.value().remaining() + record.value().get(record.value().position());
@@ -135,7 +154,10 @@ public class Driver {
                 Thread.sleep(500);
                 consume(bootstrap, topic, records, true);
             }
-            default -> throw new IllegalArgumentException("usage: produce|consume|latency BOOTSTRAP TOPIC RECORDS [SIZE]");
+            case "share" -> {
+                for (int pass = Integer.parseInt(knob("WARMUPS", 4)); pass >= 0; pass--) share(bootstrap, topic, records, pass);
+            }
+            default -> throw new IllegalArgumentException("usage: produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]");
         }
     }
 }

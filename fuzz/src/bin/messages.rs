@@ -9,7 +9,8 @@ use kloop::protocol::{Message, Request, RequestHeader, ResponseHeader};
 
 fn round_trip<M: Message + Debug + PartialEq>(body: &Bytes, version: i16) {
     if let Ok(message) = M::decode(body, version) {
-        assert_eq!(M::decode(&message.to_bytes(version).unwrap(), version), Ok(message));
+        let again = M::decode(&message.to_bytes(version).unwrap(), version).unwrap();
+        assert!(again == message || format!("{message:?}").contains("value: NaN"), "{again:?} {message:?}");
     }
 }
 
@@ -31,5 +32,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         InitProducerIdRequest JoinGroupRequest LeaveGroupRequest ListOffsetsRequest MetadataRequest OffsetCommitRequest
         OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest SaslAuthenticateRequest SaslHandshakeRequest
         SyncGroupRequest TxnOffsetCommitRequest
+        DescribeLogDirsRequest CreatePartitionsRequest DeleteRecordsRequest ElectLeadersRequest
+        AlterPartitionReassignmentsRequest ListPartitionReassignmentsRequest DescribeConfigsRequest
+        IncrementalAlterConfigsRequest ListGroupsRequest DescribeGroupsRequest ConsumerGroupDescribeRequest
+        ShareGroupDescribeRequest StreamsGroupDescribeRequest DeleteGroupsRequest OffsetDeleteRequest
+        DescribeShareGroupOffsetsRequest AlterShareGroupOffsetsRequest DeleteShareGroupOffsetsRequest
+        DescribeAclsRequest CreateAclsRequest DeleteAclsRequest DescribeUserScramCredentialsRequest
+        AlterUserScramCredentialsRequest DescribeClientQuotasRequest AlterClientQuotasRequest
+        ListTransactionsRequest DescribeTransactionsRequest DescribeProducersRequest ShareGroupHeartbeatRequest
+        ShareFetchRequest ShareAcknowledgeRequest
     );
 });

@@ -236,6 +236,10 @@ impl Connection {
         ConnectionError::new(self.destination.node.clone(), self.address(), self.protocol, stage, kind)
     }
 
+    pub(in crate::client) fn is_in_handshake(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Authentication | Stage::ApiVersions))
+    }
+
     /// The best explanation for why a caller is still waiting on this connection.
     pub(super) fn problem(&self) -> Option<ConnectionError> {
         let failure = self.error.clone().filter(|error| !error.is_routine());

@@ -24,6 +24,12 @@ pub(super) struct Changes {
 }
 
 impl Cluster {
+    /// What one response says, if it is usable.
+    pub(crate) fn of(response: &MetadataResponse, version: i16) -> Option<Self> {
+        let mut cluster = Self::default();
+        cluster.merge(response, version, |_| true).map(|_| cluster)
+    }
+
     /// `None`, and no change, if the response is unusable.
     pub(super) fn merge(
         &mut self,

@@ -206,6 +206,11 @@ impl NetworkClient {
         self.connections.iter().filter_map(Connection::problem).take(MAX_PROBLEMS).collect()
     }
 
+    /// Whether any response is owed, to the caller or to a connection's setup.
+    pub(crate) fn awaits_response(&self) -> bool {
+        self.in_flight_request_count() > 0 || self.connections.iter().any(Connection::is_in_handshake)
+    }
+
     /// What the broker speaks, while the connection is set up.
     pub fn api_versions(&self, to: impl Into<Destination>) -> Option<&NodeApiVersions> {
         Some(&self.connections.get(to.into().key())?.session()?.versions)
@@ -248,7 +253,7 @@ impl NetworkClient {
         self.rng.fork()
     }
 
-    pub(super) fn config(&self) -> &ClientConfig {
+    pub(crate) fn config(&self) -> &ClientConfig {
         &self.config
     }
 

@@ -6,7 +6,7 @@ use crate::record::Batch;
 
 /// Tells which batches of one response belong to aborted transactions. It must see them in order.
 #[derive(Default)]
-pub(super) struct Aborted {
+pub(in crate::consumer) struct Aborted {
     /// Each transaction's first offset and producer, the next to begin at the end.
     ahead: Vec<(i64, i64)>,
     /// The producers whose aborted transactions have begun and not ended.

@@ -16,7 +16,7 @@ use crate::record::{
 };
 
 /// What opens batches. All partitions share it.
-pub(super) struct Opener {
+pub(in crate::consumer) struct Opener {
     pub(super) reader: BatchReader,
     pub(super) reserve: Reserve,
     pub(super) waker: Waker,
@@ -52,11 +52,14 @@ struct OpenBatch {
     timestamp_type: TimestampType,
 }
 
-pub(super) enum Step {
+pub(in crate::consumer) enum Step {
     Records(Span),
     Empty,
+    /// The next record lies at or after the bound.
+    Beyond,
     /// The next batch is compressed, and the reserve is full.
     NoRoom,
+    /// The rest of that batch has been passed over.
     Unreadable {
         error: RecordError,
         resume_at: i64,
@@ -86,7 +89,12 @@ impl Buffer {
     }
 
     /// Takes the bytes that were fetched from `offset`, and gives the size of the largest batch, if any was new.
-    pub(super) fn push(&mut self, mut bytes: Bytes, offset: i64, aborted: Aborted) -> Option<usize> {
+    pub(in crate::consumer) fn push(
+        &mut self,
+        mut bytes: Bytes,
+        offset: i64,
+        aborted: Aborted,
+    ) -> Option<usize> {
         let (mut whole, mut largest, mut end_offset, mut is_damaged) = (0, 0, None, false);
         for batch in Batches::new(&bytes) {
             match batch {
@@ -107,15 +115,21 @@ impl Buffer {
         is_new.then_some(largest)
     }
 
-    /// The next records from `position` on. That moves past batches with nothing to show, but not past the records.
-    pub(super) fn next(&mut self, position: &mut Position, opener: &mut Opener) -> Step {
+    /// The next records from `position` on and before `bound`. The position moves past batches with nothing to show,
+    /// but not past the records.
+    pub(in crate::consumer) fn next(
+        &mut self,
+        position: &mut Position,
+        bound: i64,
+        opener: &mut Opener,
+    ) -> Step {
         loop {
             let Some(chunk) = self.chunks.front_mut() else {
                 self.must_drain = false;
                 return Step::Empty;
             };
             let step = match self.open.take() {
-                Some(open) => chunk.read(open, &mut self.open, position, opener),
+                Some(open) => chunk.read(open, &mut self.open, position, bound, opener),
                 None => chunk.open_next(position, opener).map_or_else(Some, |open| {
                     self.open = open;
                     None
@@ -134,7 +148,9 @@ impl Buffer {
 impl Chunk {
     /// Opens the next batch, or passes over one that has nothing to show.
     fn open_next(&mut self, position: &mut Position, opener: &mut Opener) -> Result<Option<OpenBatch>, Step> {
-        let mut batches = Batches::new(&self.bytes[self.next..]);
+        // Nothing can be found after a batch whose length is damaged.
+        let start = std::mem::replace(&mut self.next, self.bytes.len());
+        let mut batches = Batches::new(&self.bytes[start..]);
         let cut_short = || Err(RecordErrorKind::Malformed("it is cut short").at(position.offset));
         let batch = batches.next().unwrap_or_else(cut_short);
         let batch = batch
@@ -144,7 +160,8 @@ impl Chunk {
             resume_at: offset_after(&batch, batches.clone(), error, position.offset),
         };
         let end = Position { offset: batch.next_offset(), epoch: batch.leader_epoch() };
-        let (batch_end, is_aborted) = (self.next + batch.as_bytes().len(), self.aborted.covers(&batch));
+        let (batch_end, is_aborted) = (start + batch.as_bytes().len(), self.aborted.covers(&batch));
+        self.next = batch_end;
 
         if batch.is_control() || is_aborted || end.offset <= position.offset {
             // Only the checksum vouches for the header that says to pass over it.
@@ -154,7 +171,6 @@ impl Chunk {
             if is_aborted && opener.reader.marker(&batch).map_err(unreadable)? == Some(Marker::Abort) {
                 self.aborted.on_abort_marker(&batch);
             }
-            self.next = batch_end;
             if end.offset > position.offset {
                 *position = end;
             }
@@ -163,12 +179,12 @@ impl Chunk {
 
         let is_in_place = is_plain(&batch);
         if !is_in_place && !opener.reserve.has_room_or_wake(&opener.waker) {
+            self.next = start;
             return Err(Step::NoRoom);
         }
         let opened = if is_in_place { opener.open_in_place(&batch) } else { opener.unpack(&batch) };
         let (frame, len, unpacked) = opened.map_err(unreadable)?;
         let rest = if is_in_place { batch_end - len..batch_end } else { 0..len };
-        self.next = batch_end;
         Ok(Some(OpenBatch { unpacked, rest, frame, end, timestamp_type: batch.timestamp_type() }))
     }
 
@@ -178,6 +194,7 @@ impl Chunk {
         mut open: OpenBatch,
         back: &mut Option<OpenBatch>,
         position: &mut Position,
+        bound: i64,
         opener: &mut Opener,
     ) -> Option<Step> {
         let source = open.unpacked.as_ref().unwrap_or(&self.bytes);
@@ -191,8 +208,11 @@ impl Chunk {
         }
         let (start, mut frame) = (open.rest.end - records.rest.len(), records.frame);
         let Checked { count, offsets: (first_offset, last_offset), left, error } =
-            check(records, position.offset, opener.max_records);
-        if count == 0 {
+            check(records, position.offset..bound, opener.max_records);
+        if count == 0 && error.is_none() && frame.remaining > 0 {
+            *back = Some(OpenBatch { frame, rest: start..open.rest.end, ..open });
+            return Some(Step::Beyond);
+        } else if count == 0 {
             let Some(error) = error else {
                 *position = open.end.max(*position);
                 return None;
@@ -214,7 +234,7 @@ impl Chunk {
         span.bytes = match &open.unpacked {
             Some(unpacked) => unpacked.slice(start..end),
             None if is_finished => {
-                while self.extend(&mut span, opener).is_some() {}
+                while self.extend(&mut span, bound, opener).is_some() {}
                 self.bytes.slice(start..self.next)
             }
             None => self.bytes.slice(start..end),
@@ -224,7 +244,7 @@ impl Chunk {
     }
 
     /// Adds the next batch to `span`, if it is as plain as can be. Small batches then share an event.
-    fn extend(&mut self, span: &mut Span, opener: &mut Opener) -> Option<()> {
+    fn extend(&mut self, span: &mut Span, bound: i64, opener: &mut Opener) -> Option<()> {
         let batch = Batches::new(&self.bytes[self.next..]).next()?.ok()?;
         let count = usize::try_from(batch.record_count()?)
             .ok()
@@ -234,7 +254,7 @@ impl Chunk {
         if !is_alike || !is_plain(&batch) || batch.is_control() || self.aborted.covers(&batch) {
             return None;
         }
-        let checked = check(opener.reader.records(&batch).ok()?, span.next.offset, count);
+        let checked = check(opener.reader.records(&batch).ok()?, span.next.offset..bound, count);
         (checked.count == count && checked.left == 0).then(|| {
             (span.count, span.last_offset, span.next.offset) =
                 (span.count + count, checked.offsets.1, batch.next_offset());
@@ -270,17 +290,19 @@ fn is_plain(batch: &Batch<'_>) -> bool {
     batch.magic() == 2 && batch.compression() == Ok(Compression::None)
 }
 
-/// Reads up to `limit` records, whose offsets must rise from `lowest` on.
+/// Reads up to `limit` records, whose offsets must rise from the start of `offsets` on, and stops at its end.
 #[inline(never)]
-fn check(mut records: Records<'_>, mut lowest: i64, limit: usize) -> Checked {
+fn check(mut records: Records<'_>, offsets: Range<i64>, limit: usize) -> Checked {
+    let Range { start: mut lowest, end: bound } = offsets;
     let (mut count, mut first, mut left, mut error) = (0, 0, records.rest.len(), None);
     while count < limit {
         match records.next() {
-            Some(Ok(record)) if (lowest..i64::MAX).contains(&record.offset()) => {
+            Some(Ok(record)) if (lowest..bound).contains(&record.offset()) => {
                 first = if count == 0 { record.offset() } else { first };
                 (count, lowest, left) = (count + 1, record.offset() + 1, records.rest.len());
                 continue;
             }
+            Some(Ok(record)) if (lowest..i64::MAX).contains(&record.offset()) => {}
             Some(Ok(record)) => {
                 error = Some(RecordErrorKind::Malformed("its offsets go backwards").at(record.offset()))
             }

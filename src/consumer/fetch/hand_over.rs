@@ -17,7 +17,7 @@ impl Fetcher {
                 continue;
             };
             let (mut position, chunks) = (before, state.buffer.len());
-            let step = state.buffer.next(&mut position, &mut self.opener);
+            let step = state.buffer.next(&mut position, i64::MAX, &mut self.budget.opener);
             state.position = Some(position);
             cx.assignment.needs_fetch |= state.buffer.len() < chunks;
             let event = match step {
@@ -31,7 +31,7 @@ impl Fetcher {
                         true => cx.assignment.ready.push_front(partition),
                         false => cx.assignment.ready.push_back(partition),
                     }
-                    self.starvation.end();
+                    self.budget.end_starvation();
                     cx.on_progress();
                     return Some(Event::Records(records));
                 }
@@ -40,7 +40,7 @@ impl Fetcher {
                     cx.assignment.ready.push_back(partition);
                     None
                 }
-                Step::Empty => {
+                Step::Empty | Step::Beyond => {
                     state.is_queued = false;
                     // The next turn can tell whether held records are all that is left in the budget.
                     cx.has_work |= self.awaited_room.is_some();

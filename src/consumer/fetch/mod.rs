@@ -1,6 +1,7 @@
 //! [`Fetcher`]: which fetches go out, and how large. `responses` takes them in, and `hand_over` passes them on.
 
 mod aborted;
+mod budget;
 mod buffer;
 mod hand_over;
 mod reserve;
@@ -10,28 +11,23 @@ mod session;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-pub(super) use self::buffer::Buffer;
-use self::buffer::Opener;
-use self::reserve::Reserve;
+pub(super) use self::aborted::Aborted;
+pub(super) use self::budget::Budget;
+pub(super) use self::buffer::{Buffer, Step};
 use self::session::{Session, Wanted};
-use super::context::{Context, Retry, millis};
-use super::{Notice, TopicPartition};
+use super::TopicPartition;
+use super::context::{Context, Retry};
 use crate::client::{ClientRequest, Lane, RequestFuture};
-use crate::common::{NodeId, Pollable, after, earliest};
+use crate::common::{NodeId, earliest, millis};
 use crate::network::MemoryPool;
 use crate::protocol::messages::{FetchRequest, FetchResponse};
-use crate::record::BatchReader;
 
 /// One response is read while the next is fetched.
 const MAX_CHUNKS: usize = 2;
-/// A caller that hands records to other threads fills the budget briefly as a matter of course.
-const STARVED_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Fetcher {
     brokers: BTreeMap<NodeId, Broker>,
-    /// Holds every response, until its last record is dropped.
-    pool: MemoryPool,
-    opener: Opener,
+    pub(super) budget: Budget,
     /// In the last response that had any.
     largest_batch: usize,
     /// The earliest end of a backoff that the last plan ran into.
@@ -39,7 +35,6 @@ pub(super) struct Fetcher {
     /// How much of the pool must be free before planning is worth it again.
     awaited_room: Option<usize>,
     awaits_reserve: bool,
-    starvation: Starvation,
     /// The metadata's version when an update was last asked for.
     asked_at: Option<u64>,
     closing: Vec<RequestFuture<FetchResponse>>,
@@ -57,20 +52,7 @@ struct Broker {
 struct InFlight {
     future: RequestFuture<FetchResponse>,
     sent_at: Instant,
-    /// The room that its response may take.
-    reserved: usize,
-}
-
-#[derive(Default)]
-struct Starvation {
-    since: Option<Instant>,
-    is_reported: bool,
-}
-
-impl Starvation {
-    fn end(&mut self) {
-        *self = Self::default();
-    }
+    max_bytes: usize,
 }
 
 /// What to fetch from one broker.
@@ -86,32 +68,16 @@ struct Plan {
 
 impl Fetcher {
     pub(super) fn new(pool: MemoryPool, cx: &Context) -> Self {
-        let config = &cx.config;
-        let opener = Opener {
-            reader: BatchReader::new()
-                .check_crcs(config.check_crcs)
-                .max_decompressed_size(config.max_decompressed_size),
-            reserve: Reserve::new(config.reserve()),
-            waker: cx.client.waker(),
-            max_records: config.max_poll_records,
-            check_crcs: config.check_crcs,
-        };
         Self {
             brokers: BTreeMap::new(),
-            pool,
-            opener,
+            budget: Budget::new(pool, cx),
             largest_batch: 0,
             retry_at: None,
             awaited_room: None,
             awaits_reserve: false,
-            starvation: Starvation::default(),
             asked_at: None,
             closing: Vec::new(),
         }
-    }
-
-    pub(super) fn buffer_used(&self) -> usize {
-        self.pool.used() + self.opener.reserve.used()
     }
 
     pub(super) fn send(&mut self, cx: &mut Context) {
@@ -120,10 +86,7 @@ impl Fetcher {
         if std::mem::take(&mut cx.assignment.needs_fetch) || is_due || has_room {
             (self.retry_at, self.awaited_room) = (None, None);
             let mut plans = Vec::from_iter(self.plan(cx));
-            // Half of the pool is for responses on their way, and half for those being read.
-            let share = (self.pool.capacity() / 5 * 2 / plans.len().max(1))
-                .min(cx.config.fetch_max_bytes)
-                .min(1 << 30);
+            let share = self.budget.share(plans.len(), cx);
             plans.sort_by_key(|(node, _)| self.brokers.get(node).map(|broker| broker.last_fetch));
             for (node, plan) in
                 plans.into_iter().filter(|(_, plan)| !plan.has_full_buffer && !plan.wanted.is_empty())
@@ -201,29 +164,14 @@ impl Fetcher {
             .timeout(config.client.request_timeout.saturating_add(config.fetch_max_wait));
         cx.counters.fetches += 1;
         broker.last_fetch = cx.counters.fetches;
-        broker.in_flight = Some(InFlight {
-            future: cx.send(node.lane(Lane::FETCH), request),
-            sent_at: cx.now,
-            reserved: max_bytes / 4 * 5,
-        });
-        self.starvation.end();
+        broker.in_flight =
+            Some(InFlight { future: cx.send(node.lane(Lane::FETCH), request), sent_at: cx.now, max_bytes });
+        self.budget.end_starvation();
     }
 
-    /// How much a fetch may ask for, if that is at least `least`. The pool rounds a buffer up by a quarter at most.
     fn room_or_wake(&self, least: usize) -> Option<usize> {
-        let reserved = self
-            .brokers
-            .values()
-            .filter_map(|broker| Some(broker.in_flight.as_ref()?.reserved))
-            .sum::<usize>();
-        let room = || {
-            Some(self.pool.capacity().saturating_sub(self.pool.used() + reserved) / 5 * 4)
-                .filter(|&room| room >= least)
-        };
-        room().or_else(|| {
-            self.pool.wake_on_return(&self.opener.waker);
-            room()
-        })
+        let asked = self.brokers.values().filter_map(|broker| Some(broker.in_flight.as_ref()?.max_bytes));
+        self.budget.room_or_wake(least, asked.sum())
     }
 
     /// A paused partition can tie up whole responses for as long as it likes. Its bytes can be fetched again.
@@ -242,21 +190,15 @@ impl Fetcher {
                 .values_mut()
                 .filter(|state| state.is_paused && state.buffer.has_open_batch());
             paused.for_each(|state| state.buffer = Buffer::default());
-            self.awaits_reserve = !self.opener.reserve.has_room_or_wake(&self.opener.waker);
+            self.awaits_reserve = !self.budget.can_unpack_or_wake();
         }
         let is_idle = || {
             cx.assignment.ready.is_empty() && self.brokers.values().all(|broker| broker.in_flight.is_none())
         };
-        if !(self.awaits_reserve || self.awaited_room.is_some() && is_idle()) {
-            return self.starvation.end();
-        }
-        let since = *self.starvation.since.get_or_insert(cx.now);
-        // A response whose length was damaged can hold the pool until its request times out. That is not the caller's doing.
-        if cx.has_passed(after(since, STARVED_AFTER))
-            && cx.client.network_client().in_flight_request_count() == 0
-            && !std::mem::replace(&mut self.starvation.is_reported, true)
-        {
-            cx.notice(Notice::Starved);
+        if self.awaits_reserve || self.awaited_room.is_some() && is_idle() {
+            self.budget.starve(cx);
+        } else {
+            self.budget.end_starvation();
         }
     }
 

@@ -10,9 +10,9 @@ use super::leader::{self, Leadership};
 use super::link::Link;
 use super::standing::{Standing, check_size};
 use crate::client::{ClientRequest, RequestFuture, Sendable};
-use crate::common::after;
+use crate::common::{after, millis};
 use crate::consumer::assignors::{from_wire, to_wire};
-use crate::consumer::context::{Context, Retry, millis};
+use crate::consumer::context::{Context, Retry};
 use crate::consumer::{
     Assignor, GroupMember, LastAssignment, MemberAssignment, OperationError, TopicPartition,
 };
@@ -21,7 +21,7 @@ use crate::protocol::{ApiKey, ErrorCode};
 
 const PROTOCOL_TYPE: &str = "consumer";
 /// How long a leave may take, the search for the coordinator included. It is not retried.
-pub(super) const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(in crate::consumer) const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Classic {
     assignors: Vec<Arc<dyn Assignor>>,

@@ -4,8 +4,8 @@ use crate::consumer::{ConsumerError, OperationError};
 use crate::protocol::ErrorCode;
 
 /// The way to the coordinator.
-pub(super) struct Link {
-    pub(super) group_id: String,
+pub(in crate::consumer) struct Link {
+    pub(in crate::consumer) group_id: String,
     coordinator: Coordinator,
     /// Why the coordinator could not last be found or reached.
     pub(super) last_error: Option<OperationError>,
@@ -16,13 +16,13 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(group_id: &str, cx: &mut Context) -> Self {
+    pub(in crate::consumer) fn new(group_id: &str, cx: &mut Context) -> Self {
         let coordinator = Coordinator::of_group(group_id, cx.config.client.retry_backoff, cx.rng.fork());
         Self { group_id: group_id.to_owned(), coordinator, last_error: None, refusal: None, reported: None }
     }
 
     /// The coordinator, if it is known. If not, this moves the search on.
-    pub(super) fn find(&mut self, cx: &mut Context) -> Option<Destination> {
+    pub(in crate::consumer) fn find(&mut self, cx: &mut Context) -> Option<Destination> {
         let error = match self.coordinator.search(&mut cx.client, cx.now) {
             Search::Found(destination) => {
                 self.refusal = None;
@@ -43,13 +43,13 @@ impl Link {
         None
     }
 
-    pub(super) fn lose(&mut self, cx: &mut Context) {
+    pub(in crate::consumer) fn lose(&mut self, cx: &mut Context) {
         self.coordinator.lose(&mut cx.client, cx.now);
         cx.has_work = true;
     }
 
     /// Looks at how a request to the coordinator ended, and passes that on. `code` finds a response's error.
-    pub(super) fn review<T>(
+    pub(in crate::consumer) fn review<T>(
         &mut self,
         ending: Result<T, RequestError>,
         code: impl FnOnce(&T) -> ErrorCode,
@@ -80,7 +80,7 @@ impl Link {
     }
 
     /// For an error after which the consumer keeps trying.
-    pub(super) fn report(&mut self, cause: OperationError, cx: &mut Context) {
+    pub(in crate::consumer) fn report(&mut self, cause: OperationError, cx: &mut Context) {
         let code = cause.code().unwrap_or_default();
         if self.reported.replace(code) != Some(code) {
             cx.report(ConsumerError::Group { cause, is_fatal: false });

@@ -11,11 +11,14 @@ mod standing;
 use std::time::Instant;
 
 use self::classic::Classic;
+pub(super) use self::classic::LEAVE_TIMEOUT;
 pub(super) use self::commits::Commits;
 use self::committed::Lookups;
-use self::link::Link;
+pub(super) use self::link::Link;
 use self::modern::Modern;
+pub(super) use self::modern::{heartbeat_interval, new_member_id};
 use self::standing::Standing;
+pub(super) use self::standing::check_size;
 use super::context::{Context, Life};
 use super::{GroupProtocol, Notice, OperationError};
 use crate::common::{GroupMetadata, after};

@@ -9,8 +9,8 @@ use super::classic::LEAVE_TIMEOUT;
 use super::link::Link;
 use super::standing::{Standing, check_size};
 use crate::client::RequestFuture;
-use crate::common::{Uuid, after};
-use crate::consumer::context::{Context, Retry, millis};
+use crate::common::{Uuid, after, millis};
+use crate::consumer::context::{Context, Retry};
 use crate::consumer::subscription::Subscription;
 use crate::consumer::{GroupProtocol, OperationError, TopicPartition};
 use crate::protocol::ErrorCode;
@@ -75,7 +75,7 @@ impl State {
 impl Modern {
     pub(super) fn new(cx: &mut Context) -> Self {
         Self {
-            member_id: Uuid(cx.rng.u128(1..).to_be_bytes()).to_string(),
+            member_id: new_member_id(cx),
             state: State::Out,
             in_flight: None,
             heartbeat_at: None,
@@ -235,8 +235,7 @@ impl Modern {
     }
 
     fn on_answer(&mut self, response: ConsumerGroupHeartbeatResponse, cx: &mut Context) {
-        let interval =
-            Duration::from_millis(response.heartbeat_interval_ms.try_into().unwrap_or(0)).max(MIN_INTERVAL);
+        let interval = heartbeat_interval(response.heartbeat_interval_ms);
         // In version 0 the broker may choose the id.
         if let Some(id) = response.member_id.filter(|id| !id.is_empty()) {
             self.member_id = id;
@@ -289,15 +288,7 @@ impl Modern {
             Some(ErrorCode::GROUP_ID_NOT_FOUND) if self.membership().is_some() => {
                 self.start_over(standing, cx)
             }
-
-            None if !error.is_unsupported() => link.report(error, cx),
-            Some(
-                ErrorCode::GROUP_AUTHORIZATION_FAILED
-                | ErrorCode::TOPIC_AUTHORIZATION_FAILED
-                | ErrorCode::UNKNOWN_SERVER_ERROR,
-            ) => {
-                link.report(error, cx);
-            }
+            _ if error.may_be_mended() => link.report(error, cx),
             _ => {
                 self.restart(State::Out);
                 self.unreleased = 0;
@@ -351,6 +342,14 @@ impl Modern {
             standing.assign(added, cx);
         }
     }
+}
+
+pub(in crate::consumer) fn new_member_id(cx: &mut Context) -> String {
+    Uuid(cx.rng.u128(1..).to_be_bytes()).to_string()
+}
+
+pub(in crate::consumer) fn heartbeat_interval(given_ms: i32) -> Duration {
+    Duration::from_millis(given_ms.try_into().unwrap_or(0)).max(MIN_INTERVAL)
 }
 
 /// The topics and the pattern. An empty one stands for none.

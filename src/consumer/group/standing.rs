@@ -13,7 +13,7 @@ use crate::consumer::{ConsumerError, Event, OperationError, Revoked, TopicPartit
 const MAX_PARTITIONS: usize = 100_000;
 
 /// Takes the number of partitions in each topic of an assignment.
-pub(super) fn check_size(counts: impl Iterator<Item = usize>) -> Result<(), String> {
+pub(in crate::consumer) fn check_size(counts: impl Iterator<Item = usize>) -> Result<(), String> {
     match counts.sum() {
         ..=MAX_PARTITIONS => Ok(()),
         count => Err(format!("it has {count} partitions, and a member takes at most {MAX_PARTITIONS}")),

@@ -12,6 +12,7 @@ mod modern;
 mod positions;
 mod reading;
 mod settings;
+mod share;
 
 use std::collections::BTreeMap;
 use std::ops::Range as Offsets;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use super::*;
 use crate::client::tests::brokers::{Seen, address, partition, topic};
 use crate::client::tests::{HOUR, MS, SECOND, World, assert_says};
-use crate::common::{NodeId, Uuid};
+use crate::common::{NodeId, Pollable, Uuid};
 use crate::protocol::messages::*;
 use crate::protocol::{ApiKey, ErrorCode, Message, Request};
 use crate::record::{Compression, Compressor, ProducerStamp, RecordBatchBuilder};
@@ -41,18 +42,25 @@ fn t(index: i32) -> TopicPartition {
 }
 
 /// Topic `t` has partitions 0 to 2 on broker 0 under epoch 5, and topic `u` has one on broker 1.
-struct Rig<'a> {
+struct Rig<'a, C = Consumer> {
     world: &'a World,
-    consumer: Consumer,
+    consumer: C,
     taken: BTreeMap<ApiKey, usize>,
 }
 
 fn rig(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {
+    rig_of(
+        |world| Consumer::with_selector(config.clone(), |config| Ok(world.sim.selector(config))).unwrap(),
+        test,
+    );
+}
+
+fn rig_of<C>(make: impl Fn(&World) -> C, test: impl Fn(&mut Rig<'_, C>)) {
     crate::client::tests::both_ways(|world| {
         let mut brokers = world.brokers();
         let held =
             [(1, 18), (2, 11), (8, 9), (9, 9), (10, 6), (11, 9), (12, 4), (13, 5), (14, 5), (23, 4), (68, 1)];
-        for (key, newest) in held {
+        for (key, newest) in held.into_iter().chain([(76, 1), (78, 2), (79, 2)]) {
             brokers.versions.insert(ApiKey(key), (0, newest));
             brokers.held.insert(ApiKey(key));
         }
@@ -62,9 +70,7 @@ fn rig(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {
             topic("u", 2, vec![partition(0, 1, 5)]),
         ];
         drop(brokers);
-        let consumer =
-            Consumer::with_selector(config.clone(), |config| Ok(world.sim.selector(config))).unwrap();
-        test(&mut Rig { world, consumer, taken: BTreeMap::new() });
+        test(&mut Rig { world, consumer: make(world), taken: BTreeMap::new() });
     });
 }
 
@@ -155,6 +161,13 @@ fn of_t(results: Vec<FetchPartitionResponse>) -> FetchResponse {
         .responses(vec![FetchTopicResponse::default().topic_id(Uuid([1; 16])).partitions(results)])
 }
 
+#[track_caller]
+fn assert_begin_with(events: &[String], beginnings: &[&str]) {
+    let are_alike = events.len() == beginnings.len()
+        && events.iter().zip(beginnings).all(|(event, start)| event.starts_with(start));
+    assert!(are_alike, "{events:#?} should start with {beginnings:#?}");
+}
+
 /// An event in a few words. Records are marked done.
 fn describe(event: Event) -> String {
     match event {
@@ -180,7 +193,7 @@ fn describe(event: Event) -> String {
     }
 }
 
-impl Rig<'_> {
+impl<C: Pollable> Rig<'_, C> {
     fn pass(&mut self, duration: Duration) -> usize {
         self.world.pass(&mut self.consumer, duration)
     }
@@ -216,7 +229,9 @@ impl Rig<'_> {
         self.world.brokers().answer(&asked.seen, response);
         self.pass(MOMENT);
     }
+}
 
+impl Rig<'_> {
     /// Answers the next fetch with no session.
     #[track_caller]
     fn serve(&mut self, results: Vec<FetchPartitionResponse>) -> Asked<FetchRequest> {
@@ -300,10 +315,7 @@ impl Rig<'_> {
 
     #[track_caller]
     fn assert_events(&mut self, beginnings: &[&str]) {
-        let events = self.events();
-        let are_alike = events.len() == beginnings.len()
-            && events.iter().zip(beginnings).all(|(event, start)| event.starts_with(start));
-        assert!(are_alike, "{events:#?} should start with {beginnings:#?}");
+        assert_begin_with(&self.events(), beginnings);
     }
 
     fn position(&self, index: i32) -> Option<i64> {

@@ -30,7 +30,8 @@ fn survives<M: Message + Sample + Debug + PartialEq>(
         *position.get_mut(&mut mutated) = *byte;
     }
     if let Ok(message) = M::decode(&mutated.into(), version) {
-        assert_eq!(M::decode(&message.to_bytes(version).unwrap(), version), Ok(message));
+        let again = M::decode(&message.to_bytes(version).unwrap(), version).unwrap();
+        assert!(again == message || format!("{message:?}").contains("value: NaN"), "{again:?} {message:?}");
     }
 }
 

@@ -16,8 +16,7 @@ pub(super) fn leaves(value: &impl Debug) -> Vec<String> {
         if !value.ends_with(['(', '[', '{']) {
             // Our error codes and API keys print as `NAME (number)`.
             let value = value.rsplit_once(" (").map_or(value, |(_, number)| number.trim_end_matches(')'));
-            // Ours hides it. It is its message's only field of bytes, so the round trip covers it.
-            let value = if name == "auth_bytes" { "" } else { value };
+            let value = if is_secret(name) { "" } else { value };
             let names: Vec<_> = path.iter().copied().filter(|name| !name.is_empty()).collect();
             leaves.push(format!("{}={value}", names.join(".")));
             path.pop();
@@ -26,4 +25,9 @@ pub(super) fn leaves(value: &impl Debug) -> Vec<String> {
     // The other codec has no such field in a message that is never flexible.
     leaves.retain(|leaf| leaf != "unknown_tagged_fields={}");
     leaves
+}
+
+/// Ours hides these. The bytes are still compared, and so are the fields around them.
+pub(super) fn is_secret(path: &str) -> bool {
+    path.ends_with("auth_bytes") || path.ends_with("salted_password")
 }

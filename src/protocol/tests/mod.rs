@@ -6,8 +6,8 @@ mod oracle_java;
 pub(super) mod sample;
 mod versions;
 
-/// Calls `$check!` with the name of every message that we declare.
-macro_rules! for_each_message {
+/// Calls `$check!` with the name of each message of the producer and the consumer.
+macro_rules! for_each_core_message {
     ($check:ident) => {
         $check!(
             ApiVersionsRequest ApiVersionsResponse MetadataRequest MetadataResponse ProduceRequest ProduceResponse
@@ -20,6 +20,35 @@ macro_rules! for_each_message {
             ConsumerGroupHeartbeatResponse SaslHandshakeRequest SaslHandshakeResponse SaslAuthenticateRequest
             SaslAuthenticateResponse AddPartitionsToTxnRequest AddPartitionsToTxnResponse AddOffsetsToTxnRequest
             AddOffsetsToTxnResponse EndTxnRequest EndTxnResponse TxnOffsetCommitRequest TxnOffsetCommitResponse
+        )
+    };
+}
+use for_each_core_message;
+
+/// Calls `$check!` with those, and then with the names of all the others that we declare.
+macro_rules! for_each_message {
+    ($check:ident) => {
+        $crate::protocol::tests::for_each_core_message!($check);
+        $check!(
+            DescribeLogDirsRequest DescribeLogDirsResponse CreatePartitionsRequest CreatePartitionsResponse
+            DeleteRecordsRequest DeleteRecordsResponse ElectLeadersRequest ElectLeadersResponse
+            AlterPartitionReassignmentsRequest AlterPartitionReassignmentsResponse
+            ListPartitionReassignmentsRequest ListPartitionReassignmentsResponse DescribeConfigsRequest
+            DescribeConfigsResponse IncrementalAlterConfigsRequest IncrementalAlterConfigsResponse
+            ListGroupsRequest ListGroupsResponse DescribeGroupsRequest DescribeGroupsResponse
+            ConsumerGroupDescribeRequest ConsumerGroupDescribeResponse ShareGroupDescribeRequest
+            ShareGroupDescribeResponse StreamsGroupDescribeRequest StreamsGroupDescribeResponse
+            DeleteGroupsRequest DeleteGroupsResponse OffsetDeleteRequest OffsetDeleteResponse
+            DescribeShareGroupOffsetsRequest DescribeShareGroupOffsetsResponse AlterShareGroupOffsetsRequest
+            AlterShareGroupOffsetsResponse DeleteShareGroupOffsetsRequest DeleteShareGroupOffsetsResponse
+            DescribeAclsRequest DescribeAclsResponse CreateAclsRequest CreateAclsResponse DeleteAclsRequest
+            DeleteAclsResponse DescribeUserScramCredentialsRequest DescribeUserScramCredentialsResponse
+            AlterUserScramCredentialsRequest AlterUserScramCredentialsResponse DescribeClientQuotasRequest
+            DescribeClientQuotasResponse AlterClientQuotasRequest AlterClientQuotasResponse
+            ListTransactionsRequest ListTransactionsResponse DescribeTransactionsRequest
+            DescribeTransactionsResponse DescribeProducersRequest DescribeProducersResponse
+            ShareGroupHeartbeatRequest ShareGroupHeartbeatResponse ShareFetchRequest ShareFetchResponse
+            ShareAcknowledgeRequest ShareAcknowledgeResponse
         )
     };
 }

@@ -1,4 +1,4 @@
-//! Every message and version that the `kafka-protocol` crate knows, against that crate.
+//! Every core message and version that the `kafka-protocol` crate knows, against that crate.
 
 use std::fmt::Debug;
 
@@ -6,7 +6,7 @@ use bytes::BytesMut;
 use kafka_protocol::messages as theirs;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message as TheirMessage};
 
-use super::for_each_message;
+use super::for_each_core_message;
 use super::leaves::leaves;
 use super::sample::{Sample, sample};
 use crate::protocol::{Message, Request, RequestHeader, ResponseHeader, Writer, messages as ours};
@@ -52,7 +52,7 @@ fn every_version_has_the_same_fields_and_bytes() {
     macro_rules! check {
         ($($name:ident)*) => { $(agree::<ours::$name, theirs::$name>();)* };
     }
-    for_each_message!(check);
+    for_each_core_message!(check);
 }
 
 fn headers_agree<Ours: Request, Theirs: kafka_protocol::protocol::Request>() {
@@ -85,5 +85,5 @@ fn every_version_has_the_same_headers() {
     macro_rules! check {
         ($($request:ident $response:ident)*) => { $(headers_agree::<ours::$request, theirs::$request>();)* };
     }
-    for_each_message!(check);
+    for_each_core_message!(check);
 }

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::process::Command;
 
-use super::leaves::leaves;
+use super::leaves::{is_secret, leaves};
 use super::{for_each_message, hex};
 use crate::protocol::{ApiKey, ErrorCode, Message, messages as ours};
 
@@ -25,8 +25,9 @@ fn agree<M: Message + Debug>(name: &str, lines: &[Vec<String>]) {
         let message = M::decode(&bytes, version).expect(&case);
         let mut found = leaves(&message);
         found.retain(|leaf| !leaf.ends_with("unknown_tagged_fields={}"));
-        let hidden = |leaf: &String| {
-            if leaf.starts_with("auth_bytes=") { "auth_bytes=".to_owned() } else { leaf.clone() }
+        let hidden = |leaf: &String| match leaf.split_once('=') {
+            Some((path, _)) if is_secret(path) => format!("{path}="),
+            _ => leaf.clone(),
         };
         assert_eq!(found, Vec::from_iter(line[3..].iter().map(hidden)), "{case}");
         assert_eq!(message.to_bytes(version).expect(&case), bytes, "{case}");

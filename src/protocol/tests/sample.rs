@@ -68,6 +68,8 @@ primitives! { source:
     bool = source.rng.bool();
     i8 = source.rng.i8(..);
     i16 = source.rng.i16(..);
+    u16 = source.rng.u16(..);
+    f64 = source.rng.f64();
     i32 = source.rng.i32(..);
     i64 = source.rng.i64(..);
     NodeId = NodeId(source.rng.i32(..));

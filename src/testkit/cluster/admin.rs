@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::brokers::{Brokers, Context, code_of, once_each};
 use super::partition::Partition;
+use super::settings::Settings;
 use crate::common::{NodeId, Uuid, is_legal_topic_name};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -81,6 +82,9 @@ impl Brokers {
                 Ok((id, partitions, replicas)) => {
                     result.topic_id(id).num_partitions(partitions as i32).replication_factor(replicas as i16)
                 }
+                Err(code @ ErrorCode::INVALID_CONFIG) => result
+                    .error_code(code)
+                    .error_message(Settings::of(&topic.configs).err().and_then(|(_, why)| why)),
                 Err(code) => result.error_code(code),
             }
         });

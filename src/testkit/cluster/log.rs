@@ -48,6 +48,14 @@ impl Log {
         }
     }
 
+    /// The log may then start inside a batch.
+    pub(super) fn drop_before(&mut self, offset: i64) {
+        while self.batches.front().is_some_and(|&(next_offset, _)| next_offset <= offset) {
+            self.drop_oldest();
+        }
+        self.start = self.start.max(offset);
+    }
+
     /// Gives the batches that were dropped.
     pub(super) fn truncate(&mut self, offset: i64) -> Vec<Bytes> {
         let kept = self.batches.partition_point(|&(next_offset, _)| next_offset <= offset);

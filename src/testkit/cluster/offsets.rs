@@ -67,7 +67,7 @@ impl Brokers {
                 .records(&batch)
                 .ok()?
                 .flatten()
-                .find(|record| record.timestamp() >= earliest_time)?;
+                .find(|record| record.timestamp() >= earliest_time && record.offset() >= log.start)?;
             Some(at(record.offset()).timestamp(record.timestamp()))
         });
         Ok(found.filter(|found| found.offset < end).unwrap_or_default())

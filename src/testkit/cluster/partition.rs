@@ -69,6 +69,13 @@ impl Partition {
         self.transactions.forget_before(self.log.start);
     }
 
+    /// Gives the log's new start.
+    pub(super) fn drop_before(&mut self, offset: i64) -> i64 {
+        self.log.drop_before(offset);
+        self.transactions.forget_before(self.log.start);
+        self.log.start
+    }
+
     pub(super) fn truncate(&mut self, offset: i64) {
         let lost = self.log.truncate(offset);
         (self.producers, self.transactions) = Default::default();

@@ -1,6 +1,7 @@
 //! Produce.
 
 use super::brokers::{Brokers, Context, code_of, require};
+use super::settings::WriteRules;
 use super::transactions::{Dialect, Identity, Participant};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -8,11 +9,6 @@ use crate::protocol::messages::{
 };
 use crate::record::{Batch, Batches, Compression, ProducerStamp};
 use crate::server::Call;
-
-/// Kafka's `message.max.bytes`.
-const MAX_BATCH: usize = 1_048_588;
-/// Kafka's `message.timestamp.after.max.ms`.
-const MAX_FUTURE_MS: i64 = 3_600_000;
 
 impl Brokers {
     pub(super) fn produce(&mut self, call: Call<ProduceRequest>) {
@@ -65,8 +61,13 @@ impl Brokers {
         self.topics.partition(topic, data.index)?;
         let batch = only_batch(data.records.as_deref().unwrap_or_default(), context.version)?;
         require((-1..=1).contains(&request.acks), ErrorCode::INVALID_REQUIRED_ACKS)?;
-        self.topics.partition(topic, data.index)?.check_leader(context.node, -1)?;
-        let records = self.check_contents(&batch)?;
+        let replicas = &self.topics.partition(topic, data.index)?.check_leader(context.node, -1)?.replicas;
+        let rules = self.topics.by_name[topic].settings.write_rules();
+        let stopped = replicas.iter().filter(|&&node| !self.topics.is_running(node)).count();
+        // As in Kafka 4, no more are required than the partition has.
+        let has_enough = stopped == 0 || (replicas.len() - stopped) as i64 >= rules.min_in_sync;
+        require(has_enough || request.acks != -1, ErrorCode::NOT_ENOUGH_REPLICAS)?;
+        let records = self.check_contents(&batch, rules)?;
         if let Some(stamp) = batch.producer() {
             if stamp.transactional {
                 self.check_transaction(topic, data.index, stamp, request, context)?;
@@ -114,10 +115,10 @@ impl Brokers {
     }
 
     /// Gives the number of records.
-    fn check_contents(&mut self, batch: &Batch<'_>) -> Result<i32, ErrorCode> {
+    fn check_contents(&mut self, batch: &Batch<'_>, rules: WriteRules) -> Result<i32, ErrorCode> {
         const INVALID: ErrorCode = ErrorCode::INVALID_RECORD;
         require(batch.base_offset() == 0, INVALID)?;
-        require(batch.as_bytes().len() <= MAX_BATCH, ErrorCode::MESSAGE_TOO_LARGE)?;
+        require(batch.as_bytes().len() as i64 <= rules.max_batch, ErrorCode::MESSAGE_TOO_LARGE)?;
         batch.verify_checksum().map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
         let count = batch
             .record_count()
@@ -129,9 +130,10 @@ impl Brokers {
         )?;
         require(!batch.is_transactional() || batch.producer().is_some(), INVALID)?;
 
-        let latest = self.wall_time_ms() + MAX_FUTURE_MS;
+        let latest = self.wall_time_ms().saturating_add(rules.max_future_ms);
         for (record, offset) in self.reader.records(batch).map_err(|_| INVALID)?.zip(0..) {
             let record = record.ok().filter(|record| record.offset() == offset).ok_or(INVALID)?;
+            require(record.key().is_some() || !rules.needs_keys, INVALID)?;
             require(record.timestamp() <= latest, ErrorCode::INVALID_TIMESTAMP)?;
         }
         Ok(count)

@@ -5,10 +5,12 @@ use std::net::SocketAddr;
 
 use fastrand::Rng;
 
+use super::brokers::require;
 use super::partition::Partition;
+use super::settings::Settings;
 use crate::common::{NodeId, Uuid, is_legal_topic_name};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{CreatableTopic, LeaderIdAndEpoch, NodeEndpoint};
+use crate::protocol::messages::{CreatableTopic, CreatePartitionsTopic, LeaderIdAndEpoch, NodeEndpoint};
 
 /// In all topics together.
 const MAX_PARTITIONS: usize = 100_000;
@@ -18,7 +20,7 @@ const MAX_NEW_PARTITIONS: usize = 10_000;
 pub(super) struct Topics {
     pub(super) nodes: Vec<Broker>,
     pub(super) by_name: BTreeMap<String, Topic>,
-    /// Rises when a topic is created or deleted.
+    /// Rises when a topic is created, grown or deleted.
     pub(super) version: u64,
     names: BTreeMap<Uuid, String>,
     /// Names with dots as underscores. Two topics may not differ in only that.
@@ -35,6 +37,7 @@ pub(super) struct Broker {
 pub(super) struct Topic {
     pub(super) id: Uuid,
     pub(super) partitions: Vec<Partition>,
+    pub(super) settings: Settings,
 }
 
 impl Topics {
@@ -137,28 +140,60 @@ impl Topics {
             return Err(ErrorCode::TOPIC_ALREADY_EXISTS);
         } else if !is_legal_topic_name(&wanted.name) || self.plain_names.contains(&plain_name) {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
-        } else if !wanted.configs.is_empty() {
-            // A setting that was accepted and then ignored would let a test pass that Kafka fails.
-            return Err(ErrorCode::INVALID_CONFIG);
         }
+        let settings = Settings::of(&wanted.configs).map_err(|(code, _)| code)?;
         let placement =
             if wanted.assignments.is_empty() { self.place(wanted)? } else { self.follow(wanted)? };
         let (count, replicas) = (placement.len(), placement[0].len());
         if validate_only {
             return Ok((Uuid::ZERO, count, replicas));
         }
+        let partitions = self.start_partitions(placement);
+        let id = Uuid(self.rng.u128(1..).to_be_bytes());
+        self.names.insert(id, wanted.name.clone());
+        self.plain_names.insert(plain_name);
+        self.by_name.insert(wanted.name.clone(), Topic { id, partitions, settings });
+        Ok((id, count, replicas))
+    }
+
+    pub(super) fn grow(
+        &mut self,
+        wanted: &CreatePartitionsTopic,
+        validate_only: bool,
+    ) -> Result<(), ErrorCode> {
+        let old = &self.by_name.get(&wanted.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?.partitions;
+        let (width, total) = (old[0].replicas.len(), usize::try_from(wanted.count).unwrap_or(0));
+        require(total > old.len(), ErrorCode::INVALID_PARTITIONS)?;
+        let placement = match &wanted.assignments {
+            None => self.spread(total - old.len(), width, old.len())?,
+            Some(given) => {
+                let fits = given.len() == self.check_room(total - old.len())?
+                    && given.iter().all(|it| it.broker_ids.len() == width && self.can_hold(&it.broker_ids));
+                require(fits, ErrorCode::INVALID_REPLICA_ASSIGNMENT)?;
+                given.iter().map(|it| it.broker_ids.clone()).collect()
+            }
+        };
+        if !validate_only {
+            let new = self.start_partitions(placement);
+            self.by_name.get_mut(&wanted.name).expect("it was just found").partitions.extend(new);
+        }
+        Ok(())
+    }
+
+    fn start_partitions(&mut self, placement: Vec<Vec<NodeId>>) -> Vec<Partition> {
+        self.partition_count += placement.len();
+        self.version += 1;
         let partition = |replicas: Vec<NodeId>| {
             let leader = replicas.iter().copied().find(|&node| self.is_running(node));
             Partition::new(replicas, leader)
         };
-        let partitions = placement.into_iter().map(partition).collect();
-        let id = Uuid(self.rng.u128(1..).to_be_bytes());
-        self.names.insert(id, wanted.name.clone());
-        self.plain_names.insert(plain_name);
-        self.partition_count += count;
-        self.version += 1;
-        self.by_name.insert(wanted.name.clone(), Topic { id, partitions });
-        Ok((id, count, replicas))
+        placement.into_iter().map(partition).collect()
+    }
+
+    /// Whether these are distinct brokers, of which one at least is running.
+    pub(super) fn can_hold(&self, replicas: &[NodeId]) -> bool {
+        let distinct = BTreeSet::from_iter(replicas.iter().filter(|&&node| self.node(node).is_some()));
+        distinct.len() == replicas.len() && replicas.iter().any(|&node| self.is_running(node))
     }
 
     pub(super) fn delete(&mut self, name: &str) -> Result<Uuid, ErrorCode> {
@@ -187,15 +222,19 @@ impl Topics {
             count @ 1.. => count as usize,
             _ => return Err(ErrorCode::INVALID_PARTITIONS),
         };
+        self.spread(count, replicas, self.by_name.len())
+    }
+
+    /// The running brokers take turns at leading, from the one at `start` on.
+    fn spread(&self, count: usize, replicas: usize, start: usize) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
+        let nodes = self.nodes.len();
         let from =
             |first: usize| (first..first + replicas).map(|node| NodeId((node % nodes) as i32)).collect();
         let leaders = Vec::from_iter((0..nodes).filter(|&node| self.nodes[node].is_running));
         if leaders.is_empty() {
             return Err(ErrorCode::INVALID_REPLICATION_FACTOR);
         }
-        Ok((0..self.check_room(count)?)
-            .map(|index| from(leaders[(self.by_name.len() + index) % leaders.len()]))
-            .collect())
+        Ok((0..self.check_room(count)?).map(|index| from(leaders[(start + index) % leaders.len()])).collect())
     }
 
     fn follow(&self, wanted: &CreatableTopic) -> Result<Vec<Vec<NodeId>>, ErrorCode> {
@@ -208,9 +247,7 @@ impl Topics {
         let width = wanted.assignments[0].broker_ids.len();
         let replicas = |index: usize| {
             let given = *by_index.get(&(index as i32))?;
-            let distinct = BTreeSet::from_iter(given.iter().filter(|&&node| self.node(node).is_some())).len();
-            (given.iter().any(|&node| self.is_running(node)) && given.len() == width && distinct == width)
-                .then(|| given.clone())
+            (given.len() == width && self.can_hold(given)).then(|| given.clone())
         };
         (0..self.check_room(wanted.assignments.len())?)
             .map(replicas)

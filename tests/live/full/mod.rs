@@ -1,5 +1,6 @@
 //! What `scripts/test --full` adds. These run one at a time, with no other test on the cluster.
 
+mod admin_faults;
 mod faults;
 mod franz_go;
 mod group_faults;

@@ -19,12 +19,12 @@ use super::mechanism::opaque_debug;
 use crate::security::Secret;
 
 /// Kafka's own limits. The upper one also bounds the time that a server can make the client's loop spend.
-const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
+pub(crate) const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
 
 pub(super) type Key = Zeroizing<Vec<u8>>;
 
 /// Which of the two SCRAM mechanisms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum ScramHash {
     /// SCRAM-SHA-256.
@@ -60,7 +60,7 @@ impl ScramHash {
     }
 
     /// The costly step: a millisecond or a few.
-    fn salted(self, password: &Secret, salt: &[u8], iterations: u32) -> Key {
+    pub(crate) fn salted(self, password: &Secret, salt: &[u8], iterations: u32) -> Key {
         let password = password.expose().as_bytes();
         match self {
             Self::Sha256 => {
@@ -132,7 +132,7 @@ impl ScramCredential {
 opaque_debug!(ScramCredential, Scram, ScramServer);
 
 /// Letters and digits only, which is all that some clients take.
-fn nonce() -> io::Result<String> {
+pub(crate) fn nonce() -> io::Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(format!("no random numbers: {error}")))?;
     Ok(hex(&bytes))

@@ -84,6 +84,10 @@ impl Commits {
         self.by_partition.is_empty() && self.pending.is_empty()
     }
 
+    pub(super) fn was_used(&self) -> bool {
+        self.last_serial > 0
+    }
+
     pub(super) fn size(&self) -> usize {
         self.size
     }
@@ -119,6 +123,12 @@ impl Commits {
             let dropped = if stands { self.by_partition.insert(id, commit) } else { Some(commit) };
             self.size -= dropped.as_ref().map_or(0, Commit::size);
         }
+    }
+
+    pub(super) fn delete(&mut self, id: PartitionId) {
+        let pending =
+            self.pending.extract_if(.., |&(partition, _), _| partition == id).map(|(_, commit)| commit);
+        self.size -= pending.chain(self.by_partition.remove(&id)).map(|commit| commit.size()).sum::<usize>();
     }
 
     fn is_pending(&self, id: PartitionId) -> bool {

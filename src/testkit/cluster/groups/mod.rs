@@ -1,5 +1,6 @@
 //! The table of groups: which broker coordinates each, when its next timer is due, and how much it holds.
 
+mod admin;
 mod classic;
 mod commits;
 mod consumer;
@@ -45,6 +46,8 @@ struct Group {
     coordinator: Option<NodeId>,
     classic: ClassicGroup,
     consumer: ConsumerGroup,
+    /// Whether its last members followed KIP-848.
+    is_modern: bool,
     commits: Commits,
 }
 
@@ -71,7 +74,7 @@ impl Surroundings<'_> {
 impl Group {
     /// Whether anyone ever joined or committed. A request that was refused leaves no group behind.
     fn exists(&self) -> bool {
-        self.classic.exists() || self.consumer.exists() || !self.commits.is_empty()
+        self.classic.exists() || self.consumer.exists() || self.commits.was_used()
     }
 
     fn is_idle(&self) -> bool {
@@ -148,6 +151,7 @@ impl Brokers {
         };
         let result = change(&mut group, &mut surroundings);
         group.classic.take_replies().into_iter().for_each(|reply| self.send_reply(reply));
+        group.is_modern = group.consumer.has_members() || group.is_modern && !group.classic.has_members();
         if group.exists() {
             self.groups.put(id, group);
         }

@@ -10,13 +10,11 @@ use super::{ClassicGroup, Phase};
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupMember, JoinGroupRequest, JoinGroupResponse};
-use crate::testkit::cluster::groups::roster::Roster;
+use crate::testkit::cluster::groups::roster::{Client, MAX_NAME_CHARS, Roster};
 use crate::testkit::cluster::groups::{MAX_MEMBERS, Surroundings, require};
 
 /// Of one member.
 const MAX_PROTOCOLS: usize = 32;
-/// How much of a client's name goes into its member id.
-const MAX_NAME_CHARS: usize = 255;
 
 /// What follows once a join is accepted.
 enum Admission {
@@ -35,16 +33,20 @@ impl ClassicGroup {
     pub(super) fn join(
         &mut self,
         request: &JoinGroupRequest,
-        client_id: &str,
+        client: Client,
         caller: Caller,
         around: &mut Surroundings<'_>,
     ) {
         let (mut id, version) = (request.member_id.clone(), caller.context.version);
         if id.is_empty() {
-            let name = request.group_instance_id.as_deref().unwrap_or(client_id);
+            let name = request.group_instance_id.as_deref().unwrap_or(&client.id);
             id = format!("{name:.MAX_NAME_CHARS$}-{:?}", around.random_id());
         }
-        let reply = match self.admit(&id, request, version, around) {
+        let admission = self.admit(&id, request, version, around);
+        if let Some(member) = self.members.get_mut(&id).filter(|_| admission.is_ok()) {
+            member.client = client;
+        }
+        let reply = match admission {
             Err(code) => Reply::failed_join(caller, &request.member_id, code),
             Ok(Admission::Promised) => Reply::failed_join(caller, &id, ErrorCode::MEMBER_ID_REQUIRED),
             Ok(Admission::Unchanged) => Reply::Join(caller, self.generation_for(&id)),

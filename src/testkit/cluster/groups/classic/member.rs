@@ -9,7 +9,7 @@ use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse, SyncGroupResponse};
 use crate::server::Responder;
 use crate::testkit::cluster::brokers::Context;
-use crate::testkit::cluster::groups::roster::MayBeStatic;
+use crate::testkit::cluster::groups::roster::{Client, MayBeStatic};
 use crate::testkit::cluster::groups::{OVERHEAD, millis};
 
 /// Where the answer to a JoinGroup or a SyncGroup goes.
@@ -66,6 +66,7 @@ impl Terms {
 
 pub(super) struct Member {
     pub(super) instance_id: Option<String>,
+    pub(super) client: Client,
     pub(super) terms: Terms,
     pub(super) assignment: Bytes,
     pub(super) heard_at: Instant,
@@ -80,6 +81,7 @@ impl Member {
     pub(super) fn new(instance_id: Option<String>, terms: Terms, now: Instant) -> Self {
         Self {
             instance_id,
+            client: Client::default(),
             terms,
             assignment: Bytes::new(),
             heard_at: now,
@@ -104,6 +106,7 @@ impl Member {
     pub(super) fn size(&self) -> usize {
         size_of::<Self>()
             + self.instance_id.as_ref().map_or(0, String::len)
+            + self.client.size()
             + self.terms.size()
             + self.assignment.len()
     }

@@ -1,5 +1,6 @@
 //! A classic group: its members and its timers. The members choose the assignment.
 
+mod describe;
 mod join;
 mod member;
 mod requests;
@@ -32,7 +33,7 @@ pub(super) struct ClassicGroup {
 }
 
 /// Kafka's group states.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Phase {
     #[default]
     Empty,
@@ -124,10 +125,7 @@ impl ClassicGroup {
 
     /// The caller rebalances, once for all who leave together.
     fn leave(&mut self, leaving: &LeavingMember) -> Result<(), ErrorCode> {
-        let instance_id = leaving.group_instance_id.as_deref();
-        // An operator removes a static member by its instance id alone.
-        let holder = self.members.holder_of(instance_id).filter(|_| leaving.member_id.is_empty());
-        let id = holder.unwrap_or(&leaving.member_id).clone();
+        let (id, instance_id) = (self.members.id_of(leaving), leaving.group_instance_id.as_deref());
         if self.promised.remove(&id).is_none() {
             self.members.member(&id, instance_id)?;
             self.remove(|other, _| other == id);

@@ -13,20 +13,20 @@ use crate::protocol::messages::{
 use crate::server::Call;
 use crate::testkit::cluster::brokers::{Brokers, Context, code_of};
 use crate::testkit::cluster::groups::require;
+use crate::testkit::cluster::groups::roster::Client;
 
 /// Kafka's least is 6 s by default. Tests on a real clock want less, and `scripts/kafka-cluster` allows the same.
 const SESSION_TIMEOUTS_MS: RangeInclusive<i32> = 1000..=1_800_000;
 
 impl Brokers {
     pub(in crate::testkit::cluster) fn join_group(&mut self, call: Call<JoinGroupRequest>) {
-        let (context, request) = (self.context(&call), &call.request);
+        let (context, client, request) = (self.context(&call), Client::of(&call), &call.request);
         let caller = Caller { context, responder: call.responder };
         if let Err(code) = self.check_join(request, context) {
             return self.send_reply(Reply::failed_join(caller, &request.member_id, code));
         }
-        let client_id = call.header.client_id.as_deref().unwrap_or("");
         self.change_group(&request.group_id, |group, around| {
-            group.classic.join(request, client_id, caller, around)
+            group.classic.join(request, client, caller, around)
         });
     }
 
@@ -72,7 +72,10 @@ impl Brokers {
             return response.error_code(code);
         }
         let mut leave = |leaving: &[LeavingMember]| {
-            self.change_group(&request.group_id, |group, around| group.classic.leave_all(leaving, around.now))
+            self.change_group(&request.group_id, |group, around| match group.is_modern {
+                true => leaving.iter().map(|member| left(member, &group.consumer.remove(member))).collect(),
+                false => group.classic.leave_all(leaving, around.now),
+            })
         };
         if context.version >= 3 {
             return response.members(leave(&request.members));
@@ -104,16 +107,18 @@ impl Brokers {
 impl ClassicGroup {
     fn leave_all(&mut self, leaving: &[LeavingMember], now: Instant) -> Vec<LeftMember> {
         let before = self.members.len();
-        let results = Vec::from_iter(leaving.iter().map(|member| {
-            LeftMember::default()
-                .member_id(member.member_id.as_str())
-                .group_instance_id(member.group_instance_id.clone())
-                .error_code(code_of(&self.leave(member)))
-        }));
+        let results = Vec::from_iter(leaving.iter().map(|member| left(member, &self.leave(member))));
         if self.members.len() < before {
             self.rebalance(now);
         }
         self.end_join_if_all_came(now);
         results
     }
+}
+
+fn left(member: &LeavingMember, result: &Result<(), ErrorCode>) -> LeftMember {
+    let left = LeftMember::default()
+        .member_id(&*member.member_id)
+        .group_instance_id(member.group_instance_id.clone());
+    left.error_code(code_of(result))
 }

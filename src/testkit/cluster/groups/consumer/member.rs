@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::subscription::Subscription;
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
-use crate::testkit::cluster::groups::roster::MayBeStatic;
+use crate::testkit::cluster::groups::roster::{Client, MayBeStatic};
 use crate::testkit::cluster::groups::{OVERHEAD, PartitionId, require};
 
 pub(super) const JOINING: i32 = 0;
@@ -20,6 +20,7 @@ pub(super) type Owned<'a> = Option<&'a BTreeSet<PartitionId>>;
 #[derive(Default)]
 pub(super) struct Member {
     pub(super) instance_id: Option<String>,
+    pub(super) client: Client,
     pub(super) epoch: i32,
     previous_epoch: i32,
     pub(super) subscription: Subscription,
@@ -104,6 +105,7 @@ impl Member {
         let revoking = self.revocation.as_ref().map_or(0, |revocation| revocation.partitions.len());
         size_of::<Self>()
             + self.instance_id.as_ref().map_or(0, String::len)
+            + self.client.size()
             + self.subscription.size()
             + OVERHEAD * (self.target.len() + self.assigned.len() + revoking)
     }

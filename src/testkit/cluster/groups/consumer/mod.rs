@@ -1,6 +1,7 @@
 //! A KIP-848 group: its members and its epoch. The coordinator chooses the assignment.
 
 mod assignor;
+mod describe;
 mod member;
 mod requests;
 mod subscription;
@@ -14,8 +15,8 @@ use self::subscription::Change;
 use super::{MAX_MEMBERS, PartitionId, Surroundings, millis, require};
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::ConsumerGroupHeartbeatRequest;
-use crate::testkit::cluster::groups::roster::Roster;
+use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, LeavingMember};
+use crate::testkit::cluster::groups::roster::{Client, Roster};
 use crate::testkit::cluster::topics::Topics;
 
 #[derive(Default)]
@@ -84,6 +85,7 @@ impl ConsumerGroup {
         &mut self,
         id: &str,
         request: &ConsumerGroupHeartbeatRequest,
+        client: Client,
         around: &Surroundings<'_>,
     ) -> Result<(&Member, bool), ErrorCode> {
         let owned = request.topic_partitions.as_ref().map(|topics| {
@@ -100,6 +102,7 @@ impl ConsumerGroup {
             self.members.member(id, instance_id)?.check_epoch(request.member_epoch, owned.as_ref())?;
         }
         let member = self.members.member(id, None)?;
+        member.client = client;
         member.session_ends_at = Some(after(around.now, around.config.group_session_timeout));
         if request.rebalance_timeout_ms != -1 {
             member.rebalance_timeout = millis(request.rebalance_timeout_ms);
@@ -137,6 +140,15 @@ impl ConsumerGroup {
         Ok(())
     }
 
+    /// By an operator.
+    pub(super) fn remove(&mut self, leaving: &LeavingMember) -> Result<(), ErrorCode> {
+        let id = self.members.id_of(leaving);
+        self.members.member(&id, leaving.group_instance_id.as_deref())?;
+        self.members.remove(&id);
+        self.is_stale = true;
+        Ok(())
+    }
+
     /// Assigns afresh under the next epoch, if members, subscriptions or their topics have changed.
     fn update_targets(&mut self, topics: &Topics) {
         if !self.is_stale && self.topics_version == topics.version {
@@ -147,9 +159,12 @@ impl ConsumerGroup {
         let wanted = WantedTopics::from_iter(
             wanted.map(|(name, topic)| (topic.id, (name.clone(), topic.partitions.len() as i32))),
         );
-        let placed =
-            BTreeSet::from_iter(self.members.values().flat_map(|member| &member.target).map(|(id, _)| id));
-        if self.is_stale || !placed.into_iter().eq(wanted.keys()) {
+        let mut placed = BTreeMap::<_, i32>::new();
+        self.members
+            .values()
+            .flat_map(|member| &member.target)
+            .for_each(|(id, _)| *placed.entry(id).or_default() += 1);
+        if self.is_stale || !placed.into_iter().eq(wanted.iter().map(|(id, &(_, count))| (id, count))) {
             let shares = self.members.values_mut();
             let shares =
                 shares.map(|member| Share { subscription: &member.subscription, target: &mut member.target });

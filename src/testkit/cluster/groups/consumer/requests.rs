@@ -1,12 +1,14 @@
 //! ConsumerGroupHeartbeat: which requests are well formed, and what a response repeats.
 
-use super::member::{AWAY, JOINING, LEAVING, Member};
+use super::member::{AWAY, JOINING, LEAVING};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ConsumerGroupAssignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, TopicIdPartitions,
 };
-use crate::testkit::cluster::brokers::{Brokers, Context};
-use crate::testkit::cluster::groups::{Group, Surroundings, require};
+use crate::server::Call;
+use crate::testkit::cluster::brokers::Brokers;
+use crate::testkit::cluster::groups::roster::Client;
+use crate::testkit::cluster::groups::{Group, PartitionId, Surroundings, require};
 
 /// Kafka's own. Here both name the same assignor.
 const ASSIGNORS: [&str; 2] = ["uniform", "range"];
@@ -14,17 +16,17 @@ const ASSIGNORS: [&str; 2] = ["uniform", "range"];
 impl Brokers {
     pub(in crate::testkit::cluster) fn consumer_group_heartbeat(
         &mut self,
-        request: &ConsumerGroupHeartbeatRequest,
-        context: Context,
-    ) -> ConsumerGroupHeartbeatResponse {
+        call: Call<ConsumerGroupHeartbeatRequest>,
+    ) {
+        let (context, client, request) = (self.context(&call), Client::of(&call), &call.request);
         let result = check_form(request, context.version)
             .and_then(|()| self.admit(&request.group_id, context))
             .and_then(|()| {
-                self.change_group(&request.group_id, |group, around| serve(request, group, around))
+                self.change_group(&request.group_id, |group, around| serve(request, client, group, around))
             });
-        result
-            .unwrap_or_else(|code| ConsumerGroupHeartbeatResponse::default().error_code(code))
-            .throttle_time_ms(context.throttle_ms())
+        let response =
+            result.unwrap_or_else(|code| ConsumerGroupHeartbeatResponse::default().error_code(code));
+        self.answer(response.throttle_time_ms(context.throttle_ms()), context, call.responder);
     }
 }
 
@@ -54,6 +56,7 @@ fn is_full(request: &ConsumerGroupHeartbeatRequest) -> bool {
 
 fn serve(
     request: &ConsumerGroupHeartbeatRequest,
+    client: Client,
     group: &mut Group,
     around: &mut Surroundings<'_>,
 ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
@@ -66,19 +69,21 @@ fn serve(
     if request.member_epoch < JOINING {
         return group.consumer.leave(request).map(|()| response.member_epoch(request.member_epoch));
     }
-    let (member, has_changed) = group.consumer.heartbeat(&id, request, around)?;
+    let (member, has_changed) = group.consumer.heartbeat(&id, request, client, around)?;
     let interval_ms = around.config.group_heartbeat_interval.as_millis().try_into().unwrap_or(i32::MAX);
+    let assignment =
+        || ConsumerGroupAssignment::default().topic_partitions(by_topic_id(member.assigned.keys()));
     Ok(response
         .member_epoch(member.epoch)
         .heartbeat_interval_ms(interval_ms)
-        .assignment((has_changed || is_full(request)).then(|| assignment_of(member))))
+        .assignment((has_changed || is_full(request)).then(assignment)))
 }
 
-fn assignment_of(member: &Member) -> ConsumerGroupAssignment {
-    let partitions = Vec::from_iter(member.assigned.keys().copied());
+pub(super) fn by_topic_id<'a>(partitions: impl Iterator<Item = &'a PartitionId>) -> Vec<TopicIdPartitions> {
+    let partitions = Vec::from_iter(partitions.copied());
     let topics = partitions.chunk_by(|one, next| one.0 == next.0).map(|topic| {
         let indexes = Vec::from_iter(topic.iter().map(|&(_, index)| index));
         TopicIdPartitions::default().topic_id(topic[0].0).partitions(indexes)
     });
-    ConsumerGroupAssignment::default().topic_partitions(Vec::from_iter(topics))
+    topics.collect()
 }

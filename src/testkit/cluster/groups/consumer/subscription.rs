@@ -53,6 +53,13 @@ impl Subscription {
         is_different
     }
 
+    /// The names, and the pattern as it was given.
+    pub(super) fn parts(&self) -> (Vec<String>, Option<&str>) {
+        let pattern =
+            self.pattern.as_ref().and_then(|whole| whole.as_str().strip_prefix("^(?:")?.strip_suffix(")$"));
+        (self.names.iter().cloned().collect(), pattern)
+    }
+
     pub(super) fn includes(&self, topic: &str) -> bool {
         self.names.contains(topic) || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(topic))
     }

@@ -1,0 +1,244 @@
+//! [`Admin`] itself: its open calls, its events and its poll. Each call is in `calls`.
+
+use std::any::Any;
+use std::collections::{BTreeMap, VecDeque};
+use std::marker::PhantomData;
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use super::call::Key;
+use super::engine::{Context, Task};
+use super::{AdminConfig, AdminErrorKind, Call, Ending, Ticket};
+use crate::client::{ConfigError, NetworkClient};
+use crate::common::{OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::network::KSelector;
+
+/// How many calls may be open, or have their endings unread.
+const MAX_CALLS: usize = 1024;
+
+/// Looks at and changes a cluster, on the caller's thread.
+///
+/// Each method gives a [`Call`]. It goes to the controller, a coordinator or each leader as it must, and is retried
+/// until its deadline. One that names several items gives [`Results`](super::Results), in which each fails alone.
+/// One that names none does nothing.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use kloop::admin::{Admin, AdminConfig, NewTopic};
+///
+/// let mut admin = Admin::new(AdminConfig::new("localhost:9092"))?;
+/// let orders = NewTopic::new("orders").partitions(6).config("retention.ms", "86400000");
+/// admin.create_topics([orders]).wait(Duration::from_secs(30)).all()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Admin {
+    cx: Context,
+    pub(super) operation_timeout: Duration,
+    calls: Vec<OpenCall>,
+    events: VecDeque<Event>,
+    last_key: Key,
+    life: Life,
+}
+
+/// What an [`Admin`] has to tell.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A call has ended. Its ticket opens the result.
+    Ended(Ending),
+    /// [`close`](Admin::close) has ended.
+    Closed,
+}
+
+struct OpenCall {
+    key: Key,
+    task: Task<Box<dyn Any + Send>>,
+    timeout: Duration,
+    deadline: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Life {
+    Open,
+    Closing { deadline: Instant },
+    Closed,
+}
+
+impl Admin {
+    /// Checks the settings and makes a client. It does no I/O until it is polled.
+    pub fn new(config: AdminConfig) -> Result<Self, ConfigError> {
+        Self::on_selector(KSelector::new(config.client.selector.clone())?, config)
+    }
+
+    pub(crate) fn on_selector(selector: KSelector, config: AdminConfig) -> Result<Self, ConfigError> {
+        static CLIENTS: AtomicU64 = AtomicU64::new(0);
+        config.check()?;
+        Ok(Self {
+            cx: Context::new(NetworkClient::on_selector(selector, config.client)?),
+            operation_timeout: config.operation_timeout,
+            calls: Vec::new(),
+            events: VecDeque::new(),
+            last_key: Key(CLIENTS.fetch_add(1, Ordering::Relaxed), OperationId::default()),
+            life: Life::Open,
+        })
+    }
+
+    /// The oldest event.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// One call's result, if it has ended and its event has not been read. That event is then gone.
+    pub fn take<T: 'static>(&mut self, ticket: &Ticket<T>) -> Option<T> {
+        let is_wanted = |event: &Event| matches!(event, Event::Ended(ending) if ending.key == ticket.key);
+        match self.events.remove(self.events.iter().position(is_wanted)?)? {
+            Event::Ended(ending) => Some(ticket.redeem(ending)),
+            Event::Closed => None,
+        }
+    }
+
+    /// Refuses new calls, and gives the open ones up to `timeout`. Poll until [`Event::Closed`].
+    pub fn close(&mut self, timeout: Duration) {
+        let deadline = after(self.cx.client.now(), timeout);
+        self.life = match self.life {
+            Life::Open => Life::Closing { deadline },
+            Life::Closing { deadline: earlier } => Life::Closing { deadline: deadline.min(earlier) },
+            Life::Closed => return,
+        };
+        self.cx.wake_at(self.cx.now);
+    }
+
+    /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
+    pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.close(timeout);
+        while self.life != Life::Closed {
+            self.poll(None)?;
+        }
+        Ok(())
+    }
+
+    /// The client beneath, for its metrics and what it knows of each connection.
+    pub fn network_client(&self) -> &NetworkClient {
+        &self.cx.client
+    }
+
+    pub(super) fn call<T>(&mut self, task: Task<T>) -> Call<'_, T> {
+        Call { admin: self, task }
+    }
+
+    pub(super) fn check_room(&self) -> Result<(), AdminErrorKind> {
+        match self.life {
+            Life::Open if self.calls.len() + self.events.len() < MAX_CALLS => Ok(()),
+            Life::Open => Err(AdminErrorKind::TooManyCalls(MAX_CALLS)),
+            _ => Err(AdminErrorKind::Closed),
+        }
+    }
+
+    /// With a `refusal`, the call ends in it at once.
+    pub(super) fn open<T: Send + 'static>(
+        &mut self,
+        task: Task<T>,
+        timeout: Duration,
+        refusal: Option<AdminErrorKind>,
+    ) -> Ticket<T> {
+        self.last_key.1.advance();
+        let task = task.map(|result| Box::new(result) as Box<dyn Any + Send>);
+        let mut call =
+            OpenCall { key: self.last_key, task, timeout, deadline: after(self.cx.client.now(), timeout) };
+        if refusal.is_some() {
+            self.events.extend(call.advance(refusal, &mut self.cx));
+        } else {
+            self.calls.push(call);
+            self.cx.wake_at(self.cx.now);
+        }
+        Ticket { key: self.last_key, result: PhantomData }
+    }
+
+    pub(super) fn end_all(&mut self, error: &AdminErrorKind) {
+        self.advance_calls(Some(error));
+    }
+
+    fn advance_calls(&mut self, stop: Option<&AdminErrorKind>) {
+        self.calls.retain_mut(|call| {
+            let event = call.advance(stop.cloned(), &mut self.cx);
+            let goes_on = event.is_none();
+            self.events.extend(event);
+            goes_on
+        });
+    }
+
+    fn turn(&mut self) {
+        let cx = &mut self.cx;
+        (cx.now, cx.next_timer) = (cx.client.polled_at(), None);
+        // What is left over from the last turn answers calls that have ended.
+        cx.responses =
+            BTreeMap::from_iter(std::iter::from_fn(|| cx.client.next_response()).map(|it| (it.id(), it)));
+        self.advance_calls(None);
+        let Life::Closing { deadline } = self.life else { return };
+        if self.calls.is_empty() || deadline <= self.cx.now {
+            self.end_all(&AdminErrorKind::Closed);
+            self.cx.client.shut_down();
+            (self.life, self.cx.next_timer) = (Life::Closed, None);
+            self.events.push_back(Event::Closed);
+        } else {
+            self.cx.wake_at(deadline);
+        }
+    }
+}
+
+impl OpenCall {
+    fn advance(&mut self, stop: Option<AdminErrorKind>, cx: &mut Context) -> Option<Event> {
+        let timed_out = AdminErrorKind::TimedOut { timeout: self.timeout, last: None };
+        (cx.deadline, cx.stop) = (self.deadline, stop.or((self.deadline <= cx.now).then_some(timed_out)));
+        let result = self.task.advance(cx);
+        if result.is_none() {
+            cx.wake_at(self.deadline);
+        }
+        result.map(|result| Event::Ended(Ending { key: self.key, result }))
+    }
+}
+
+impl Pollable for Admin {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.cx.client.poll(wait_limit(timeout, self.cx.next_timer, self.cx.client.now()))?;
+        self.turn();
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.cx.next_timer, self.cx.client.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.cx.client.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.cx.client.poll_fd()
+    }
+}
+
+impl_as_fd!(Admin);
+
+impl Drop for Admin {
+    fn drop(&mut self) {
+        if !self.calls.is_empty() {
+            log::warn!("an admin client was dropped with {} open calls", self.calls.len());
+        }
+        self.cx.client.shut_down();
+    }
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin")
+            .field("open_calls", &self.calls.len())
+            .field("state", &self.life)
+            .finish_non_exhaustive()
+    }
+}

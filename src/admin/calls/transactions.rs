@@ -1,0 +1,160 @@
+//! Transactions as their coordinators see them, and producers as leaders do.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::cluster::list_everywhere;
+use super::logs::to_leader;
+use super::{named, names, partition_set, partitions_in, topics_of, wire_enum};
+use crate::admin::engine::{Batch, Route};
+use crate::admin::{Admin, AdminError, AdminErrorKind, Call, Listing, Results};
+use crate::common::TopicPartition;
+use crate::protocol::messages::{
+    DescribeProducersRequest, DescribeTransactionsRequest, DescribedProducer, ListTransactionsRequest,
+    TopicIndexes,
+};
+
+wire_enum! {
+    /// Where a transactional id stands with its coordinator.
+    TransactionStatus: String {
+        /// It has begun no transaction.
+        Empty = "Empty",
+        /// A transaction is open.
+        Ongoing = "Ongoing",
+        /// Its commit is decided, and the markers are being written.
+        PrepareCommit = "PrepareCommit",
+        /// The same, for an abort.
+        PrepareAbort = "PrepareAbort",
+        /// The last transaction was committed.
+        CompleteCommit = "CompleteCommit",
+        /// The last transaction was aborted.
+        CompleteAbort = "CompleteAbort",
+        /// Its producer is being fenced.
+        PrepareEpochFence = "PrepareEpochFence",
+    }
+}
+
+/// A transactional id, as its coordinator lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TransactionListing {
+    /// The producer that has it.
+    pub producer_id: i64,
+    /// Where it stands.
+    pub status: TransactionStatus,
+}
+
+/// A transactional id and its last transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TransactionDescription {
+    /// The producer that has it.
+    pub producer_id: i64,
+    /// That producer's epoch.
+    pub producer_epoch: i16,
+    /// Where it stands.
+    pub status: TransactionStatus,
+    /// How long a transaction may be open.
+    pub timeout: Duration,
+    /// When the transaction began, in milliseconds since 1970.
+    pub started_at: Option<i64>,
+    /// The partitions of a transaction that has not ended.
+    pub partitions: BTreeSet<TopicPartition>,
+}
+
+/// A producer that a partition's leader remembers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ActiveProducer {
+    /// Its id.
+    pub producer_id: i64,
+    /// Its epoch.
+    pub producer_epoch: i32,
+    /// The sequence number of its last record.
+    pub last_sequence: Option<i32>,
+    /// The timestamp of its last write, in milliseconds since 1970.
+    pub last_timestamp: Option<i64>,
+    /// Where its open transaction starts. Readers of committed records wait there.
+    pub transaction_start_offset: Option<i64>,
+}
+
+impl Admin {
+    /// Every transactional id.
+    pub fn list_transactions(&mut self) -> Call<'_, Result<Listing<TransactionListing>, AdminError>> {
+        self.call(list_everywhere::<ListTransactionsRequest, _>(|response| {
+            AdminErrorKind::check(response.error_code, None)?;
+            let listed = response.transaction_states.into_iter().map(|it| {
+                let status = it.transaction_state.into();
+                (it.transactional_id, TransactionListing { producer_id: it.producer_id, status })
+            });
+            Ok(listed.collect())
+        }))
+    }
+
+    /// Describes transactional ids.
+    pub fn describe_transactions(
+        &mut self,
+        ids: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Call<'_, Results<String, TransactionDescription>> {
+        self.call(Batch::reading(named(ids), |id| Route::TransactionCoordinator(id.clone())).run(
+            |items, _| DescribeTransactionsRequest::default().transactional_ids(names(items)),
+            |response, answers| {
+                for found in response.transaction_states {
+                    let description = TransactionDescription {
+                        producer_id: found.producer_id,
+                        producer_epoch: found.producer_epoch,
+                        status: found.transaction_state.into(),
+                        timeout: Duration::from_millis(found.transaction_timeout_ms.try_into().unwrap_or(0)),
+                        started_at: Some(found.transaction_start_time_ms).filter(|&time| time >= 0),
+                        partitions: partition_set(
+                            found.topics.into_iter().map(|it| (it.topic, it.partitions)),
+                        ),
+                    };
+                    answers.give(&found.transactional_id, found.error_code, None, description);
+                }
+                Ok(())
+            },
+        ))
+    }
+
+    /// The idempotent and transactional producers that each partition's leader remembers.
+    pub fn describe_producers(
+        &mut self,
+        partitions: impl IntoIterator<Item = TopicPartition>,
+    ) -> Call<'_, Results<TopicPartition, Vec<ActiveProducer>>> {
+        self.call(Batch::reading(partitions.into_iter().map(|partition| (partition, ())), to_leader).run(
+            |items, _| {
+                let topic = |name: &str, indexes: Vec<i32>| {
+                    TopicIndexes::default().name(name).partition_indexes(indexes)
+                };
+                DescribeProducersRequest::default().topics(topics_of(items, |index, ()| index, topic))
+            },
+            |response, answers| {
+                for topic in response.topics {
+                    for (partition, result) in
+                        partitions_in(topic.name, topic.partitions, |it| it.partition_index)
+                    {
+                        let producers = result.active_producers.iter().map(active).collect();
+                        answers.give(
+                            &partition,
+                            result.error_code,
+                            result.error_message.as_deref(),
+                            producers,
+                        );
+                    }
+                }
+                Ok(())
+            },
+        ))
+    }
+}
+
+fn active(producer: &DescribedProducer) -> ActiveProducer {
+    ActiveProducer {
+        producer_id: producer.producer_id,
+        producer_epoch: producer.producer_epoch,
+        last_sequence: Some(producer.last_sequence).filter(|&sequence| sequence >= 0),
+        last_timestamp: Some(producer.last_timestamp).filter(|&time| time >= 0),
+        transaction_start_offset: Some(producer.current_txn_start_offset).filter(|&offset| offset >= 0),
+    }
+}

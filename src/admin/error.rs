@@ -1,0 +1,156 @@
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use thiserror::Error;
+
+use crate::client::{ConnectionError, Delivery, RequestError};
+use crate::common::{Said, brief};
+use crate::protocol::ErrorCode;
+
+/// Why a call, or one item of it, failed.
+#[derive(Clone, Debug)]
+pub struct AdminError {
+    pub(super) kind: AdminErrorKind,
+    pub(super) delivery: Delivery,
+}
+
+impl AdminError {
+    /// What went wrong.
+    pub fn kind(&self) -> &AdminErrorKind {
+        &self.kind
+    }
+
+    /// Whether the change may have been made all the same, by an attempt whose outcome is unknown. A topic that
+    /// "already exists" may then be the one that this call created.
+    pub fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// The broker's error code, also where it was the last one before a timeout.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.kind.code()
+    }
+
+    /// Whether the broker is too old for the call, or has the feature turned off.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self.kind, AdminErrorKind::Unsupported(_))
+            || self.code() == Some(ErrorCode::UNSUPPORTED_VERSION)
+    }
+}
+
+impl From<AdminErrorKind> for AdminError {
+    fn from(kind: AdminErrorKind) -> Self {
+        Self { kind, delivery: Delivery::NotWritten }
+    }
+}
+
+impl fmt::Display for AdminError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.delivery {
+            Delivery::NotWritten => self.kind.fmt(f),
+            Delivery::PerhapsWritten => write!(f, "{}; an attempt may have taken effect", self.kind),
+        }
+    }
+}
+
+impl std::error::Error for AdminError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.kind.source()
+    }
+}
+
+/// What went wrong with a call.
+#[derive(Clone, Debug, Error)]
+#[non_exhaustive]
+pub enum AdminErrorKind {
+    /// A broker refused it.
+    #[error("the broker answered {code}{}{}", Said(.message.as_deref()), advice(*.code))]
+    #[non_exhaustive]
+    Broker {
+        /// The broker's code.
+        code: ErrorCode,
+        /// The broker's explanation, if it gave one, cut to 512 bytes.
+        message: Option<Arc<str>>,
+    },
+    /// The item makes no sense, so it was not sent.
+    #[error("it was not sent, since {0}")]
+    Invalid(&'static str),
+    /// The broker lacks the API, or a version of it that can say what was asked.
+    #[error("the broker is too old for this call, or has it turned off: {0}")]
+    Unsupported(RequestError),
+    /// A request got no response.
+    #[error(transparent)]
+    Request(RequestError),
+    /// A connection is failing or silent, or its login was refused.
+    #[error(transparent)]
+    Connection(ConnectionError),
+    /// The broker's response makes no sense.
+    #[error("the broker's response {0}")]
+    Protocol(&'static str),
+    /// Time ran out.
+    #[error("timed out after {timeout:?}{}", .last.as_ref().map_or(String::new(), |last| format!(" [{last}]")))]
+    #[non_exhaustive]
+    TimedOut {
+        /// The time that was allowed.
+        timeout: Duration,
+        /// What was in the way, if that is known.
+        last: Option<Arc<AdminErrorKind>>,
+    },
+    /// Too many calls have not ended, or their endings are unread.
+    #[error("{0} calls are open; poll and read their events before starting more")]
+    TooManyCalls(usize),
+    /// `close` has been called.
+    #[error("the admin client is closed")]
+    Closed,
+    /// The system failed, as when the selector does during a wait.
+    #[error("a system call failed")]
+    Io(#[source] Arc<io::Error>),
+}
+
+impl AdminErrorKind {
+    /// `Ok` if the code is no error.
+    pub(super) fn check(code: ErrorCode, message: Option<&str>) -> Result<(), Self> {
+        code.into_result().map_err(|code| Self::Broker { code, message: brief(message) })
+    }
+
+    pub(super) fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Broker { code, .. } => Some(*code),
+            Self::TimedOut { last, .. } => last.as_ref()?.code(),
+            _ => None,
+        }
+    }
+}
+
+impl From<ErrorCode> for AdminErrorKind {
+    fn from(code: ErrorCode) -> Self {
+        Self::Broker { code, message: None }
+    }
+}
+
+impl From<RequestError> for AdminErrorKind {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::UnsupportedVersion { .. } => Self::Unsupported(error),
+            _ => Self::Request(error),
+        }
+    }
+}
+
+fn advice(code: ErrorCode) -> &'static str {
+    match code {
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED
+        | ErrorCode::TOPIC_AUTHORIZATION_FAILED
+        | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => "; this user lacks an ACL for that",
+        ErrorCode::NON_EMPTY_GROUP | ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC => {
+            "; stop the group's members first"
+        }
+        ErrorCode::UNKNOWN_MEMBER_ID => {
+            "; the group lacks that member, or has members and so refuses new offsets"
+        }
+        ErrorCode::UNSUPPORTED_VERSION => "; the broker is too old for this call, or has it turned off",
+        _ => "",
+    }
+}

@@ -1,0 +1,211 @@
+//! What a request's ending does to its session, its acknowledgements and its partitions.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::PartitionId;
+use super::acquired::{Acquired, Lock};
+use super::fetcher::Fetcher;
+use super::ledger::{Entries, Origin};
+use super::session::{Call, InFlight, Session};
+use crate::client::RequestError;
+use crate::common::{NodeId, after};
+use crate::consumer::context::{Context, Retry};
+use crate::consumer::{ConsumerError, OperationError, TopicPartition};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    LeaderIdAndEpoch, NodeEndpoint, ShareAcknowledgeResponse, ShareFetchResponse,
+};
+
+/// Between two renewals in one session, so that a caller who renews at every turn leaves room for other requests.
+const RENEWAL_PAUSE: Duration = Duration::from_millis(250);
+
+/// Each partition's code and message.
+type Results<'a> = BTreeMap<PartitionId, (ErrorCode, Option<&'a str>)>;
+
+impl Fetcher {
+    pub(super) fn collect(&mut self, cx: &mut Context) {
+        while let Some((node, InFlight { call, entries })) = (self.sessions.iter_mut())
+            .find_map(|(&node, session)| Some((node, session.in_flight.take_if(|it| it.is_done())?)))
+        {
+            match call {
+                Call::Fetch { mut future, sent_at, .. } => {
+                    let Some(ending) = future.take() else { continue };
+                    let has_waited =
+                        cx.now.saturating_duration_since(sent_at) >= cx.config.fetch_max_wait / 2;
+                    let is_fruitful =
+                        match self.review(node, ending, |it| (it.error_code, &it.error_message), cx) {
+                            Ok(response) => {
+                                self.on_fetched(node, response, entries, sent_at, cx) || has_waited
+                            }
+                            Err(error) => {
+                                self.outcomes.fail(entries, &error);
+                                self.on_refusal(node, error, cx);
+                                false
+                            }
+                        };
+                    if let Some(session) = self.sessions.get_mut(&node) {
+                        session.retry =
+                            if is_fruitful { Retry::default() } else { cx.backed_off(session.retry) };
+                    }
+                }
+                Call::Acknowledge { mut future, closes } => {
+                    let Some(ending) = future.take() else { continue };
+                    if let Some(session) = self.sessions.get_mut(&node).filter(|_| entries.are_renewals()) {
+                        session.next_renewal = Some(after(cx.now, RENEWAL_PAUSE));
+                    }
+                    match self.review(node, ending, |it| (it.error_code, &it.error_message), cx) {
+                        Ok(response) => self.on_acknowledged(&response, entries, cx),
+                        Err(error) => self.outcomes.fail(entries, &error),
+                    }
+                    if closes {
+                        self.restart(node);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Moves the session's epoch on, or starts it again. `top` finds a response's own error.
+    fn review<T>(
+        &mut self,
+        node: NodeId,
+        ending: Result<T, RequestError>,
+        top: impl FnOnce(&T) -> (ErrorCode, &Option<String>),
+        cx: &mut Context,
+    ) -> Result<T, OperationError> {
+        let response = ending.inspect_err(|error| {
+            // Such a request never left, and its connection is unharmed.
+            if !matches!(error, RequestError::UnsupportedVersion { .. }) {
+                self.restart(node);
+                cx.client.metadata_mut().request_update();
+            }
+        })?;
+        let (code, message) = top(&response);
+        match code {
+            ErrorCode::SHARE_SESSION_NOT_FOUND
+            | ErrorCode::INVALID_SHARE_SESSION_EPOCH
+            | ErrorCode::SHARE_SESSION_LIMIT_REACHED => self.restart(node),
+            _ => self.sessions.get_mut(&node).into_iter().for_each(|session| session.advance_epoch()),
+        }
+        if code.is_error() {
+            Err(OperationError::broker(code, None, message.as_deref()))
+        } else {
+            Ok(response)
+        }
+    }
+
+    fn restart(&mut self, node: NodeId) {
+        self.last_serial += 1;
+        self.sessions.get_mut(&node).into_iter().for_each(|session| session.restart(self.last_serial));
+    }
+
+    fn on_refusal(&mut self, node: NodeId, cause: OperationError, cx: &mut Context) {
+        log::debug!("a share fetch from broker {node} failed: {cause}");
+        let may_last = !cause.is_retriable() || cause.code() == Some(ErrorCode::SHARE_SESSION_LIMIT_REACHED);
+        if may_last && self.is_news(None, cause.code()) {
+            cx.report(ConsumerError::Group { cause, is_fatal: false });
+        }
+    }
+
+    fn is_news(&mut self, partition: Option<PartitionId>, code: Option<ErrorCode>) -> bool {
+        self.reported.insert(partition, code) != Some(code)
+    }
+
+    /// Says whether the next fetch may follow at once, with no risk of a spin.
+    fn on_fetched(
+        &mut self,
+        node: NodeId,
+        mut response: ShareFetchResponse,
+        entries: Entries,
+        sent_at: Instant,
+        cx: &mut Context,
+    ) -> bool {
+        let mut is_fruitful = !entries.is_empty() || response.throttle_time_ms > 0;
+        let results = response.responses.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|it| {
+                let result = (it.acknowledge_error_code, it.acknowledge_error_message.as_deref());
+                ((topic.topic_id, it.partition_index), result)
+            })
+        });
+        self.settle(entries, &results.collect());
+        self.reported.remove(&None);
+        self.sessions.get_mut(&node).into_iter().for_each(Session::on_fetched);
+
+        let timeout = Duration::from_millis(response.acquisition_lock_timeout_ms.try_into().unwrap_or(0));
+        // The response may have lain unread while the caller worked.
+        let locked_at = cx.now.min(after(sent_at, cx.config.fetch_max_wait));
+        let lock = Lock { timeout, ends_by: (!timeout.is_zero()).then(|| after(locked_at, timeout)) };
+        for topic in std::mem::take(&mut response.responses) {
+            for result in topic.partitions {
+                let Some(session) = self.sessions.get(&node) else { break };
+                let Some(partition) = session.members.get(&(topic.topic_id, result.partition_index)) else {
+                    continue;
+                };
+                let origin = Origin {
+                    session: session.serial,
+                    topic_id: topic.topic_id,
+                    partition: partition.clone(),
+                };
+                let (code, batches) = (result.error_code, result.records.unwrap_or_default());
+                cx.counters.bytes_fetched += batches.len() as u64;
+                if !code.is_error() {
+                    self.reported.remove(&Some(origin.id()));
+                }
+                if code.is_retriable() && code != ErrorCode::CORRUPT_MESSAGE {
+                    self.on_moved(&origin.partition, &result.current_leader, &response.node_endpoints, cx);
+                } else if code.is_error() {
+                    if self.is_news(Some(origin.id()), Some(code)) {
+                        let cause = OperationError::broker(
+                            code,
+                            Some(&origin.partition),
+                            result.error_message.as_deref(),
+                        );
+                        cx.report(ConsumerError::Topic { topic: origin.partition.topic().to_owned(), cause });
+                    }
+                } else if let Some(acquired) = Acquired::new(origin, lock, batches, result.acquired_records) {
+                    self.ledger.supersede(&acquired.origin, |offsets| acquired.overlaps(offsets));
+                    self.acquired.push_back(acquired);
+                    is_fruitful = true;
+                }
+            }
+        }
+        is_fruitful
+    }
+
+    fn on_acknowledged(&mut self, response: &ShareAcknowledgeResponse, entries: Entries, cx: &mut Context) {
+        let results = Results::from_iter(response.responses.iter().flat_map(|topic| {
+            let results = topic.partitions.iter();
+            results.map(|it| {
+                ((topic.topic_id, it.partition_index), (it.error_code, it.error_message.as_deref()))
+            })
+        }));
+        if results.values().any(|(code, _)| code.is_retriable()) {
+            cx.client.metadata_mut().request_update();
+        }
+        self.settle(entries, &results);
+    }
+
+    fn settle(&mut self, entries: Entries, results: &Results<'_>) {
+        self.outcomes.end(entries, |origin| match results.get(&origin.id()) {
+            Some((ErrorCode::NONE, _)) => Ok(()),
+            Some(&(code, message)) => Err(OperationError::broker(code, Some(&origin.partition), message)),
+            None => Err(OperationError::protocol("the broker did not answer for the partition")),
+        });
+    }
+
+    fn on_moved(
+        &mut self,
+        partition: &TopicPartition,
+        leader: &LeaderIdAndEpoch,
+        nodes: &[NodeEndpoint],
+        cx: &mut Context,
+    ) {
+        let metadata = cx.client.metadata_mut();
+        if metadata.apply_leader_hint(partition.topic(), partition.partition, leader, nodes) {
+            self.routed_at = None;
+        } else {
+            metadata.request_update();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What an operator does to groups: listing, describing and deleting them, and deleting their offsets.
+
+use std::collections::BTreeSet;
+
+use super::commits::identify;
+use super::{Group, require};
+use crate::common::Uuid;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::*;
+use crate::testkit::cluster::brokers::{Brokers, Context, code_of};
+
+impl Brokers {
+    fn find_group(&self, id: &str, context: Context) -> Result<&Group, ErrorCode> {
+        self.admit(id, context)?;
+        self.groups.by_id.get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+    }
+
+    fn find_group_of_type(&self, id: &str, is_modern: bool, context: Context) -> Result<&Group, ErrorCode> {
+        let group = self.find_group(id, context)?;
+        require(group.is_modern == is_modern, ErrorCode::GROUP_ID_NOT_FOUND).map(|()| group)
+    }
+
+    pub(in crate::testkit::cluster) fn list_groups(
+        &mut self,
+        request: &ListGroupsRequest,
+        context: Context,
+    ) -> ListGroupsResponse {
+        let response = ListGroupsResponse::default().throttle_time_ms(context.throttle_ms());
+        if let Err(code) = context.injected() {
+            return response.error_code(code);
+        }
+        let lower = |filter: &[String]| BTreeSet::from_iter(filter.iter().map(|it| it.to_ascii_lowercase()));
+        let (states, types) = (lower(&request.states_filter), lower(&request.types_filter));
+        let passes = |filter: &BTreeSet<String>, value: &str| {
+            filter.is_empty() || filter.contains(&value.to_ascii_lowercase())
+        };
+        let own = self.groups.by_id.iter().filter(|(_, group)| group.coordinator == Some(context.node));
+        let listed = own
+            .map(|(id, group)| {
+                if group.is_modern { group.consumer.listing() } else { group.classic.listing() }
+                    .group_id(&**id)
+            })
+            .filter(|group| passes(&states, &group.group_state) && passes(&types, &group.group_type));
+        response.groups(Vec::from_iter(listed))
+    }
+
+    pub(in crate::testkit::cluster) fn describe_groups(
+        &mut self,
+        request: &DescribeGroupsRequest,
+        context: Context,
+    ) -> DescribeGroupsResponse {
+        // A set, so that naming a large group many times cannot blow up the response.
+        let groups = BTreeSet::from_iter(&request.groups).into_iter().map(|id| {
+            let dead = DescribedClassicGroup::default().group_state("Dead");
+            let described = match self.find_group_of_type(id, false, context) {
+                Ok(group) => group.classic.describe(),
+                Err(ErrorCode::GROUP_ID_NOT_FOUND) if context.version < 6 => dead,
+                Err(code) => dead.error_code(code),
+            };
+            described.group_id(&**id)
+        });
+        DescribeGroupsResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .groups(Vec::from_iter(groups))
+    }
+
+    pub(in crate::testkit::cluster) fn consumer_group_describe(
+        &mut self,
+        request: &ConsumerGroupDescribeRequest,
+        context: Context,
+    ) -> ConsumerGroupDescribeResponse {
+        let groups = BTreeSet::from_iter(&request.group_ids).into_iter().map(|id| {
+            let found =
+                self.find_group_of_type(id, true, context).map(|group| group.consumer.describe(&self.topics));
+            found.unwrap_or_else(|code| DescribedConsumerGroup::default().error_code(code)).group_id(&**id)
+        });
+        ConsumerGroupDescribeResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .groups(Vec::from_iter(groups))
+    }
+
+    pub(in crate::testkit::cluster) fn delete_groups(
+        &mut self,
+        request: &DeleteGroupsRequest,
+        context: Context,
+    ) -> DeleteGroupsResponse {
+        let results = BTreeSet::from_iter(&request.groups_names).into_iter().map(|id| {
+            let has_members =
+                self.find_group(id, context).map(|it| it.classic.has_members() || it.consumer.has_members());
+            let deleted =
+                has_members.and_then(|has_members| require(!has_members, ErrorCode::NON_EMPTY_GROUP));
+            DeletedGroup::default()
+                .group_id(&**id)
+                .error_code(code_of(&deleted.map(|()| self.groups.take(id))))
+        });
+        DeleteGroupsResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .results(Vec::from_iter(results))
+    }
+
+    pub(in crate::testkit::cluster) fn offset_delete(
+        &mut self,
+        request: &OffsetDeleteRequest,
+        context: Context,
+    ) -> OffsetDeleteResponse {
+        let response = OffsetDeleteResponse::default().throttle_time_ms(context.throttle_ms());
+        if let Err(code) =
+            self.find_group(&request.group_id, context).and_then(|it| it.classic.check_is_legible())
+        {
+            return response.error_code(code);
+        }
+        response.topics(self.change_group(&request.group_id, |group, around| {
+            Vec::from_iter(request.topics.iter().map(|topic| {
+                let is_read = group.classic.may_read(&topic.name) || group.consumer.may_read(&topic.name);
+                let results = topic.partitions.iter().map(|wanted| {
+                    let deleted = identify(around.topics, &topic.name, Uuid::ZERO, wanted.partition_index)
+                        .and_then(|id| {
+                            require(!is_read, ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC)
+                                .map(|()| group.commits.delete(id))
+                        });
+                    let result =
+                        OffsetCommitPartitionResponse::default().partition_index(wanted.partition_index);
+                    result.error_code(code_of(&deleted))
+                });
+                OffsetDeleteTopicResponse::default().name(&*topic.name).partitions(Vec::from_iter(results))
+            }))
+        }))
+    }
+}

@@ -1,0 +1,91 @@
+use super::*;
+
+pub(super) fn itself(scene: &mut Scene) {
+    let cluster = scene.admin.describe_cluster().wait(PATIENCE).unwrap();
+    assert!(cluster.nodes().iter().map(|node| node.rack().unwrap()).eq(["rack-0", "rack-1", "rack-2"]));
+    scene.java_sees("cluster", cluster.id().unwrap());
+    let feature = scene.admin.describe_features().wait(PATIENCE).unwrap().remove("metadata.version").unwrap();
+    assert!(feature.supported.unwrap().contains(&feature.level));
+    scene.java_sees("feature metadata.version", &feature.level.to_string());
+
+    let name = scene.create(|topic| topic.replicas([nodes([1])]));
+    scene.write(&name, 1, 5000);
+    let found = scene.admin.describe_log_dirs(nodes([0, 1, 7])).wait(PATIENCE);
+    let size_on = |node: i32| {
+        let (path, directory) = found[&NodeId(node)].clone().unwrap().all().unwrap().pop_first().unwrap();
+        assert!(path.ends_with(&format!("data-{node}")) && directory.usable_bytes < directory.total_bytes);
+        directory.replicas.get(&TopicPartition::new(&*name, 0)).map(|replica| replica.bytes / 1000)
+    };
+    assert_eq!((size_on(0), size_on(1), found[&NodeId(7)].is_err()), (None, Some(5), true));
+}
+
+pub(super) fn other_settings(scene: &mut Scene) {
+    let (name, logger) = (unique("metrics"), ConfigResource::BrokerLogger(NodeId(1)));
+    let change = (ConfigResource::ClientMetrics(name.clone()), ConfigChange::set("interval.ms", "5000"));
+    scene.admin.alter_configs([change]).wait(PATIENCE).all().unwrap();
+    scene.java_sees(&format!("config CLIENT_METRICS {name} interval.ms"), "5000");
+    let refused = scene.admin.alter_configs([(logger, ConfigChange::set("no.such", "INFO"))]).wait(PATIENCE);
+    assert_says(&refused.all().unwrap_err(), &["no.such"]);
+}
+
+/// Throttles, which are settings of brokers, keep a move from ending.
+pub(super) fn slow_moves(scene: &mut Scene) {
+    const RATE: &str = "leader.replication.throttled.rate";
+    let name = scene
+        .create(|topic| topic.replicas([nodes([0])]).config("leader.replication.throttled.replicas", "*"));
+    let (partition, brokers) =
+        (TopicPartition::new(&*name, 0), [ConfigResource::Broker(NodeId(0)), ConfigResource::BrokerDefaults]);
+    scene.write(&name, 10, 900_000);
+    let throttles = brokers.clone().into_iter().zip(["1", "2"].map(|rate| ConfigChange::set(RATE, rate)));
+    scene.admin.alter_configs(throttles).wait(PATIENCE).all().unwrap();
+    scene.java_sees(&format!("config BROKER - {RATE}"), "2");
+    eventually(&mut scene.admin, |admin| {
+        let mut found =
+            admin.describe_configs([brokers[0].clone()]).wait(PATIENCE).all().unwrap().pop_first()?.1;
+        assert!(found["node.id"].is_read_only && found["ssl.keystore.password"].is_sensitive);
+        found
+            .remove(RATE)
+            .filter(|entry| entry.source == ConfigSource::Broker && entry.value.as_deref() == Some("1"))
+    });
+
+    scene.admin.alter_reassignments([(partition.clone(), nodes([2]))]).wait(PATIENCE).all().unwrap();
+    let moving = scene.admin.list_reassignments().wait(PATIENCE).unwrap().remove(&partition).unwrap();
+    assert_eq!((moving.adding, moving.removing), (vec![NodeId(2)], vec![NodeId(0)]));
+    scene.java_sees(&format!("moving {name}"), "[[2]]");
+    scene.admin.cancel_reassignments([partition]).wait(PATIENCE).all().unwrap();
+    scene.java_sees(&format!("replicas {name}"), "[0 of [0]]");
+    scene
+        .admin
+        .alter_configs(brokers.map(|broker| (broker, ConfigChange::delete(RATE))))
+        .wait(PATIENCE)
+        .all()
+        .unwrap();
+    scene.java_sees(&format!("config BROKER - {RATE}"), "null");
+}
+
+pub(super) fn transactions(scene: &mut Scene) {
+    let name = scene.create(|topic| topic.partitions(1));
+    let (partition, config) = (TopicPartition::new(&*name, 0), ProducerConfig::new(&scene.servers));
+    let mut producer = Producer::new(config.transactional_id(&name)).unwrap();
+    producer.init_transactions_and_wait(PATIENCE).unwrap();
+    producer.begin_transaction().unwrap();
+    (0..3).for_each(|_| _ = producer.send_and_wait(Record::new(&name), PATIENCE).unwrap());
+
+    let described = scene.admin.describe_transactions([name.clone(), format!("{name}x")]).wait(PATIENCE);
+    let open = described[&name].clone().unwrap();
+    assert_eq!(codes(described), [Code::NONE, Code::TRANSACTIONAL_ID_NOT_FOUND]);
+    assert_eq!((open.status, open.partitions), (TransactionStatus::Ongoing, [partition.clone()].into()));
+    scene.java_sees(&format!("producer {name}"), &open.producer_id.to_string());
+    let active =
+        scene.admin.describe_producers([partition.clone()]).wait(PATIENCE).all().unwrap()[&partition][0];
+    assert_eq!(
+        (active.producer_id, active.last_sequence, active.transaction_start_offset),
+        (open.producer_id, Some(2), Some(0))
+    );
+    producer.commit_transaction_and_wait(PATIENCE).unwrap();
+    eventually(&mut scene.admin, |admin| {
+        let listed = admin.list_transactions().wait(PATIENCE).unwrap().all().unwrap().remove(&name).unwrap();
+        (listed.status == TransactionStatus::CompleteCommit)
+            .then(|| assert_eq!(listed.producer_id, open.producer_id))
+    });
+}
