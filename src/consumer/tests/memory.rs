@@ -63,6 +63,18 @@ fn starvation_is_not_blamed_on_the_caller_while_a_response_may_hold_the_budget()
 }
 
 #[test]
+fn starvation_is_not_blamed_on_the_caller_while_a_handshake_may_hold_the_budget() {
+    reading(config().buffer_memory(BUDGET), 1, |rig| {
+        let _held = hoard(rig, Compression::None);
+        rig.world.brokers().held.insert(ApiKey::API_VERSIONS);
+        rig.consumer.list_offsets([(TopicPartition::new("u", 0), OffsetQuery::End)]).unwrap();
+        rig.pass(3 * SECOND);
+        assert!(rig.world.brokers().unanswered(ApiKey::API_VERSIONS).is_some());
+        rig.assert_events(&[]);
+    });
+}
+
+#[test]
 fn a_paused_partition_gives_its_bytes_up_when_others_need_the_room() {
     reading(config().buffer_memory(BUDGET), 2, |rig| {
         let large = |offset| data(0, batch_with(offset..offset + 1, 125_000, Compression::None, None));
