@@ -21,7 +21,9 @@
 //! # Features
 //! `gzip`, `snappy`, `lz4` and `zstd` are the codecs. They are on by default and compile no C.
 //! `zstd-c` hands zstd to the C library. `tls` adds TLS, and `msk-iam` Amazon MSK's login. `serde` adds JSON.
-//! `testkit` adds an in-memory cluster for tests.
+//! `runtime` adds handles with futures for any executor, and `tokio` runs them with no thread of their own.
+//! `properties` reads Java's and librdkafka's settings, and `metrics` exports to the crate of that name.
+//! `testkit` adds an in-memory cluster for tests, and `cli` builds the `kloop` tool.
 
 // So that tests can share a file with those outside the crate.
 #[cfg(test)]
@@ -32,10 +34,16 @@ pub mod client;
 pub mod common;
 pub mod consumer;
 pub mod exactly_once;
+#[cfg(feature = "metrics")]
+pub mod metrics;
 pub mod network;
 pub mod producer;
+#[cfg(feature = "properties")]
+pub mod properties;
 pub mod protocol;
 pub mod record;
+#[cfg(all(unix, feature = "runtime"))]
+pub mod runtime;
 pub mod security;
 pub mod serialization;
 pub mod server;
@@ -52,3 +60,7 @@ struct Manual;
 #[cfg(all(doctest, feature = "msk-iam"))]
 #[doc = include_str!("../docs/security.md")]
 struct SecurityManual;
+
+#[cfg(all(doctest, unix, feature = "tokio", feature = "properties", feature = "metrics"))]
+#[doc = concat!(include_str!("../docs/runtime.md"), include_str!("../docs/settings.md"), include_str!("../docs/metrics.md"))]
+struct FeaturesManual;

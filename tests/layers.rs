@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 16] = [
     "common",
     "protocol",
     "record",
@@ -16,6 +16,9 @@ const LAYERS: [&str; 13] = [
     "exactly_once",
     "admin",
     "server",
+    "properties",
+    "metrics",
+    "runtime",
     "testkit",
 ];
 
@@ -51,7 +54,14 @@ fn a_layer_imports_only_from_those_before_it() {
 
 #[test]
 fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
-    let beside_the_seam = ["network/os.rs", "common/poll_set.rs", "testkit/sim/wires.rs"];
+    let beside_the_seam = [
+        "network/os.rs",
+        "common/poll_set.rs",
+        "testkit/sim/wires.rs",
+        "runtime/driver/thread.rs",
+        "runtime/driver/tokio.rs",
+        "properties/unsigned_token.rs",
+    ];
     let forbidden = ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "HashMap", "HashSet"];
     for (path, code) in LAYERS.into_iter().flat_map(files_of) {
         let found = forbidden.iter().find(|call| code.contains(**call));

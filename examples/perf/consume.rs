@@ -19,12 +19,13 @@ fn partition_count(servers: &str, topic: &str) -> Result<i32> {
 }
 
 /// Sums each value's length and first byte.
-fn touch(records: Iter<'_>) -> u64 {
+pub(crate) fn touch(records: Iter<'_>) -> u64 {
     let values = records.map(|record| record.value().unwrap_or_default());
     values.map(|value| value.len() as u64 + u64::from(value.first().copied().unwrap_or(0))).sum()
 }
 
-pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()> {
+/// A consumer with every partition of the topic.
+pub(crate) fn assigned(servers: &str, topic: &str) -> Result<Consumer> {
     let mut config = ConsumerConfig::from(client_config(servers)?).offset_reset(OffsetReset::Earliest);
     if let Some(bytes) = knob("PERF_BUFFER")? {
         config = config.buffer_memory(bytes);
@@ -32,11 +33,15 @@ pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()>
     if let Some(bytes) = knob("PERF_FETCH")? {
         config = config.fetch_max_bytes(bytes);
     }
-    let (mut consumer, meter) = (Consumer::new(config)?, Meter::start());
-    let (count, pause) = (partition_count(servers, topic)?, knob("PERF_PAUSE_US")?);
-    consumer.assign((0..count).map(|index| TopicPartition::new(topic, index)))?;
+    let mut consumer = Consumer::new(config)?;
+    consumer.assign((0..partition_count(servers, topic)?).map(|index| TopicPartition::new(topic, index)))?;
+    Ok(consumer)
+}
 
-    let (mut seen, mut checksum, mut shares) = (0, 0, vec![0; count as usize]);
+pub(crate) fn throughput(servers: &str, topic: &str, records: u64) -> Result<()> {
+    let (meter, pause) = (Meter::start(), knob("PERF_PAUSE_US")?);
+    let mut consumer = assigned(servers, topic)?;
+    let (mut seen, mut checksum, mut shares) = (0, 0, vec![0; consumer.assignment().count()]);
     while seen < records {
         consumer.poll(None)?;
         while let Some(event) = consumer.next_event() {

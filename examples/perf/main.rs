@@ -7,12 +7,16 @@
 //! perf latency BOOTSTRAP TOPIC RECORDS SIZE   one at a time: RECORDS untimed, then RECORDS timed
 //! ```
 //!
+//! With the feature `tokio`, `perf tokio produce ...` and `perf tokio consume ...` go through the handles.
+//!
 //! Records are idempotent, uncompressed, and acknowledged by all replicas. These variables change a run:
 //! `PERF_BATCH`, `PERF_BUFFER`, `PERF_FETCH` and `PERF_SNDBUF` in bytes, `PERF_CONNECTIONS`, `PERF_KEYS=1` for distinct
 //! keys, `PERF_LZ4=1`, and `PERF_PAUSE_US` for a reader that sleeps after each event. `PEER_CA` names the roots for TLS.
 
 mod consume;
 mod meter;
+#[cfg(feature = "tokio")]
+mod on_tokio;
 mod produce;
 
 use std::process::ExitCode;
@@ -52,6 +56,12 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         ["consume", servers, topic, records] => consume::throughput(servers, topic, records.parse()?),
         ["share", servers, topic, records] => consume::share(servers, topic, records.parse()?),
+        #[cfg(feature = "tokio")]
+        ["tokio", "produce", servers, topic, records, size] => {
+            on_tokio::produce(servers, topic, records.parse()?, &value(size)?)
+        }
+        #[cfg(feature = "tokio")]
+        ["tokio", "consume", servers, topic, records] => on_tokio::consume(servers, topic, records.parse()?),
         _ => Err("usage: perf produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]".into()),
     }
 }

@@ -10,17 +10,21 @@ use crate::{Result, client_config, knob};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-fn config(servers: &str) -> Result<ProducerConfig> {
+/// A small one keeps the batches in the processor's cache.
+pub(crate) fn budget() -> Result<usize> {
+    Ok(knob("PERF_BUFFER")?.unwrap_or(4 << 20))
+}
+
+pub(crate) fn config(servers: &str) -> Result<ProducerConfig> {
     let send_buffer = knob("PERF_SNDBUF")?;
     let mut config = ProducerConfig::from(client_config(servers)?.send_buffer_size(send_buffer));
     config = config.batch_size(knob("PERF_BATCH")?.unwrap_or(500_000));
     if knob("PERF_LZ4")? == Some(1) {
         config = config.compression(Compression::Lz4);
     }
-    // A small budget keeps the batches in the processor's cache, and a second connection keeps the broker busy.
-    let (buffer, connections) =
-        (knob("PERF_BUFFER")?.unwrap_or(4 << 20), knob("PERF_CONNECTIONS")?.unwrap_or(2));
-    Ok(config.buffer_memory(buffer).connections_per_broker(connections.try_into()?))
+    // A second connection keeps the broker busy.
+    let connections = knob("PERF_CONNECTIONS")?.unwrap_or(2);
+    Ok(config.buffer_memory(budget()?).connections_per_broker(connections.try_into()?))
 }
 
 /// Looks at each record's result, and counts those that were delivered.

@@ -130,10 +130,24 @@ impl Admin {
         Call { admin: self, task }
     }
 
+    /// Whether it is open, and a new call must wait for another to end.
+    pub(crate) fn is_full(&self) -> bool {
+        self.life == Life::Open && self.calls.len() + self.events.len() >= MAX_CALLS
+    }
+
+    pub(crate) fn close_now(&mut self) {
+        if self.life != Life::Closed {
+            self.end_all(&AdminErrorKind::Closed);
+            self.cx.client.shut_down();
+            (self.life, self.cx.next_timer) = (Life::Closed, None);
+            self.events.push_back(Event::Closed);
+        }
+    }
+
     pub(super) fn check_room(&self) -> Result<(), AdminErrorKind> {
         match self.life {
-            Life::Open if self.calls.len() + self.events.len() < MAX_CALLS => Ok(()),
-            Life::Open => Err(AdminErrorKind::TooManyCalls(MAX_CALLS)),
+            _ if self.is_full() => Err(AdminErrorKind::TooManyCalls(MAX_CALLS)),
+            Life::Open => Ok(()),
             _ => Err(AdminErrorKind::Closed),
         }
     }
@@ -180,10 +194,7 @@ impl Admin {
         self.advance_calls(None);
         let Life::Closing { deadline } = self.life else { return };
         if self.calls.is_empty() || deadline <= self.cx.now {
-            self.end_all(&AdminErrorKind::Closed);
-            self.cx.client.shut_down();
-            (self.life, self.cx.next_timer) = (Life::Closed, None);
-            self.events.push_back(Event::Closed);
+            self.close_now();
         } else {
             self.cx.wake_at(deadline);
         }

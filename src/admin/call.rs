@@ -33,12 +33,18 @@ impl<T: Send + 'static> Call<'_, T> {
         Ok(self.admin.open(self.task, timeout, None))
     }
 
+    /// Like [`start`](Self::start), but a refusal is the call's ending.
+    pub(crate) fn begin(self, timeout: Option<Duration>) -> Ticket<T> {
+        let (timeout, refusal) =
+            (timeout.unwrap_or(self.admin.operation_timeout), self.admin.check_room().err());
+        self.admin.open(self.task, timeout, refusal)
+    }
+
     /// Begins it, and polls until it has ended, which is within `timeout`. Other calls go on meanwhile, and their
     /// events are kept.
     pub fn wait(self, timeout: Duration) -> T {
         let Self { admin, task } = self;
-        let refusal = admin.check_room().err();
-        let ticket = admin.open(task, timeout, refusal);
+        let ticket = admin.call(task).begin(Some(timeout));
         loop {
             if let Some(result) = admin.take(&ticket) {
                 return result;

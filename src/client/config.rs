@@ -22,9 +22,9 @@ pub struct ClientConfig {
     pub(crate) request_timeout: Duration,
     pub(crate) max_in_flight: usize,
     pub(super) max_unsent: usize,
-    pub(super) reconnect_backoff: Backoff,
+    pub(crate) reconnect_backoff: Backoff,
     pub(crate) retry_backoff: Backoff,
-    pub(super) setup_timeout: Backoff,
+    pub(crate) setup_timeout: Backoff,
     pub(crate) metadata_updater: MetadataUpdater,
     pub(crate) metadata_max_age: Duration,
     pub(crate) metadata_max_idle: Option<Duration>,
@@ -38,7 +38,7 @@ pub struct ClientConfig {
     channel_builder: Arc<dyn ChannelBuilder>,
     /// `tls` was called, so no later setting may undo it.
     requires_tls: bool,
-    sasl: Option<Arc<dyn Mechanism>>,
+    pub(crate) sasl: Option<Arc<dyn Mechanism>>,
 }
 
 impl ClientConfig {

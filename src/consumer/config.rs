@@ -44,7 +44,7 @@ pub enum GroupProtocol {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ConsumerConfig {
-    pub(super) client: ClientConfig,
+    pub(crate) client: ClientConfig,
     pub(super) group_id: Option<String>,
     pub(super) instance_id: Option<String>,
     pub(super) rack: Option<String>,

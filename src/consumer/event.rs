@@ -68,6 +68,23 @@ impl Event {
             _ => None,
         }
     }
+
+    pub(crate) fn into_commit(self) -> Result<(), OperationError> {
+        let Self::Committed { result, .. } = self else { unreachable!("a commit ends in no other event") };
+        result
+    }
+
+    pub(crate) fn into_committed_offsets(self) -> Result<CommittedOffsets, OperationError> {
+        let Self::CommittedOffsets { result, .. } = self else {
+            unreachable!("this query ends in no other event")
+        };
+        result
+    }
+
+    pub(crate) fn into_found_offsets(self) -> Result<FoundOffsets, OperationError> {
+        let Self::Offsets { result, .. } = self else { unreachable!("this query ends in no other event") };
+        result
+    }
 }
 
 /// Holds partitions that are being taken back. No more of their records come.

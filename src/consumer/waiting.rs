@@ -21,10 +21,7 @@ impl Consumer {
             offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect(),
             timeout,
         )?;
-        let Event::Committed { result, .. } = self.wait_for(id)? else {
-            unreachable!("a commit ends in no other event")
-        };
-        result
+        self.wait_for(id)?.into_commit()
     }
 
     /// Like [`committed`](Self::committed), and polls until that has ended.
@@ -34,10 +31,7 @@ impl Consumer {
         timeout: Duration,
     ) -> Result<CommittedOffsets, OperationError> {
         let id = self.start_committed(partitions, timeout)?;
-        let Event::CommittedOffsets { result, .. } = self.wait_for(id)? else {
-            unreachable!("this query ends in no other event")
-        };
-        result
+        self.wait_for(id)?.into_committed_offsets()
     }
 
     /// Like [`list_offsets`](Self::list_offsets), and polls until that has ended.
@@ -47,31 +41,47 @@ impl Consumer {
         timeout: Duration,
     ) -> Result<FoundOffsets, OperationError> {
         let id = self.start_list_offsets(queries, timeout)?;
-        let Event::Offsets { result, .. } = self.wait_for(id)? else {
-            unreachable!("this query ends in no other event")
-        };
-        result
+        self.wait_for(id)?.into_found_offsets()
     }
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     ///
     /// It waits for no [`Revoked`](super::Revoked) to be dropped, so mark or commit your records first.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
-        self.close(timeout);
-        self.group.iter_mut().for_each(|group| group.standing.ignores_guards = true);
-        while self.cx.life != Life::Closed {
+        self.close_unattended(timeout);
+        while !self.is_closed() {
             self.poll(None)?;
         }
         Ok(())
     }
 
+    /// Begins a close that goes on though no event is read.
+    pub(crate) fn close_unattended(&mut self, timeout: Duration) {
+        self.close(timeout);
+        self.group.iter_mut().for_each(|group| group.standing.ignores_guards = true);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.cx.life == Life::Closed
+    }
+
+    /// Takes the ending of a wanted operation out of its turn.
+    pub(crate) fn take_ending(
+        &mut self,
+        is_wanted: impl Fn(OperationId) -> bool,
+    ) -> Option<(OperationId, Event)> {
+        let place = self.cx.events.iter().rposition(|event| event.operation().is_some_and(&is_wanted))?;
+        let event = self.cx.events.remove(place)?;
+        self.open_operations -= 1;
+        Some((event.operation()?, event))
+    }
+
     /// Every operation ends by its own deadline.
-    fn wait_for(&mut self, id: OperationId) -> Result<Event, OperationError> {
+    fn wait_for(&mut self, own: OperationId) -> Result<Event, OperationError> {
         loop {
-            let place = self.cx.events.iter().rposition(|event| event.operation() == Some(id));
-            if let Some(event) = place.and_then(|place| self.cx.events.remove(place)) {
+            if let Some((_, event)) = self.take_ending(|id| id == own) {
                 // What these polls brought has not been shown to the caller, so the next must not wait.
-                (self.open_operations, self.cx.has_work) = (self.open_operations - 1, true);
+                self.cx.has_work = true;
                 return Ok(event);
             }
             self.poll(None).map_err(|error| OperationError::Io(Arc::new(error)))?;

@@ -172,9 +172,14 @@ impl Producer {
         self.accumulator.recorder.records_pending()
     }
 
+    /// How much of `buffer_memory` is in use now.
+    pub fn buffer_used(&self) -> usize {
+        self.accumulator.pool.used()
+    }
+
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ProducerMetrics {
-        self.accumulator.recorder.snapshot(self.accumulator.pool.used(), self.client.metrics())
+        self.accumulator.recorder.snapshot(self.buffer_used(), self.client.metrics())
     }
 
     /// The client beneath, for its metadata and what it knows of each connection.

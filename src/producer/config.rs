@@ -199,12 +199,31 @@ impl ProducerConfig {
         Self { transaction_timeout: timeout, ..self }
     }
 
+    /// Lowers the settings that other clients let stand in conflict, and that only limit speed or patience.
+    #[cfg(feature = "properties")]
+    pub(crate) fn lower_to_fit(mut self) -> Self {
+        if self.is_idempotent() {
+            self.client.max_in_flight = self.client.max_in_flight.min(REMEMBERED_BATCHES);
+        }
+        let left = self.delivery_timeout.and_then(|timeout| timeout.checked_sub(self.linger));
+        if let Some(left) = left.filter(|left| !left.is_zero()) {
+            self.client.request_timeout = self.client.request_timeout.min(left);
+        }
+        self.batch_size =
+            self.batch_size.map(|size| size.min(self.max_request_size).min(self.buffer_memory / 2));
+        self
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.idempotence.unwrap_or(self.acks == Acks::All && self.retries > 0)
+    }
+
     pub(super) fn check(&self) -> Result<Settings, ConfigError> {
         let least_timeout = self.linger.saturating_add(self.client.request_timeout);
         let default_batch_size = DEFAULT_BATCH_SIZE.min(self.max_request_size).min(self.buffer_memory / 8);
         let settings = Settings {
             acks: self.acks,
-            is_idempotent: self.idempotence.unwrap_or(self.acks == Acks::All && self.retries > 0),
+            is_idempotent: self.is_idempotent(),
             is_transactional: self.transactional_id.is_some(),
             retries: self.retries,
             max_in_flight: self.client.max_in_flight,

@@ -82,8 +82,8 @@ impl<F> From<Refused<F>> for SendError {
 #[derive(Clone, Debug, Error)]
 #[error("{}: {cause}", if *.delivery == Delivery::NotWritten { "not written" } else { "perhaps written" })]
 pub struct DeliveryError {
-    pub(super) cause: FailureCause,
-    pub(super) delivery: Delivery,
+    pub(crate) cause: FailureCause,
+    pub(crate) delivery: Delivery,
 }
 
 impl DeliveryError {

@@ -18,6 +18,11 @@ impl<'a> Header<'a> {
         Self { key: key.as_bytes(), value }
     }
 
+    /// Like [`new`](Self::new), for copying a key that may not be UTF-8.
+    pub fn from_bytes(key: &'a [u8], value: Option<&'a [u8]>) -> Self {
+        Self { key, value }
+    }
+
     /// The key. It should be UTF-8, but brokers do not check, and such a record must stay readable.
     pub fn key(&self) -> &'a [u8] {
         self.key

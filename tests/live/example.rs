@@ -15,7 +15,7 @@ pub(crate) fn example(name: &str) -> Command {
             command.env_remove(variable);
         }
     }
-    command.args(["run", "--quiet", "--features", "testkit,serde,msk-iam", "--example", name, "--"]);
+    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics", "--example", name, "--"]);
     command
 }
 

@@ -14,8 +14,11 @@ mod full;
 #[cfg(feature = "testkit")]
 mod group_conformance;
 mod groups;
+#[cfg(feature = "tokio")]
+mod handles;
 mod interop;
 mod lines;
+mod own_loops;
 mod pipelines;
 mod producer;
 #[cfg(feature = "testkit")]
@@ -27,6 +30,11 @@ mod security;
 mod share;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(feature = "cli")]
+mod tool;
+#[cfg(feature = "cli")]
+#[path = "../support/tool.rs"]
+mod tool_runner;
 #[cfg(feature = "testkit")]
 mod transaction_conformance;
 mod transactions;

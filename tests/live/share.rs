@@ -71,7 +71,7 @@ fn is_drained(admin: &mut Admin, group: &str) -> Option<()> {
     (!lags.is_empty() && lags.values().all(|lag| lag.lag == Some(0))).then_some(())
 }
 
-fn is_too_old() -> bool {
+pub(crate) fn is_too_old() -> bool {
     let is_too_old = !has_feature(&mut admin_at(&setting("KAFKA_BOOTSTRAP")), "share.version");
     if is_too_old {
         let error = Driver::Waiting.until(&mut member(&settings("old"), "any"), |consumer| {
@@ -240,11 +240,12 @@ fn two_of_ours_and_one_of_javas_share_a_queue_while_one_is_killed() {
             let mut seen =
                 Vec::from_iter(history.iter().filter(|line| line.1 == *job).map(|line| (line.2, &*line.3)));
             seen.sort_unstable();
-            let is_right = match (&job[..3], &seen[..]) {
-                ("bad", [(_, "reject")]) | ("goo", [(_, "accept")]) => true,
-                ("fla", [(1, "release"), (2.., "accept")] | [(2.., "accept")]) => true,
-                _ => false,
-            };
+            let is_right = matches!(
+                (&job[..3], &seen[..]),
+                ("bad", [(_, "reject")])
+                    | ("goo", [(_, "accept")])
+                    | ("fla", [(1, "release"), (2.., "accept")] | [(2.., "accept")])
+            );
             assert!(is_right, "{job}: {seen:?}");
         }
         let inherited = history.iter().filter(|line| line.1.starts_with("good") && line.2 > 1).count();

@@ -107,20 +107,32 @@ impl ShareConsumer {
         let own = self.start_commit(timeout)?;
         loop {
             self.poll(None).map_err(|error| OperationError::Io(Arc::new(error)))?;
-            let events = &mut self.fetcher.outcomes.events;
-            let place = events
-                .iter()
-                .rposition(|event| matches!(event, ShareEvent::Committed { id, .. } if *id == own));
-            if let Some(ShareEvent::Committed { result, .. }) = place.and_then(|place| events.remove(place)) {
+            if let Some((_, event)) = self.take_ending(|id| id == own) {
                 // What these polls brought has not been shown to the caller, so the next must not wait.
-                (self.open_operations, self.cx.has_work) = (self.open_operations - 1, true);
-                return result;
+                self.cx.has_work = true;
+                return event.into_commit();
             }
         }
     }
 
+    /// Takes the ending of a wanted commit out of its turn.
+    pub(crate) fn take_ending(
+        &mut self,
+        is_wanted: impl Fn(OperationId) -> bool,
+    ) -> Option<(OperationId, ShareEvent)> {
+        let events = &mut self.fetcher.outcomes.events;
+        let event =
+            events.remove(events.iter().rposition(|event| event.operation().is_some_and(&is_wanted))?)?;
+        self.open_operations -= 1;
+        Some((event.operation()?, event))
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.cx.life == Life::Closed
+    }
+
     fn start_commit(&mut self, timeout: Duration) -> Result<OperationId, UsageError> {
-        if self.cx.life == Life::Closed {
+        if self.is_closed() {
             return Err(UsageError::Closed);
         } else if self.open_operations == MAX_OPERATIONS {
             return Err(UsageError::TooManyOperations(MAX_OPERATIONS));
@@ -141,7 +153,7 @@ impl ShareConsumer {
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.close(timeout);
-        while self.cx.life != Life::Closed {
+        while !self.is_closed() {
             self.poll(None)?;
         }
         Ok(())

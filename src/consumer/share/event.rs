@@ -29,6 +29,18 @@ pub enum ShareEvent {
     Closed,
 }
 
+impl ShareEvent {
+    /// The operation that it ends.
+    pub(super) fn operation(&self) -> Option<OperationId> {
+        if let Self::Committed { id, .. } = self { Some(*id) } else { None }
+    }
+
+    pub(crate) fn into_commit(self) -> Result<(), OperationError> {
+        let Self::Committed { result, .. } = self else { unreachable!("a commit ends in no other event") };
+        result
+    }
+}
+
 /// What is to become of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -26,7 +26,7 @@ impl ShareConsumer {
             _ => {}
         }
         if let Some(event) = self.fetcher.outcomes.events.pop_front() {
-            self.open_operations -= usize::from(matches!(event, ShareEvent::Committed { .. }));
+            self.open_operations -= usize::from(event.operation().is_some());
             return Some(event);
         } else if cx.must_yield(now) {
             return None;

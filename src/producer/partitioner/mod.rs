@@ -21,6 +21,8 @@ pub enum Partitioning {
     Murmur2,
     /// Java's default before Kafka 2.4: the same hash, but null keys take turns over the partitions with a leader.
     Murmur2Rotating,
+    /// librdkafka's `murmur2`: the same hash, and a null key counts as an empty one.
+    Murmur2Consistent,
     /// All records take turns over the partitions with a leader, whatever their keys.
     RoundRobin,
     /// All records take the sticky choice, whatever their keys.
@@ -75,6 +77,7 @@ impl Chooser {
         }
         let hash = match (self.built_in, record.key) {
             (Partitioning::Murmur2 | Partitioning::Murmur2Rotating, Some(key)) => murmur2(key) & 0x7fff_ffff,
+            (Partitioning::Murmur2Consistent, key) => murmur2(key.unwrap_or_default()) & 0x7fff_ffff,
             (Partitioning::Murmur2Rotating | Partitioning::RoundRobin, _) => return rotate(topic),
             (Partitioning::Murmur2 | Partitioning::Sticky, _)
             | (Partitioning::Crc32Sticky, None | Some([])) => {

@@ -1,5 +1,4 @@
 use super::*;
-use crate::record::{Compression, Header};
 
 #[test]
 fn pro_7_a_record_joins_the_last_batch_while_it_fits_and_until_that_is_sent() {
@@ -205,7 +204,8 @@ fn pro_14_with_no_acks_a_batch_ends_once_written_and_stray_answers_are_dropped()
 #[cfg(all(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd"))]
 #[test]
 fn a_failed_batch_gives_its_records_back_whole_in_every_codec() {
-    use Compression::*;
+    use crate::record::Compression::*;
+    use crate::record::Header;
     for codec in [None, Gzip, Snappy, Lz4, Zstd] {
         warm(config().compression(codec), |rig| {
             let (headers, bytes) =

@@ -38,6 +38,14 @@ fn a_key_is_hashed_over_all_partitions_even_if_it_is_empty() {
 }
 
 #[test]
+fn librdkafkas_murmur2_takes_a_null_key_for_an_empty_one() {
+    cold(config().partitioning(Partitioning::Murmur2Consistent), |rig| {
+        let empty = 275_646_681 % 12;
+        assert_eq!(placements(rig, &[0], &[Some("kafka"), Some(""), None], 8), [4, empty, empty]);
+    });
+}
+
+#[test]
 fn crc32_puts_null_and_empty_keys_first_or_makes_them_sticky() {
     let keys = [Some("123456789"), Some(""), None];
     let hashed = (0xcbf4_3926_u32 % 12) as i32;

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "tls")]
 #[path = "../../../tests/support/certificates.rs"]
-mod certificates;
+pub(crate) mod certificates;
 mod logins;
 mod mechanisms;
 #[cfg(feature = "tls")]

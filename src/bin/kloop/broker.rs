@@ -1,0 +1,16 @@
+//! `kloop broker`.
+
+use kloop::testkit::{ClusterConfig, EmbeddedCluster};
+
+use crate::waiting::Waiter;
+use crate::{Result, console};
+
+pub(crate) fn run(port: u16, nodes: u16) -> Result<()> {
+    let config = ClusterConfig::new().first_port(port).nodes(nodes).auto_create_topics(true);
+    let (mut cluster, mut waiter) = (EmbeddedCluster::new(config)?, Waiter::new()?);
+    console::print(&(cluster.bootstrap_servers() + "\n"))?;
+    while !waiter.is_interrupted() {
+        waiter.turn(&mut cluster, None, None)?;
+    }
+    Ok(())
+}

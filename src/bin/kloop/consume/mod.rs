@@ -1,0 +1,193 @@
+//! `kloop consume`.
+
+mod printer;
+mod start;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use kloop::Pollable;
+use kloop::consumer::{Consumer, Event, Notice, TopicPartition};
+use kloop::properties::Properties;
+use rustix::event::PollFlags;
+
+use self::printer::Printer;
+use self::start::Starts;
+use crate::Result;
+use crate::arguments::Consume;
+use crate::settings::{PATIENCE, set_unless_set};
+use crate::waiting::Waiter;
+
+/// How long events wait for a slow reader. Then the partitions are paused, so that the group can still be served.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
+    set_unless_set(&mut properties, "auto.offset.reset", "earliest")?;
+    set_unless_set(&mut properties, "allow.auto.create.topics", "false")?;
+    // A look at a topic must not move the offsets of the group in an application's file, nor fence its member.
+    if options.group.is_none() {
+        properties.set("group.instance.id", "")?;
+    }
+    properties.set("group.id", options.group.as_deref().unwrap_or_default())?;
+    let mut consumer = Consumer::new(properties.consumer()?.partition_end_events(options.exits_at_end))?;
+    let mut starts = Starts::look_up(&properties, options)?;
+    if options.group.is_some() {
+        consumer.subscribe(&options.topics)?;
+    } else {
+        consumer.assign(starts.partitions.clone())?;
+        starts.apply(&mut consumer)?;
+    }
+    let (printer, waiter) = (Printer::new(options)?, Waiter::new()?);
+    let mut reader = Reader {
+        consumer,
+        printer,
+        waiter,
+        starts,
+        ended: BTreeSet::new(),
+        is_at_end: false,
+        stall: Stall::None,
+    };
+    let (read, flushed) = (reader.read(), reader.flush());
+    let closed = reader.close();
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match read.and(flushed) {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => Err(error),
+        _ => closed,
+    }
+}
+
+struct Reader<'a> {
+    consumer: Consumer,
+    printer: Printer<'a>,
+    waiter: Waiter,
+    starts: Starts,
+    /// The partitions whose end has been reached.
+    ended: BTreeSet<TopicPartition>,
+    is_at_end: bool,
+    stall: Stall,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stall {
+    None,
+    Until(Instant),
+    Paused,
+}
+
+impl Reader<'_> {
+    fn is_finished(&self) -> bool {
+        self.is_at_end || self.printer.has_all() || self.waiter.is_interrupted()
+    }
+
+    fn read(&mut self) -> Result<()> {
+        while !self.is_finished() {
+            self.turn(if let Stall::Until(at) = self.stall { Some(at) } else { None })?;
+            while !self.is_finished() && self.may_take_event()? {
+                let Some(event) = self.consumer.next_event() else { break };
+                self.handle(event)?;
+            }
+            self.printer.write()?;
+            // That write may have ended a stall, and nothing else would wake the wait for the events that are left.
+            if self.stall != Stall::None && !self.printer.is_backed_up() {
+                self.resume()?;
+                self.consumer.waker().wake();
+            }
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, deadline: Option<Instant>) -> Result<()> {
+        let state = self.waiter.turn(&mut self.consumer, Some(self.printer.output.interest()), deadline)?;
+        if state.intersects(PollFlags::ERR | PollFlags::HUP) {
+            return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
+        }
+        Ok(self.printer.write()?)
+    }
+
+    fn may_take_event(&mut self) -> Result<bool> {
+        if self.printer.is_backed_up() {
+            self.printer.write()?;
+        }
+        match self.stall {
+            _ if !self.printer.is_backed_up() => self.resume()?,
+            Stall::None => self.stall = Stall::Until(Instant::now() + GRACE),
+            Stall::Until(at) if Instant::now() < at => {}
+            // Each time, since a rebalance may have brought more.
+            Stall::Until(_) | Stall::Paused => {
+                self.stall = Stall::Paused;
+                Vec::from_iter(self.consumer.assignment().cloned())
+                    .iter()
+                    .try_for_each(|it| self.consumer.pause(it))?;
+            }
+        }
+        Ok(!matches!(self.stall, Stall::Until(_)))
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.stall, Stall::None) == Stall::Paused {
+            Vec::from_iter(self.consumer.paused().cloned())
+                .iter()
+                .try_for_each(|it| self.consumer.resume(it))?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Records(records) => self.printer.print(records),
+            Event::Assigned(_) => {
+                self.starts.apply(&mut self.consumer)?;
+                self.review_end();
+            }
+            Event::PartitionEnd { partition, .. } => {
+                self.ended.insert(partition);
+                self.review_end();
+            }
+            Event::Revoked(revoked) => {
+                revoked.partitions().iter().for_each(|partition| _ = self.ended.remove(partition));
+                self.printer.release_once_written(revoked);
+            }
+            Event::Lost(partitions) => {
+                partitions.iter().for_each(|partition| _ = self.ended.remove(partition))
+            }
+            Event::Notice(notice) => self.printer.warn(notice),
+            Event::Error(error) => return Err(error.into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A member with no partitions may be about to get some.
+    fn review_end(&mut self) {
+        let mut assigned = self.consumer.assignment().peekable();
+        self.is_at_end =
+            assigned.peek().is_some() && assigned.all(|partition| self.ended.contains(partition));
+    }
+
+    /// Writes out what has been taken, however slowly, unless an interrupt sets a limit.
+    fn flush(&mut self) -> Result<()> {
+        let mut deadline = None;
+        while self.printer.output.backlog() > 0 {
+            deadline = deadline.or_else(|| self.waiter.is_interrupted().then(|| Instant::now() + PATIENCE));
+            if deadline.is_some_and(|at| at <= Instant::now()) {
+                return Err("standard output took no more; what it has not taken is not committed".into());
+            }
+            self.turn(deadline)?;
+        }
+        Ok(())
+    }
+
+    fn close(mut self) -> Result<()> {
+        self.consumer.close_and_wait(PATIENCE)?;
+        while let Some(event) = self.consumer.next_event() {
+            if let Event::Notice(Notice::AutoCommitFailed(error)) = event {
+                return Err(format!(
+                    "the last commit failed, so the group will read some records again: {error}"
+                )
+                .into());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Records as lines. A record is marked done only once its line has been written.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::io;
+
+use indicatif::ProgressBar;
+use kloop::consumer::{Records, Revoked, TopicPartition};
+use kloop::record::Record;
+
+use crate::arguments::Consume;
+use crate::output::Output;
+use crate::{console, json};
+
+/// With this much unwritten, no more records are taken.
+const MAX_BACKLOG: usize = 256 << 10;
+
+pub(super) struct Printer<'a> {
+    pub(super) output: Output,
+    options: &'a Consume,
+    /// Each with the mark that the output must reach first.
+    duties: VecDeque<(u64, Duty)>,
+    printed: u64,
+    progress: ProgressBar,
+}
+
+enum Duty {
+    Mark { records: Records, through: i64 },
+    Release(Revoked),
+}
+
+impl<'a> Printer<'a> {
+    pub(super) fn new(options: &'a Consume) -> io::Result<Self> {
+        let progress = console::progress(&io::stdout(), "read");
+        Ok(Self { output: Output::new()?, options, duties: VecDeque::new(), printed: 0, progress })
+    }
+
+    fn room(&self) -> u64 {
+        self.options.count.unwrap_or(u64::MAX) - self.printed
+    }
+
+    pub(super) fn has_all(&self) -> bool {
+        self.room() == 0
+    }
+
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.output.backlog() >= MAX_BACKLOG
+    }
+
+    pub(super) fn print(&mut self, records: Records) {
+        let mut through = -1;
+        for record in records.iter().take(self.room().try_into().unwrap_or(usize::MAX)) {
+            self.print_one(records.partition(), &record);
+            (through, self.printed) = (record.offset(), self.printed + 1);
+        }
+        self.duties.push_back((self.output.mark(), Duty::Mark { records, through }));
+    }
+
+    #[inline]
+    fn print_one(&mut self, partition: &TopicPartition, record: &Record<'_>) {
+        let (out, is_terminal) = (&mut self.output.buffer, self.output.is_terminal);
+        if self.options.json {
+            let start = out.len();
+            json::write(out, partition, record);
+            if is_terminal {
+                let line = json::for_terminal(&String::from_utf8_lossy(&out.split_off(start)));
+                out.extend(line.as_bytes());
+            }
+        } else {
+            let put = |out: &mut Vec<u8>, bytes: Option<&[u8]>| match bytes.unwrap_or_default() {
+                bytes if is_terminal => out.extend(console::escape(bytes).as_bytes()),
+                bytes => out.extend(bytes),
+            };
+            if let Some(separator) = &self.options.separator {
+                put(out, record.key());
+                out.extend(separator.as_bytes());
+            }
+            put(out, record.value());
+        }
+        out.push(b'\n');
+    }
+
+    pub(super) fn release_once_written(&mut self, revoked: Revoked) {
+        self.duties.push_back((self.output.mark(), Duty::Release(revoked)));
+    }
+
+    pub(super) fn write(&mut self) -> io::Result<()> {
+        let result = self.output.write();
+        let due = self.duties.partition_point(|&(mark, _)| mark <= self.output.written());
+        for (_, duty) in self.duties.drain(..due) {
+            match duty {
+                Duty::Mark { records, through } => records.done_through(through),
+                Duty::Release(revoked) => drop(revoked),
+            }
+        }
+        self.progress.set_position(self.printed);
+        result.map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
+        })
+    }
+
+    pub(super) fn warn(&self, message: impl Display) {
+        self.progress.suspend(|| console::tell(format_args!("warning: {message}")));
+    }
+}

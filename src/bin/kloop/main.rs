@@ -1,0 +1,46 @@
+//! The `kloop` tool. It uses the library's public API alone, on one thread. `docs/tool.md` is its manual.
+
+mod arguments;
+mod broker;
+mod console;
+mod consume;
+mod groups;
+mod input;
+mod json;
+mod output;
+mod produce;
+mod settings;
+mod topics;
+mod waiting;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn run(Arguments { cluster, command }: Arguments) -> Result<()> {
+    match command {
+        Command::Produce(options) => produce::run(cluster.load()?, &options),
+        Command::Consume(options) => consume::run(cluster.load()?, &options),
+        Command::Metadata { json } => topics::metadata(&mut settings::admin(&cluster.load()?)?, json),
+        Command::Topics(command) => topics::run(&mut settings::admin(&cluster.load()?)?, command),
+        Command::Groups(command) => groups::run(&mut settings::admin(&cluster.load()?)?, command),
+        Command::Broker { port, nodes } => broker::run(port, nodes),
+    }
+}
+
+fn main() -> ExitCode {
+    // What goes wrong is told once, by the tool. `RUST_LOG` shows the library's own lines.
+    let filter = env_logger::Env::default().default_filter_or("error,kloop::properties=warn");
+    env_logger::Builder::from_env(filter).format_timestamp(None).format_target(false).init();
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::tell(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}

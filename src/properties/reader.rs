@@ -1,0 +1,182 @@
+//! Typed values, and an account of which keys one client has asked for.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use log::Level;
+
+use super::keys::{self, Fate};
+use super::{Defaults, Entry, Properties, PropertiesError};
+
+pub(super) type Result<T> = std::result::Result<T, PropertiesError>;
+
+pub(super) struct Reader<'a> {
+    properties: &'a Properties,
+    client: &'static str,
+    pub(super) asked: RefCell<BTreeSet<&'static str>>,
+    /// Keys that were left to Java's defaults, which differ from librdkafka's.
+    left_to_java: RefCell<Vec<&'static str>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(properties: &'a Properties, client: &'static str) -> Result<Self> {
+        for (key, entry) in &properties.entries {
+            if let Some(Fate::Refused(remedy)) = keys::fate(key).filter(|_| !entry.text().is_empty()) {
+                return Err(entry.refused(remedy));
+            }
+        }
+        Ok(Self { properties, client, asked: RefCell::default(), left_to_java: RefCell::default() })
+    }
+
+    /// Also one whose value is empty.
+    pub(super) fn entry(&self, key: &'static str) -> Option<&'a Entry> {
+        self.asked.borrow_mut().insert(key);
+        self.properties.entries.get(key)
+    }
+
+    pub(super) fn get(&self, key: &'static str) -> Option<&'a Entry> {
+        self.entry(key).filter(|entry| !entry.text().is_empty())
+    }
+
+    /// The first of `keys` that has a value, without asking for it.
+    pub(super) fn any_of(&self, keys: &[&str]) -> Option<&'a Entry> {
+        keys.iter().filter_map(|key| self.properties.entries.get(*key)).find(|entry| !entry.text().is_empty())
+    }
+
+    pub(super) fn text(&self, key: &'static str) -> Option<&'a str> {
+        self.get(key).map(Entry::text)
+    }
+
+    pub(super) fn value<T>(
+        &self,
+        key: &'static str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.get(key).map(|entry| parse(entry.text()).ok_or_else(|| entry.must_be(expected))).transpose()
+    }
+
+    pub(super) fn choice<T: Copy>(&self, key: &'static str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        self.value(key, &one_of(choices), |text| choose(text, choices))
+    }
+
+    pub(super) fn flag(&self, key: &'static str) -> Result<Option<bool>> {
+        let choices =
+            [("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)];
+        self.value(key, "true or false", |text| choose(text, &choices))
+    }
+
+    pub(super) fn count<T: TryFrom<u64>>(&self, key: &'static str) -> Result<Option<T>> {
+        self.value(key, "a whole number, from 0 and in digits alone", |text| {
+            text.parse::<u64>().ok()?.try_into().ok()
+        })
+    }
+
+    /// `buffer.memory`, or else librdkafka's key for the budget in KiB.
+    pub(super) fn budget(&self, in_kib: &'static str) -> Result<Option<usize>> {
+        let librdkafkas = self.count::<usize>(in_kib)?.map(|kib| kib.saturating_mul(1024));
+        Ok(self.count("buffer.memory")?.or(librdkafkas))
+    }
+
+    pub(super) fn millis(&self, key: &'static str) -> Result<Option<Duration>> {
+        self.value(key, "a number of milliseconds, from 0", parse_millis)
+    }
+
+    /// For a key in which 0 and -1 turn a limit off.
+    pub(super) fn limit<T>(
+        &self,
+        key: &'static str,
+        read: fn(&Self, &'static str) -> Result<Option<T>>,
+    ) -> Result<Option<Option<T>>> {
+        match self.text(key) {
+            Some("0" | "-1") => Ok(Some(None)),
+            _ => Ok(read(self, key)?.map(Some)),
+        }
+    }
+
+    /// What `key` is to be, given that it is not set.
+    pub(super) fn by_default<T>(&self, key: &'static str, java: T, librdkafka: T) -> T {
+        if self.properties.defaults == Defaults::Librdkafka {
+            return librdkafka;
+        }
+        self.left_to_java.borrow_mut().push(key);
+        java
+    }
+
+    /// The lines for the log, once all has been read.
+    pub(super) fn notes(self) -> Vec<(Level, String)> {
+        let (asked, left_to_java) = (self.asked.into_inner(), self.left_to_java.into_inner());
+        let set = || self.properties.entries.iter().filter(|(_, entry)| !entry.text().is_empty());
+        let mut notes =
+            Vec::from_iter(set().filter(|(key, _)| !asked.contains(key.as_str())).map(|(key, entry)| {
+                let reason = match keys::fate(key) {
+                    Some(Fate::Ignored(reason)) => reason.to_owned(),
+                    _ => format!("{} with these settings has no use for it", self.client),
+                };
+                (Level::Info, format!("{} is ignored: {reason}", entry.origin))
+            }));
+        let mut origins = set().map(|(_, entry)| &entry.origin);
+        if let Some(origin) =
+            origins.find(|origin| !left_to_java.is_empty() && keys::is_librdkafkas(&origin.key))
+        {
+            let keys = left_to_java.join(" and ");
+            let warning = format!(
+                "{origin} is librdkafka's, but Java's defaults apply, which differ for {keys}; set {keys}, or pick librdkafka's defaults"
+            );
+            notes.push((Level::Warn, warning));
+        }
+        notes
+    }
+}
+
+impl Entry {
+    pub(super) fn must_be(&self, expected: &str) -> PropertiesError {
+        PropertiesError::Value { origin: self.origin.clone(), expected: expected.to_owned() }
+    }
+
+    pub(super) fn refused(&self, remedy: &'static str) -> PropertiesError {
+        PropertiesError::Refused { origin: self.origin.clone(), remedy }
+    }
+
+    pub(super) fn is(&self, word: &str) -> bool {
+        self.text().eq_ignore_ascii_case(word)
+    }
+
+    /// The items of a list, each without its Java package.
+    pub(super) fn class_names(&self) -> impl Iterator<Item = &str> {
+        self.text()
+            .split(',')
+            .filter_map(|class| class.trim().rsplit('.').next())
+            .filter(|name| !name.is_empty())
+    }
+}
+
+pub(super) fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Option<T> {
+    choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
+}
+
+fn one_of<T>(choices: &[(&str, T)]) -> String {
+    format!("one of {}", Vec::from_iter(choices.iter().map(|&(name, _)| name)).join(", "))
+}
+
+/// librdkafka allows a fraction. `1.000` is refused, since it may be a thousand.
+fn parse_millis(text: &str) -> Option<Duration> {
+    match text.split_once('.') {
+        None => text.parse().ok().map(Duration::from_millis),
+        Some((whole, fraction)) if fraction.len() == 3 && whole != "0" => None,
+        Some(_) => Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok(),
+    }
+}
+
+/// Lets a chain of settings take those that are there.
+pub(super) trait Apply: Sized {
+    fn apply<T>(self, set: impl FnOnce(Self, T) -> Self, value: Option<T>) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<C> Apply for C {}

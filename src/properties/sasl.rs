@@ -1,0 +1,129 @@
+//! The keys of a login.
+
+use super::jaas::Jaas;
+use super::keys::{KERBEROS, OIDC};
+use super::reader::{Reader, Result};
+use super::unsigned_token::UnsignedToken;
+use super::{Entry, PropertiesError};
+use crate::client::ClientConfig;
+use crate::security::{AuthenticationError, Credentials, OAuthBearer, Plain, Reply, Scram, Token};
+
+/// The keys that show that a login is meant.
+pub(super) const LOGIN: [&str; 4] =
+    ["sasl.jaas.config", "sasl.username", "sasl.password", "sasl.oauthbearer.config"];
+
+#[derive(Clone, Copy)]
+enum Mechanism {
+    Plain,
+    Scram256,
+    Scram512,
+    OAuthBearer,
+    MskIam,
+}
+
+pub(super) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConfig> {
+    let form = "one login module, as in: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
+    let jaas = keys.value("sasl.jaas.config", form, Jaas::parse)?.unwrap_or_default();
+    let (entry, mechanism) = read_mechanism(keys, &jaas)?;
+    let has_iam_handler = read_handlers(keys)?;
+    Ok(match mechanism {
+        Mechanism::Plain => config.sasl(Plain::new(read_credentials(keys, &jaas)?)),
+        Mechanism::Scram256 => config.sasl(Scram::sha_256(read_credentials(keys, &jaas)?)),
+        Mechanism::Scram512 => config.sasl(Scram::sha_512(read_credentials(keys, &jaas)?)),
+        Mechanism::OAuthBearer if !has_iam_handler => config.sasl(read_bearer(keys, &jaas)?),
+        // MSK takes the same identity by either mechanism, on the same port.
+        Mechanism::OAuthBearer | Mechanism::MskIam => msk_iam(entry, &jaas, config)?,
+    })
+}
+
+/// Also gives the key that names it.
+fn read_mechanism<'a>(keys: &Reader<'a>, jaas: &Jaas) -> Result<(&'a Entry, Mechanism)> {
+    let (named, login) = (keys.get("sasl.mechanism"), keys.get("sasl.jaas.config"));
+    let kerberos =
+        named.filter(|entry| entry.is("GSSAPI")).or(login.filter(|_| jaas.module == "Krb5LoginModule"));
+    if let Some(entry) = kerberos {
+        return Err(entry.refused(KERBEROS));
+    }
+    let names = [
+        ("PLAIN", Mechanism::Plain),
+        ("SCRAM-SHA-256", Mechanism::Scram256),
+        ("SCRAM-SHA-512", Mechanism::Scram512),
+        ("OAUTHBEARER", Mechanism::OAuthBearer),
+        ("AWS_MSK_IAM", Mechanism::MskIam),
+    ];
+    let reason =
+        "the default is Kerberos, which kloop lacks; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+    named
+        .zip(keys.choice("sasl.mechanism", &names)?)
+        .ok_or(PropertiesError::Missing { key: "sasl.mechanism", reason })
+}
+
+/// Whether one of them is Amazon's.
+fn read_handlers(keys: &Reader<'_>) -> Result<bool> {
+    let mut is_amazons = false;
+    for entry in ["sasl.login.callback.handler.class", "sasl.client.callback.handler.class"]
+        .map(|key| keys.get(key))
+        .into_iter()
+        .flatten()
+    {
+        match entry.class_names().next().unwrap_or_default() {
+            "IAMClientCallbackHandler" | "IAMOAuthBearerLoginCallbackHandler" => is_amazons = true,
+            "OAuthBearerUnsecuredLoginCallbackHandler" => {}
+            "OAuthBearerLoginCallbackHandler" => return Err(entry.refused(OIDC)),
+            _ => return Err(entry.refused("kloop loads no class; remove this key, and give ClientConfig::sasl a mechanism with your own Provider")),
+        }
+    }
+    Ok(is_amazons)
+}
+
+fn read_credentials(keys: &Reader<'_>, jaas: &Jaas) -> Result<Credentials> {
+    if let Some(entry) = keys
+        .get("sasl.jaas.config")
+        .filter(|_| jaas.option("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")))
+    {
+        return Err(entry.refused("kloop has no delegation tokens; log in with a user and a password"));
+    }
+    let user = keys.text("sasl.username").or(jaas.option("username"));
+    let password = keys.text("sasl.password").or(jaas.option("password"));
+    user.zip(password).map(|(user, password)| Credentials::new(user, password)).ok_or(
+        PropertiesError::Missing {
+            key: "sasl.username and sasl.password, or username and password in sasl.jaas.config,",
+            reason: "the mechanism needs both",
+        },
+    )
+}
+
+fn read_bearer(keys: &Reader<'_>, jaas: &Jaas) -> Result<OAuthBearer> {
+    let method = "sasl.oauthbearer.method";
+    if let (Some(true), Some(entry)) =
+        (keys.choice(method, &[("default", false), ("oidc", true)])?, keys.get(method))
+    {
+        return Err(entry.refused(OIDC));
+    } else if let Some(entry) = keys.get("sasl.jaas.config").filter(|_| jaas.option("clientId").is_some()) {
+        return Err(entry.refused(OIDC));
+    }
+    let librdkafkas = match keys.flag("enable.sasl.oauthbearer.unsecure.jwt")? {
+        Some(true) => {
+            keys.value("sasl.oauthbearer.config", "words such as principal=alice", UnsignedToken::from_words)?
+        }
+        _ => None,
+    };
+    Ok(match librdkafkas.or_else(|| UnsignedToken::from_jaas(jaas)) {
+        Some(token) => OAuthBearer::new(token),
+        // Such a file goes with a callback in the program, which replaces this.
+        None => OAuthBearer::new(|reply: Reply<Token>| {
+            let problem = "the settings name no source of tokens; give ClientConfig::sasl an OAuthBearer";
+            reply.finish(Err(AuthenticationError::new(problem).into()));
+        }),
+    })
+}
+
+#[cfg(feature = "msk-iam")]
+fn msk_iam(_: &Entry, jaas: &Jaas, config: ClientConfig) -> Result<ClientConfig> {
+    Ok(config.sasl(crate::security::MskIam::new(super::aws::LocalCredentials::new(jaas))))
+}
+
+#[cfg(not(feature = "msk-iam"))]
+fn msk_iam(entry: &Entry, _: &Jaas, _: ClientConfig) -> Result<ClientConfig> {
+    Err(entry.refused("this build has no IAM login; turn on kloop's feature msk-iam"))
+}

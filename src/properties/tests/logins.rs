@@ -1,0 +1,209 @@
+//! Files in each vendor's form, against brokers that ask for that login.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::{Saved, assert_fails, with};
+use crate::admin::Admin;
+use crate::properties::Properties;
+use crate::properties::aws::LocalCredentials;
+use crate::properties::jaas::Jaas;
+use crate::security::tests::certificates::{Authority, Issued};
+use crate::security::*;
+use crate::testkit::{ClusterConfig, EmbeddedCluster};
+
+/// It has all that a login module's options might be split on.
+const PASSWORD: &str = "hunter2 +/=;#";
+
+fn users() -> [Credentials; 1] {
+    [Credentials::new("alice", PASSWORD)]
+}
+
+/// Each of `files` logs in, with any `PASSWORD` in it filled in.
+#[track_caller]
+fn assert_log_in(security: ServerSecurity, files: &[String]) {
+    let cluster = EmbeddedCluster::new(ClusterConfig::new().security(security)).unwrap().spawn().unwrap();
+    for file in files {
+        let mut properties = Properties::parse(&file.replace("PASSWORD", PASSWORD)).expect(file);
+        properties.set("bootstrap.servers", cluster.bootstrap_servers()).unwrap();
+        let mut admin = Admin::new(properties.admin().expect(file)).unwrap();
+        admin.list_topics().wait(Duration::from_secs(60)).expect(file);
+        assert!(
+            properties.producer().is_ok()
+                && properties.consumer().is_ok()
+                && properties.share_consumer().is_ok()
+        );
+    }
+}
+
+#[test]
+fn plain_and_scram_log_in_as_java_librdkafka_confluent_cloud_and_msk_write_them() {
+    let authority = Authority::new("root");
+    let roots = Saved::new("roots.pem", authority.root());
+    let (javas_roots, path) = ("ssl.truststore.type=PEM\nssl.truststore.location", roots.0.display());
+    let (plain, scram) = (
+        "org.apache.kafka.common.security.plain.PlainLoginModule",
+        "org.apache.kafka.common.security.scram.ScramLoginModule",
+    );
+    let files = [
+        format!(
+            "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n{javas_roots}={path}
+            sasl.jaas.config={plain} required \\\n    username=\"alice\" \\\n    password=\"PASSWORD\";"
+        ),
+        format!(
+            "security.protocol=sasl_ssl\nsasl.mechanisms=SCRAM-SHA-512\nsasl.username=alice\nsasl.password=PASSWORD
+            ssl.ca.location={path}\napi.version.request=true\nsocket.keepalive.enable=true"
+        ),
+        format!(
+            "# The cluster\nsecurity.protocol=SASL_SSL\nsasl.jaas.config={plain} required username='alice' password='PASSWORD';
+            sasl.mechanism=PLAIN\nclient.dns.lookup=use_all_dns_ips\nsession.timeout.ms=45000\nacks=all
+            ssl.endpoint.identification.algorithm=https\n\n# The registry\nschema.registry.url=https://registry.example
+            basic.auth.credentials.source=USER_INFO\nbasic.auth.user.info=key:secret\nclient.id=ccloud\n{javas_roots}={path}"
+        ),
+        format!(
+            "security.protocol: SASL_SSL\r\nsasl.mechanism: scram-sha-512 \r\nssl.truststore.location: {path}\r
+            sasl.jaas.config: {scram}   REQUIRED username = alice password=\"PASSWORD\""
+        ),
+    ];
+    let security =
+        ServerSecurity::new().tls(authority.server().build().unwrap()).sasl(PlainServer::with_users(users()));
+    assert_log_in(security.sasl(ScramServer::with_users(ScramHash::Sha512, users()).unwrap()), &files);
+}
+
+#[test]
+fn a_client_certificate_loads_from_files_and_from_the_settings_themselves() {
+    let authority = Authority::new("root");
+    let (Issued(chain, key), root) = (authority.issue("alice", &[], 3000), authority.root());
+    let files =
+        [("ca.pem", &root), ("chain.pem", &chain), ("key.pem", &key), ("both.pem", &format!("{key}{chain}"))];
+    let files = files.map(|(name, text)| Saved::new(name, text));
+    let [root_path, chain_path, key_path, both_path] = files.each_ref().map(|file| file.0.display());
+    let inline = |keys: [&str; 3], line_end: &str| {
+        let [root, chain, key] = [&root, &chain, &key].map(|pem| Vec::from_iter(pem.lines()).join(line_end));
+        format!("{}={root}\n{}={chain}\n{}={key}", keys[0], keys[1], keys[2])
+    };
+    let forms = [
+        format!(
+            "ssl.ca.location={root_path}\nssl.certificate.location={chain_path}\nssl.key.location={key_path}"
+        ),
+        format!(
+            "ssl.truststore.location={root_path}\nssl.keystore.type=pem\nssl.keystore.location={both_path}"
+        ),
+        inline(
+            ["ssl.truststore.certificates", "ssl.keystore.certificate.chain", "ssl.keystore.key"],
+            " \\\n  ",
+        ),
+        inline(["ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem"], "\\n"),
+    ];
+    let tls = authority.server().require_client_certificate(Pem::text(root.clone())).build().unwrap();
+    assert_log_in(ServerSecurity::new().tls(tls), &forms.map(|form| form + "\nsecurity.protocol=SSL"));
+}
+
+#[test]
+fn both_clients_unsigned_tokens_log_in() {
+    let verifier = |token: Token, reply: Reply<Identity>| {
+        let claims = URL_SAFE_NO_PAD.decode(token.value.expose().split('.').nth(1).unwrap()).unwrap();
+        let claims: serde_json::Value = serde_json::from_slice(&claims).unwrap();
+        assert_eq!((&claims["sub"], &claims["scope"]), (&"alice".into(), &vec!["a", "b"].into()));
+        reply.finish(Ok(Identity::new("alice")));
+    };
+    let forms = [
+        "sasl.jaas.config=OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"alice\" unsecuredLoginListClaim_scope=\",a,b\";",
+        "enable.sasl.oauthbearer.unsecure.jwt=true\nsasl.oauthbearer.config=principal=alice scope=a,b",
+    ];
+    let files =
+        forms.map(|form| format!("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n{form}"));
+    assert_log_in(ServerSecurity::new().sasl(OAuthBearerServer::new(verifier)), &files);
+}
+
+#[test]
+fn msks_two_forms_for_iam_load() {
+    let roots = Saved::new("amazon.pem", Authority::new("root").root());
+    let package = "software.amazon.msk.auth.iam";
+    for form in [
+        format!(
+            "sasl.mechanism = AWS_MSK_IAM\nsasl.jaas.config = {package}.IAMLoginModule required awsProfileName=\"billing\";
+            sasl.client.callback.handler.class = {package}.IAMClientCallbackHandler"
+        ),
+        format!(
+            "sasl.mechanism=OAUTHBEARER\nsasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;
+            sasl.login.callback.handler.class={package}.IAMOAuthBearerLoginCallbackHandler"
+        ),
+    ] {
+        let file = format!("security.protocol=SASL_SSL\nssl.truststore.location={}\n{form}", roots.0.display());
+        let config = with(&file).client().unwrap();
+        assert!(format!("{config:?}").contains("SaslSsl"));
+        assert_eq!(config.sasl.unwrap().name(), "AWS_MSK_IAM");
+    }
+}
+
+#[test]
+fn aws_keys_come_from_the_environment_or_the_named_profile() {
+    let profiles = "[default]\naws_access_key_id=D\naws_secret_access_key=s\n\n[billing]\r\naws_access_key_id = B\r\naws_secret_access_key = s";
+    let file = Saved::new("credentials", profiles);
+    let find = |options: &str, has_variables: bool| {
+        let source =
+            LocalCredentials::new(&Jaas::parse(&format!("IAMLoginModule required {options};")).unwrap());
+        let found = source.find(|name| match name {
+            "AWS_SHARED_CREDENTIALS_FILE" => Some(file.0.display().to_string()),
+            "AWS_ACCESS_KEY_ID" | "AWS_SECRET_ACCESS_KEY" if has_variables => Some("E".to_owned()),
+            _ => None,
+        });
+        found.map(|credentials| credentials.access_key_id)
+    };
+    assert_eq!(
+        [find("", true), find("", false), find("awsProfileName=billing", true)].map(Result::unwrap),
+        ["E", "D", "B"]
+    );
+    assert!(find("awsProfileName=other", true).unwrap_err().contains("no AWS key"));
+    assert!(find("awsRoleArn=\"arn:aws:iam::1:role/r\"", true).unwrap_err().contains("assumes no role"));
+}
+
+#[test]
+fn keystores_kerberos_and_oidc_endpoints_are_refused_with_the_remedy() {
+    let disguised = Saved::new("cacerts", [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]);
+    for (lines, remedy) in [
+        ("ssl.truststore.location=client.truststore.jks\nssl.truststore.password=hunter2", "keytool"),
+        ("ssl.keystore.location=client.p12\nssl.keystore.password=hunter2", "openssl pkcs12"),
+        ("ssl.truststore.location=store\nssl.truststore.type=JKS", "keytool"),
+        (&format!("ssl.truststore.location={}", disguised.0.display()), "keytool"),
+        ("ssl.enabled.protocols=TLSv1.3", "from_rustls"),
+        ("ssl.certificate.location=chain.pem", "ssl.key.location"),
+    ] {
+        assert_fails(with(&format!("security.protocol=SSL\n{lines}")).admin(), &[remedy]);
+    }
+    let bearer = "sasl.mechanism=OAUTHBEARER";
+    for (lines, remedy) in [
+        ("sasl.mechanism=GSSAPI\nsasl.kerberos.service.name=kafka", "no Kerberos; set sasl.mechanism"),
+        (
+            "sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true;",
+            "no Kerberos",
+        ),
+        ("sasl.kerberos.keytab=client.keytab", "the default is Kerberos"),
+        (
+            &format!("{bearer}\nsasl.oauthbearer.token.endpoint.url=https://idp.example/token"),
+            "fetch the token yourself",
+        ),
+        (
+            &format!("{bearer}\nsasl.oauthbearer.method=OIDC\nsasl.oauthbearer.client.secret=hunter2"),
+            "no OIDC endpoint",
+        ),
+        (
+            &format!("{bearer}\nsasl.jaas.config=a.B required clientId='a' clientSecret='hunter2';"),
+            "no OIDC endpoint",
+        ),
+        ("sasl.mechanism=PLAIN\nsasl.password=hunter2", "needs both"),
+        (
+            "sasl.mechanism=PLAIN\nsasl.jaas.config=a.B required username=“a” password=“hunter2”;",
+            "one login module",
+        ),
+        (
+            "sasl.mechanism=PLAIN\nsasl.jaas.config=a.B required username=\"a\" password=\"hunter2;",
+            "one login module",
+        ),
+    ] {
+        assert_fails(with(&format!("security.protocol=SASL_PLAINTEXT\n{lines}")).admin(), &[remedy]);
+    }
+}

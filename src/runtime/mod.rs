@@ -1,0 +1,35 @@
+//! Handles with futures, for programs that do not want to own the loop.
+//!
+//! A [`Driver`] polls the clients that it is given, on a thread of its own or as tasks of Tokio's. For each it gives a
+//! handle that is `Clone`, `Send` and `Sync`. The handles' futures need no particular executor, and each is safe to drop.
+//! `docs/runtime.md` says what a drop means for each.
+//!
+//! ```no_run
+//! use kloop::producer::{Producer, ProducerConfig, Record};
+//! use kloop::runtime::Driver;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let producer = Driver::thread()?.producer(Producer::new(ProducerConfig::new("localhost:9092"))?)?;
+//! let pending = producer.send(Record::new("orders").value("paid")).await?;
+//! println!("stored at {:?}", pending.await?.offset);
+//! # Ok(())
+//! # }
+//! ```
+
+mod admin;
+mod consumer;
+mod deliveries;
+mod driver;
+mod endings;
+mod producer;
+mod reader;
+mod share;
+mod shared;
+mod waiters;
+
+pub use admin::AdminHandle;
+pub use consumer::ConsumerHandle;
+pub use deliveries::{PendingRecord, Receipt};
+pub use driver::Driver;
+pub use producer::ProducerHandle;
+pub use share::ShareConsumerHandle;

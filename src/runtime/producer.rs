@@ -1,0 +1,312 @@
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+use std::time::Duration;
+
+use super::deliveries::{Deliveries, PendingRecord};
+use super::endings::{Claim, Endings, HasEndings};
+use super::shared::{Driven, Owner, opaque_debug};
+use super::waiters::{Waiters, Want};
+use crate::client::{Delivery, PartitionMetadata};
+use crate::common::{GroupOffsets, OperationId, Pollable};
+use crate::producer::{
+    DeliveryError, Event, FailureCause, ProduceError, Producer, ProducerMetrics, Record, SendError, Topic,
+    TopicRef, TransactionError, TransactionState,
+};
+
+/// After this many bytes with no turn of the driver's, `send` yields once, since the two may share a thread.
+const BYTES_PER_YIELD: usize = 512 << 10;
+/// What a record counts for there, beyond its key and value.
+const RECORD_WEIGHT: usize = 16;
+/// With this many warnings unread, the oldest goes.
+const MAX_WARNINGS: usize = 64;
+
+pub(super) struct Writer {
+    producer: Producer,
+    pub(super) deliveries: Deliveries,
+    endings: Endings<Event>,
+    /// The last init, commit or abort, until a future has given its result.
+    step: Option<Arc<Step>>,
+    warnings: VecDeque<Event>,
+    bytes_since_yield: usize,
+    /// The most that the budget held when it refused one of those who wait for room.
+    used_when_full: usize,
+    is_closed: bool,
+}
+
+struct Step {
+    kind: TransactionState,
+    id: OperationId,
+    result: OnceLock<Result<(), TransactionError>>,
+}
+
+impl Writer {
+    pub(super) fn new(producer: Producer) -> Self {
+        Self {
+            producer,
+            deliveries: Deliveries::default(),
+            endings: Endings::default(),
+            step: None,
+            warnings: VecDeque::new(),
+            bytes_since_yield: 0,
+            used_when_full: 0,
+            is_closed: false,
+        }
+    }
+
+    /// Gives the key of the record's slot.
+    #[inline]
+    fn send(&mut self, record: Record<'_>) -> Result<usize, SendError> {
+        let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let weight = RECORD_WEIGHT + size(record.key) + size(record.value);
+        self.producer.send(record.tag(self.deliveries.next_tag())).map_err(|error| match error {
+            // Reading the events is the driver's job.
+            SendError::Full | SendError::UnreadEvents => {
+                self.used_when_full = self.used_when_full.max(self.producer.buffer_used());
+                SendError::Full
+            }
+            other => other,
+        })?;
+        self.bytes_since_yield += weight;
+        Ok(self.deliveries.open())
+    }
+}
+
+impl Driven for Writer {
+    fn client(&mut self) -> &mut impl Pollable {
+        &mut self.producer
+    }
+
+    fn collect(&mut self, waiters: &mut Waiters) {
+        self.bytes_since_yield = 0;
+        let mut has_news = false;
+        while let Some(event) = self.producer.next_event() {
+            has_news = true;
+            match event {
+                Event::Delivered(batch) => self.deliveries.on_delivered(&batch, waiters),
+                Event::Failed(batch) => self.deliveries.on_failed(&batch, waiters),
+                Event::Flushed(id) | Event::Partitions { id, .. } => self.endings.deliver(id, event, waiters),
+                Event::Transaction { id, result } => {
+                    if let Some(step) = self.step.as_ref().filter(|step| step.id == id) {
+                        step.result.get_or_init(|| result);
+                        waiters.wake(Want::Ending(id));
+                    }
+                }
+                Event::Closed => self.is_closed = true,
+                Event::AuthenticationFailed(_) | Event::PossibleLoss { .. } => {
+                    if self.warnings.len() == MAX_WARNINGS {
+                        self.warnings.pop_front();
+                    }
+                    self.warnings.push_back(event);
+                    waiters.wake(Want::Event);
+                }
+            }
+        }
+        // A refusal makes every batch hurry, so waking those who wait when nothing was freed would spin.
+        if has_news || self.producer.buffer_used() < self.used_when_full {
+            self.used_when_full = 0;
+            waiters.wake(Want::Room);
+        }
+    }
+
+    fn close(&mut self, timeout: Duration) {
+        self.producer.close(timeout);
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    fn abandon(&mut self, waiters: &mut Waiters) {
+        self.collect(waiters);
+        self.deliveries.fail_the_rest(waiters);
+    }
+}
+
+impl HasEndings for Writer {
+    type Ending = Event;
+
+    fn endings(&mut self) -> &mut Endings<Event> {
+        &mut self.endings
+    }
+}
+
+/// A [`Producer`] that a [`Driver`](super::Driver) polls.
+///
+/// Dropping the last clone closes it within 30 s, if the driver lasts that long. [`close`](Self::close) waits for that.
+#[derive(Clone)]
+pub struct ProducerHandle(pub(super) Arc<Owner<Writer>>);
+
+opaque_debug!(ProducerHandle);
+
+impl ProducerHandle {
+    /// As [`Producer::topic`].
+    pub fn topic(&self, name: &str) -> Result<Topic, SendError> {
+        self.0.call(|writer| writer.producer.topic(name))
+    }
+
+    /// Waits until the budget has room, and accepts the record. Its tag is not used.
+    ///
+    /// If this future is dropped before it is ready, the record has not been accepted. Records keep the order in which
+    /// they were accepted, so await one send before the next where that matters.
+    #[inline]
+    pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
+        loop {
+            let accepted = self.0.until(Want::Room, |state| {
+                let writer = &mut state.driven;
+                if writer.bytes_since_yield >= BYTES_PER_YIELD {
+                    writer.bytes_since_yield = 0;
+                    return Some(None);
+                }
+                Some(writer.send(record.clone()))
+                    .filter(|sent| !matches!(sent, Err(SendError::Full)))
+                    .map(Some)
+            });
+            match accepted.await {
+                Some(key) => return Ok(self.pending(key?)),
+                None => yield_once().await,
+            }
+        }
+    }
+
+    /// Like [`send`](Self::send), but it gives [`SendError::Full`] where that would wait.
+    #[inline]
+    pub fn try_send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
+        Ok(self.pending(self.0.call(|writer| writer.send(record))?))
+    }
+
+    #[inline]
+    fn pending(&self, key: usize) -> PendingRecord {
+        PendingRecord { shared: Some(Arc::clone(&self.0.0)), key }
+    }
+
+    /// Sends every batch without lingering, and waits until all records accepted so far have ended.
+    ///
+    /// # Errors
+    /// The first failure, since the last such error, of a record whose [`PendingRecord`] was dropped.
+    pub async fn flush(&self) -> Result<(), DeliveryError> {
+        let id = self.0.call(|writer| {
+            let id = (!writer.is_closed).then(|| writer.producer.flush())?;
+            Some(writer.expect(id))
+        });
+        if let Some(id) = id {
+            Claim(&self.0, id).ending().await;
+        }
+        self.take_unread_failure()
+    }
+
+    fn take_unread_failure(&self) -> Result<(), DeliveryError> {
+        self.0.lock(|state| state.driven.deliveries.unread_failure.take()).map_or(Ok(()), Err)
+    }
+
+    /// A topic's partitions, in order. It fails as a record for that topic would.
+    pub async fn partitions_for(
+        &self,
+        topic: impl Into<TopicRef<'_>>,
+    ) -> Result<Vec<PartitionMetadata>, ProduceError> {
+        let id = self.0.call(|writer| writer.producer.partitions_for(topic).map(|id| writer.expect(id)))?;
+        let Some(Event::Partitions { result, .. }) = Claim(&self.0, id).ending().await else {
+            return Err(SendError::Closed.into());
+        };
+        Ok(result.map_err(|cause| DeliveryError { cause, delivery: Delivery::NotWritten })?)
+    }
+
+    /// As [`Producer::resume`].
+    pub fn resume<'a>(&self, topic: impl Into<TopicRef<'a>>, partition: Option<i32>) {
+        self.0.call(|writer| writer.producer.resume(topic, partition));
+    }
+
+    /// The next [`Event::AuthenticationFailed`] or [`Event::PossibleLoss`], or `None` once the producer has closed.
+    /// The last 64 are kept.
+    pub async fn next_warning(&self) -> Option<Event> {
+        self.0
+            .until(Want::Event, |state| {
+                let warning = state.driven.warnings.pop_front();
+                (warning.is_some() || state.has_stopped).then_some(warning)
+            })
+            .await
+    }
+
+    /// As [`Producer::init_transactions`], and waits for its end.
+    pub async fn init_transactions(&self) -> Result<(), TransactionError> {
+        self.step(TransactionState::Initializing, Producer::init_transactions).await
+    }
+
+    /// As [`Producer::begin_transaction`]. The transaction is that of every clone.
+    pub fn begin_transaction(&self) -> Result<(), TransactionError> {
+        self.0.call(|writer| writer.producer.begin_transaction().map(|()| writer.step = None))
+    }
+
+    /// As [`Producer::send_offsets`].
+    pub fn send_offsets(&self, offsets: GroupOffsets) -> Result<(), TransactionError> {
+        self.0.call(|writer| writer.producer.send_offsets(offsets))
+    }
+
+    /// As [`Producer::commit_transaction`], and waits for its end.
+    ///
+    /// If this future is dropped the commit goes on, and the same call again gives its result, even after its end.
+    /// That holds for an init and an abort too.
+    pub async fn commit_transaction(&self) -> Result<(), TransactionError> {
+        self.step(TransactionState::Committing, Producer::commit_transaction).await
+    }
+
+    /// As [`Producer::abort_transaction`], and waits for its end.
+    pub async fn abort_transaction(&self) -> Result<(), TransactionError> {
+        self.step(TransactionState::Aborting, Producer::abort_transaction).await
+    }
+
+    async fn step(
+        &self,
+        kind: TransactionState,
+        start: fn(&mut Producer) -> Result<OperationId, TransactionError>,
+    ) -> Result<(), TransactionError> {
+        let step = self.0.call(|writer| match &writer.step {
+            Some(step) if step.kind == kind => Ok(Arc::clone(step)),
+            _ => start(&mut writer.producer).map(|id| {
+                Arc::clone(writer.step.insert(Arc::new(Step { kind, id, result: OnceLock::new() })))
+            }),
+        })?;
+        self.0
+            .until(Want::Ending(step.id), |state| {
+                let may_have_committed = kind == TransactionState::Committing;
+                let cut_short =
+                    || Err(TransactionError::Fatal { cause: FailureCause::Closed, may_have_committed });
+                let result = step.result.get().cloned().or_else(|| state.has_stopped.then(cut_short))?;
+                state.driven.step.take_if(|last| last.id == step.id);
+                Some(result)
+            })
+            .await
+    }
+
+    /// As [`Producer::transaction_state`].
+    pub fn transaction_state(&self) -> Option<TransactionState> {
+        self.0.lock(|state| state.driven.producer.transaction_state())
+    }
+
+    /// As [`Producer::metrics`].
+    pub fn metrics(&self) -> ProducerMetrics {
+        self.0.lock(|state| state.driven.producer.metrics())
+    }
+
+    /// As [`Producer::close`], for every clone, and waits for its end.
+    ///
+    /// # Errors
+    /// As those of [`flush`](Self::flush).
+    pub async fn close(&self, timeout: Duration) -> Result<(), DeliveryError> {
+        self.0.close(timeout).await;
+        self.take_unread_failure()
+    }
+}
+
+async fn yield_once() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
