@@ -15,7 +15,7 @@ use crate::record::{BatchReader, Batches};
 use crate::testkit::sim::Conditions;
 
 /// Each seed's result, or `None` if one was picked and printed. `KLOOP_SEEDS` changes how many there are, and
-/// spreads them over the cores.
+/// spreads them over the cores. `KLOOP_FIRST_SEED` lets a long run go in parts.
 pub(crate) fn each_seed<T: Debug + Send>(seeds: u64, run: fn(u64) -> T) -> Option<Vec<T>> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     if let Some(seed) = number("KLOOP_SEED") {
@@ -27,10 +27,11 @@ pub(crate) fn each_seed<T: Debug + Send>(seeds: u64, run: fn(u64) -> T) -> Optio
             .unwrap_or_else(|_| panic!("seed {seed} failed; run it alone with KLOOP_SEED={seed}"))
     };
     let Some(seeds) = number("KLOOP_SEEDS") else { return Some((0..seeds).map(checked).collect()) };
+    let start = number("KLOOP_FIRST_SEED").unwrap_or(0);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        let share =
-            |first| scope.spawn(move || Vec::from_iter((first as u64..seeds).step_by(cores).map(checked)));
+        let seeds_of = move |core| (start + core as u64..start + seeds).step_by(cores);
+        let share = |core| scope.spawn(move || Vec::from_iter(seeds_of(core).map(checked)));
         Some(
             Vec::from_iter((0..cores).map(share))
                 .into_iter()
