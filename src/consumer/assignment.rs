@@ -108,6 +108,8 @@ pub(super) struct Assignment {
     /// Partitions that may have something to hand over, in turn.
     pub(super) ready: VecDeque<TopicPartition>,
     generations: u64,
+    #[cfg(all(unix, feature = "runtime"))]
+    withheld: Vec<TopicPartition>,
     /// For an unmarked drop, if auto-commit is on.
     signal: Option<Arc<Signal>>,
     /// Some partition may need a request to get or to check its position.
@@ -124,6 +126,8 @@ impl Assignment {
             partitions: BTreeMap::new(),
             ready: VecDeque::new(),
             generations: 0,
+            #[cfg(all(unix, feature = "runtime"))]
+            withheld: Vec::new(),
             signal,
             needs_positions: false,
             needs_fetch: false,
@@ -203,6 +207,22 @@ impl Assignment {
             self.partitions.get_mut(partition).into_iter().for_each(|state| state.is_announced = true);
         }
         self.needs_positions = true;
+    }
+
+    /// Takes back an announcement, until `announce_withheld`.
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(super) fn withhold(&mut self, partitions: &[TopicPartition]) {
+        for partition in partitions {
+            self.partitions.get_mut(partition).into_iter().for_each(|state| state.is_announced = false);
+        }
+        self.withheld = partitions.to_vec();
+    }
+
+    /// Whether there were any.
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(super) fn announce_withheld(&mut self) -> bool {
+        let withheld = std::mem::take(&mut self.withheld);
+        (!withheld.is_empty()).then(|| self.announce(&withheld)).is_some()
     }
 
     /// Drops what was fetched and what was asked, and goes on in `phase`.

@@ -43,6 +43,22 @@ impl Consumer {
         event
     }
 
+    /// For a caller that has no say in when the next poll comes. Assigned partitions wait for its next call.
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(crate) fn next_event_amid_polls(&mut self) -> Option<Event> {
+        self.cx.has_work |= self.cx.assignment.announce_withheld();
+        let event = self.next_event();
+        if let Some(Event::Assigned(partitions)) = &event {
+            self.cx.assignment.withhold(partitions);
+        }
+        event
+    }
+
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(crate) fn has_queued_event(&self) -> bool {
+        !self.cx.events.is_empty()
+    }
+
     /// Looks at everything once.
     fn turn(&mut self) {
         let cx = &mut self.cx;

@@ -57,7 +57,8 @@ pub enum Defaults {
 /// Keys that are known, with values that have not been looked at yet. `Debug` shows no value.
 ///
 /// Of two values for a key the later counts, also where one is under Java's name and one under librdkafka's.
-/// An empty value is as good as none.
+/// An empty value is as good as none, except that an empty `ssl.endpoint.identification.algorithm` turns off the check of
+/// the host name, as in Java.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Properties {
@@ -90,7 +91,7 @@ impl Properties {
         Ok(properties)
     }
 
-    /// Takes keys and values as they are, with no escapes.
+    /// Takes keys and values with no escapes. Spaces around each are dropped.
     pub fn from_pairs(
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Self, PropertiesError> {
@@ -113,9 +114,12 @@ impl Properties {
 
     /// Whether a key has a value, under either of its names.
     pub fn contains(&self, key: &str) -> bool {
-        keys::canonical(key)
-            .and_then(|name| self.entries.get(name))
-            .is_some_and(|entry| !entry.text().is_empty())
+        self.get(key).is_some()
+    }
+
+    /// A key's value, under either of its names. It may be a secret.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        Some(self.entries.get(keys::canonical(key)?)?.text()).filter(|text| !text.is_empty())
     }
 
     /// Picks whose defaults apply. Both sets of names load under either.

@@ -47,6 +47,9 @@ mod with_rustls {
         let checks_name = keys.choice(check, &[("https", true), ("none", false)])?;
         // Java's way to turn the check off is an empty value.
         let checks_name = checks_name.unwrap_or(keys.entry(check).is_none());
+        if let (false, Some(entry)) = (checks_name, keys.entry(check)) {
+            log::warn!("{} turns off the check of a broker's host name", entry.origin);
+        }
         let tls = read_roots(keys)?.into_iter().fold(TlsClientConfig::new(), TlsClientConfig::roots);
         let tls = tls.check_host_name(checks_name).apply(TlsClientConfig::identity, read_identity(keys)?);
         Ok(config.tls(tls.build().map_err(|error| PropertiesError::Tls(error.into()))?))

@@ -16,7 +16,11 @@ impl Source for Consumer {
     type Event = Event;
 
     fn next_event(&mut self) -> Option<Event> {
-        self.next_event()
+        self.next_event_amid_polls()
+    }
+
+    fn has_queued_event(&self) -> bool {
+        self.has_queued_event()
     }
 
     fn take_ending(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, Event)> {
@@ -43,6 +47,8 @@ opaque_debug!(ConsumerHandle);
 
 impl ConsumerHandle {
     /// The next event, or `None` after [`Event::Closed`]. Dropping this future loses none.
+    ///
+    /// The partitions of an [`Event::Assigned`] wait until an event is asked for again, so there is time to seek.
     pub async fn next_event(&self) -> Option<Event> {
         self.0.next_event().await
     }

@@ -32,6 +32,9 @@ enum Slot {
     Ended(Outcome),
 }
 
+// `docs/limits.md` states it.
+const _: () = assert!(size_of::<Slot>() <= 32);
+
 #[derive(Default)]
 pub(super) struct Deliveries {
     slots: Slab<Slot>,
@@ -88,7 +91,7 @@ impl Deliveries {
                     self.unread_failure = Some(*error);
                 }
             }
-            Slot::Awaited(waker) => waiters.due.extend(waker),
+            Slot::Awaited(waker) => waiters.spent.extend(waker),
             Slot::Abandoned => {}
         }
     }
@@ -97,7 +100,7 @@ impl Deliveries {
     fn take(&mut self, key: usize, waker: &Waker, waiters: &mut Waiters) -> Option<Outcome> {
         if let Slot::Awaited(known) = &mut self.slots[key] {
             if !known.as_ref().is_some_and(|known| known.will_wake(waker)) {
-                waiters.due.extend(known.replace(waker.clone()));
+                waiters.spent.extend(known.replace(waker.clone()));
             }
             return None;
         }

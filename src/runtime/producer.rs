@@ -149,7 +149,8 @@ impl ProducerHandle {
     /// Waits until the budget has room, and accepts the record. Its tag is not used.
     ///
     /// If this future is dropped before it is ready, the record has not been accepted. Records keep the order in which
-    /// they were accepted, so await one send before the next where that matters.
+    /// they were accepted, so await one send before the next where that matters. Room goes to whichever waiting record
+    /// fits, so while other tasks keep the budget full with small records, a large one can wait.
     #[inline]
     pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
         loop {

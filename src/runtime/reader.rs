@@ -19,6 +19,8 @@ pub(super) trait Source: Pollable + Send + 'static {
 
     fn next_event(&mut self) -> Option<Self::Event>;
 
+    fn has_queued_event(&self) -> bool;
+
     fn take_ending(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, Self::Event)>;
 
     fn close_unattended(&mut self, timeout: Duration);
@@ -105,7 +107,10 @@ impl<C: Source> Reader<C> {
     fn call<T>(&self, call: impl FnOnce(&mut Reading<C>) -> T) -> T {
         self.owner.lock(|state| {
             let result = call(&mut state.driven);
-            state.driven.collect(&mut state.waiters);
+            state.driven.collect_endings(&mut state.waiters);
+            if state.driven.consumer.has_queued_event() {
+                state.waiters.wake(Want::Event);
+            }
             state.stir();
             result
         })

@@ -16,6 +16,10 @@ impl Source for ShareConsumer {
         self.next_event()
     }
 
+    fn has_queued_event(&self) -> bool {
+        self.has_queued_event()
+    }
+
     fn take_ending(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, ShareEvent)> {
         self.take_ending(is_wanted)
     }

@@ -91,8 +91,9 @@ impl<D: Driven> Shared<D> {
     pub(super) fn lock<T>(&self, work: impl FnOnce(&mut State<D>) -> T) -> T {
         let mut state = lock(&self.0);
         let result = work(&mut state);
-        if !state.waiters.due.is_empty() {
-            let due = std::mem::take(&mut state.waiters.due);
+        let Waiters { due, spent, .. } = &mut state.waiters;
+        if !(due.is_empty() && spent.is_empty()) {
+            let (due, _spent) = (std::mem::take(due), std::mem::take(spent));
             drop(state);
             due.into_iter().for_each(Waker::wake);
         }

@@ -24,6 +24,8 @@ pub(super) struct Waiters {
     last_serial: u64,
     /// A waker may run any code when it is woken or dropped, so both wait until the lock is released.
     pub(super) due: Vec<Waker>,
+    /// These are only dropped: waking a task that has just polled would make it spin.
+    pub(super) spent: Vec<Waker>,
 }
 
 impl Waiters {
@@ -33,12 +35,12 @@ impl Waiters {
             (want, self.last_serial)
         });
         if !self.waiting.get(&place).is_some_and(|known| known.will_wake(waker)) {
-            self.due.extend(self.waiting.insert(place, waker.clone()));
+            self.spent.extend(self.waiting.insert(place, waker.clone()));
         }
     }
 
     pub(super) fn remove(&mut self, place: &mut Option<Place>) {
-        self.due.extend(place.take().and_then(|place| self.waiting.remove(&place)));
+        self.spent.extend(place.take().and_then(|place| self.waiting.remove(&place)));
     }
 
     pub(super) fn wake(&mut self, want: Want) {

@@ -1,5 +1,8 @@
 //! Bad input, and clusters that cannot be used.
 
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+
 use kloop::protocol::{ApiKey, ErrorCode};
 use kloop::security::{Credentials, PlainServer, ServerSecurity};
 use kloop::testkit::{ClusterConfig, Effect, Fault};
@@ -23,19 +26,65 @@ fn assert_every_command_fails(servers: &str, flags: &str, phrases: &[&str]) {
     });
 }
 
+/// Nobody listens there, nor can while the socket is held.
+fn closed_port() -> (Socket, SocketAddr) {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
+}
+
 #[test]
 fn a_closed_port_ends_in_one_line() {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let address = socket.local_addr().unwrap().as_socket().unwrap().to_string();
+    let (_closed, address) = closed_port();
+    let address = address.to_string();
     assert_every_command_fails(&address, "-X client.id=a", &[&address, "no broker is listening"]);
 }
 
 #[test]
 fn a_port_that_never_answers_ends_in_one_line() {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     assert_every_command_fails(&address, "-X client.id=a", &[&address]);
+}
+
+/// The relay changes the broker's port in its answers, as a wrong `advertised.listeners` would.
+#[test]
+fn a_cluster_that_names_brokers_out_of_reach_ends_in_one_line() {
+    let (rig, (_closed, wrong)) = (Rig::new(), closed_port());
+    let right: SocketAddr = rig.0.bootstrap_servers().parse().unwrap();
+    let named =
+        |at: SocketAddr| [at.ip().to_string().as_bytes(), &i32::from(at.port()).to_be_bytes()].concat();
+    let (from, to) = (named(right), named(wrong));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut broker, from, to) = (TcpStream::connect(right).unwrap(), from.clone(), to.clone());
+            let (mut requests, mut onward) = (client.try_clone().unwrap(), broker.try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut requests, &mut onward));
+            std::thread::spawn(move || -> std::io::Result<()> {
+                loop {
+                    let mut size = [0; 4];
+                    broker.read_exact(&mut size)?;
+                    let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+                    broker.read_exact(&mut frame)?;
+                    if let Some(at) = frame.windows(from.len()).position(|bytes| bytes == from) {
+                        frame[at..][..to.len()].copy_from_slice(&to);
+                    }
+                    client.write_all(&[&size[..], &frame].concat())?;
+                }
+            });
+        }
+    });
+    std::thread::scope(|scope| {
+        for command in ["produce t", "consume t", "consume t -g g"] {
+            let mut command = kloop(&address, command);
+            scope.spawn(move || {
+                Outcome::of(&mut command, b"a\n").assert_fails_in_one_line(&[&wrong.to_string()])
+            });
+        }
+    });
 }
 
 #[test]
@@ -57,6 +106,7 @@ fn what_is_missing_or_misspelt_is_named() {
         ("produce bad/name", "bad/name"),
         ("topics create t", "TOPIC_ALREADY_EXISTS"),
         ("groups describe missing", "group \"missing\""),
+        ("-X acks=0 produce t", "no record is acknowledged"),
         ("-X linger.mz=1 metadata", "did you mean linger.ms?"),
         ("-X linger.ms metadata", "KEY=VALUE"),
         ("-F missing.properties metadata", "missing.properties"),

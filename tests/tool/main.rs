@@ -60,12 +60,17 @@ impl Running {
         kill_process(Pid::from_child(&self.0), Signal::INT).unwrap();
     }
 
+    /// Its exit status, and what it told.
+    #[track_caller]
+    fn end(&mut self) -> (Option<i32>, String) {
+        let status = eventually(|| self.0.try_wait().unwrap());
+        let told = self.0.stderr.take().map(|stderr| std::io::read_to_string(stderr).unwrap());
+        (status.code(), told.unwrap_or_default())
+    }
+
     #[track_caller]
     fn assert_ends_quietly(&mut self) {
-        let status = eventually(|| self.0.try_wait().unwrap());
-        let told =
-            self.0.stderr.take().map(|stderr| std::io::read_to_string(stderr).unwrap()).unwrap_or_default();
-        assert_eq!((status.code(), told.as_str()), (Some(0), ""));
+        assert_eq!(self.end(), (Some(0), String::new()));
     }
 }
 

@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use kloop::protocol::{ApiKey, ErrorCode};
+use kloop::testkit::{Effect, Fault};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 
@@ -38,10 +40,43 @@ fn an_interrupt_flushes_what_lingers() {
 }
 
 #[test]
+fn an_interrupt_that_leaves_input_unsent_is_a_failure() {
+    let rig = Rig::new();
+    let mut producer = rig.spawn("produce t");
+    let mut stdin = producer.0.stdin.take().unwrap();
+    stdin.write_all(b"whole\nhal").unwrap();
+    assert_eq!(rig.output("consume t -c 1"), "whole\n");
+    producer.interrupt();
+    assert_eq!(
+        producer.end(),
+        (Some(1), "error: interrupted: the input after line 1 was not sent\n".into())
+    );
+}
+
+#[test]
+fn an_interrupt_ends_a_wait_for_room() {
+    let rig = Rig::new();
+    let refusal =
+        Fault::new(ApiKey::PRODUCE, Effect::Error(ErrorCode::NOT_ENOUGH_REPLICAS)).times(usize::MAX);
+    rig.0.with(move |cluster| cluster.inject(refusal));
+    let mut producer = rig.spawn("-X buffer.memory=32768 produce t");
+    let mut stdin = producer.0.stdin.take().unwrap();
+    stdin.write_all(numbered(600).as_bytes()).unwrap();
+    eventually(|| (rustix::io::ioctl_fionread(&stdin).unwrap() == 0).then_some(()));
+    producer.interrupt();
+    let (code, told) = producer.end();
+    assert!(
+        code == Some(1) && told.contains("was not sent, and ") && told.contains("not acknowledged"),
+        "{told}"
+    );
+}
+
+#[test]
 fn an_interrupt_commits_and_leaves_the_group() {
     let rig = Rig::new();
     rig.run("produce t", "a\nb\n").success();
-    let mut consumer = rig.spawn("-X auto.commit.interval.ms=3600000 consume t -g g");
+    let mut consumer =
+        rig.spawn("-X auto.commit.interval.ms=3600000 -X enable.auto.commit=false consume t -g g");
     let mut lines = BufReader::new(consumer.0.stdout.take().unwrap()).lines();
     assert_eq!(lines.nth(1).unwrap().unwrap(), "b");
     consumer.interrupt();
@@ -69,7 +104,16 @@ fn a_closed_pipe_ends_it_quietly_and_commits_nothing_that_was_not_written() {
 
 #[test]
 fn a_reader_that_stalls_costs_neither_the_membership_nor_a_record() {
-    let (rig, input) = (Rig::new(), numbered(20_000));
+    stall_with(20_000);
+}
+
+#[test]
+fn nor_does_one_that_stalls_once_the_end_of_the_log_is_reached() {
+    stall_with(2000);
+}
+
+fn stall_with(count: usize) {
+    let (rig, input) = (Rig::new(), numbered(count));
     rig.run("produce t", &input).success();
     let timers = "-X session.timeout.ms=2000 -X heartbeat.interval.ms=100 -X max.poll.interval.ms=2000";
     let mut consumer = rig.spawn(&format!("{timers} consume t -g g -e"));
@@ -81,7 +125,7 @@ fn a_reader_that_stalls_costs_neither_the_membership_nor_a_record() {
     });
     assert!(std::io::read_to_string(consumer.0.stdout.take().unwrap()).unwrap() == input);
     consumer.assert_ends_quietly();
-    assert_eq!(rig.committed(), Some(20_000));
+    assert_eq!(rig.committed(), Some(count as i64));
 }
 
 /// Runs a command to its end with one stream on a terminal, and gives what that showed.

@@ -10,7 +10,7 @@ pub(crate) fn run(port: u16, nodes: u16) -> Result<()> {
     let (mut cluster, mut waiter) = (EmbeddedCluster::new(config)?, Waiter::new()?);
     console::print(&(cluster.bootstrap_servers() + "\n"))?;
     while !waiter.is_interrupted() {
-        waiter.turn(&mut cluster, None, None)?;
+        waiter.turn(&mut cluster, None, [None; 2])?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 const READ_SIZE: usize = 256 << 10;
@@ -29,6 +30,22 @@ pub(crate) struct Line<'a> {
 impl Input {
     pub(crate) fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    pub(crate) fn lines_taken(&self) -> u64 {
+        self.lines_taken
+    }
+
+    /// Whether any byte that was not taken is held, or could be read now.
+    pub(crate) fn has_more(&mut self) -> io::Result<bool> {
+        let stdin = io::stdin();
+        if self.held.is_empty()
+            && !self.has_ended
+            && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default()))? > 0
+        {
+            self.read()?;
+        }
+        Ok(!self.held.is_empty() || self.is_overlong)
     }
 
     /// One read, which does not wait if the stream is ready. Call it only when no line is left.

@@ -7,6 +7,7 @@ mod consume;
 mod groups;
 mod input;
 mod json;
+mod outage;
 mod output;
 mod produce;
 mod settings;

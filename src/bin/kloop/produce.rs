@@ -1,8 +1,8 @@
 //! `kloop produce`.
 
 use std::io;
-use std::os::fd::AsFd;
-use std::time::Duration;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use kloop::producer::{Event, Producer, Record, SendError, Topic};
@@ -13,6 +13,7 @@ use rustix::event::PollFlags;
 
 use crate::arguments::Produce;
 use crate::input::{Input, Line};
+use crate::outage::Outage;
 use crate::settings::{PATIENCE, set_unless_set};
 use crate::waiting::Waiter;
 use crate::{Result, console, json};
@@ -24,24 +25,30 @@ pub(crate) fn run(mut properties: Properties, options: &Produce) -> Result<()> {
     if properties.contains("transactional.id") {
         return Err("produce writes no transactions; turn that off with -X transactional.id=".into());
     }
+    if properties.get("acks") == Some("0") {
+        return Err("with acks=0 no record is acknowledged; set -X acks=1 or -X acks=all".into());
+    }
     set_unless_set(&mut properties, "max.block.ms", &PATIENCE.as_millis().to_string())?;
     let mut writer = Writer::connect(Producer::new(properties.producer()?)?, options)?;
     let (mut waiter, mut input, stdin) = (Waiter::new()?, Input::default(), io::stdin());
     let mut ending = Ok(());
     loop {
         let is_hungry = input.each_line(|line| writer.take(&line));
-        if is_hungry && (input.has_ended() || waiter.is_interrupted() || ending.is_err()) {
+        let wants_no_more = input.has_ended() || waiter.is_interrupted() || ending.is_err();
+        if is_hungry && wants_no_more || waiter.is_past_cutoff() {
             break;
         }
-        let state =
-            waiter.turn(&mut writer.producer, is_hungry.then(|| (stdin.as_fd(), PollFlags::IN)), None)?;
-        writer.read_events();
-        if !state.is_empty() {
+        if !writer.turn(&mut waiter, is_hungry.then(|| (stdin.as_fd(), PollFlags::IN)))?.is_empty() {
             ending = input.read().map_err(|error| format!("cannot read standard input: {error}"));
         }
     }
-    writer.finish(&mut waiter)?;
-    Ok(ending?)
+    if ending.is_ok() && input.has_more()? {
+        ending = Err(format!("interrupted: the input after line {} was not sent", input.lines_taken()));
+    }
+    match (writer.finish(&mut waiter), ending) {
+        (Err(unacknowledged), Err(unread)) => Err(format!("{unread}, and {unacknowledged}").into()),
+        (finished, ending) => finished.and(ending.map_err(Into::into)),
+    }
 }
 
 struct Writer<'a> {
@@ -51,6 +58,7 @@ struct Writer<'a> {
     separator: Option<Finder<'a>>,
     headers: OwnedHeaders,
     tally: Tally,
+    outage: Outage,
 }
 
 struct Tally {
@@ -80,7 +88,15 @@ impl<'a> Writer<'a> {
         let progress = console::progress(&io::stdin(), "written");
         let tally = Tally { progress, delivered: 0, failed: 0, told: 0, first_cause: None };
         let separator = options.separator.as_ref().map(Finder::new);
-        Ok(Self { producer, topic, options, separator, headers: headers.collect(), tally })
+        Ok(Self {
+            producer,
+            topic,
+            options,
+            separator,
+            headers: headers.collect(),
+            tally,
+            outage: Outage::default(),
+        })
     }
 
     /// Declines the line if there is no room for it now.
@@ -121,6 +137,25 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Gives the stream's state. It fails if the brokers that the cluster names cannot be reached.
+    fn turn(
+        &mut self,
+        waiter: &mut Waiter,
+        stream: Option<(BorrowedFd<'_>, PollFlags)>,
+    ) -> Result<PollFlags> {
+        let cutoff = waiter.cutoff().filter(|&at| at > Instant::now());
+        let state = waiter.turn(&mut self.producer, stream, [cutoff, self.outage.deadline()])?;
+        self.read_events();
+        if let Some(problem) = self.outage.review(self.producer.network_client()) {
+            let pending = self.producer.pending_records();
+            if self.tally.delivered == 0 && pending > 0 {
+                return Err(format!("none of {pending} records was acknowledged: {problem}").into());
+            }
+            self.tally.progress.suspend(|| console::tell(format_args!("warning: {problem}")));
+        }
+        Ok(state)
+    }
+
     fn read_events(&mut self) {
         let tally = &mut self.tally;
         while let Some(event) = self.producer.next_event() {
@@ -151,8 +186,7 @@ impl<'a> Writer<'a> {
             if waiter.is_interrupted() {
                 self.producer.close(PATIENCE);
             }
-            waiter.turn(&mut self.producer, None, None)?;
-            self.read_events();
+            self.turn(waiter, None)?;
         }
         let Tally { delivered, failed, first_cause: Some(cause), .. } = self.tally else { return Ok(()) };
         Err(format!("{failed} of {} records were not acknowledged; the first is {cause}", delivered + failed)

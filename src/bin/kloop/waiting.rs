@@ -13,10 +13,13 @@ use kloop::Pollable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::settings::PATIENCE;
+
 pub(crate) struct Waiter {
     is_interrupted: Arc<AtomicBool>,
     /// It becomes readable at an interrupt, and is watched until one wait has seen that.
     bell: Option<UnixStream>,
+    cutoff: Option<Instant>,
 }
 
 impl Waiter {
@@ -28,21 +31,30 @@ impl Waiter {
             signal_hook::flag::register(signal, Arc::clone(&is_interrupted))?;
             signal_hook::low_level::pipe::register(signal, rope.try_clone()?)?;
         }
-        Ok(Self { is_interrupted, bell: Some(bell) })
+        Ok(Self { is_interrupted, bell: Some(bell), cutoff: None })
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
         self.is_interrupted.load(Ordering::Relaxed)
     }
 
-    /// Waits until there is something to do or `deadline` has come, and polls the client. Gives the stream's state.
+    /// After an interrupt, when to stop waiting for a stream or for room.
+    pub(crate) fn cutoff(&mut self) -> Option<Instant> {
+        self.is_interrupted().then(|| *self.cutoff.get_or_insert_with(|| Instant::now() + PATIENCE))
+    }
+
+    pub(crate) fn is_past_cutoff(&mut self) -> bool {
+        self.cutoff().is_some_and(|at| at <= Instant::now())
+    }
+
+    /// Waits until there is something to do or a deadline has come, and polls the client. Gives the stream's state.
     pub(crate) fn turn(
         &mut self,
         client: &mut impl Pollable,
         stream: Option<(BorrowedFd<'_>, PollFlags)>,
-        deadline: Option<Instant>,
+        deadlines: [Option<Instant>; 2],
     ) -> io::Result<PollFlags> {
-        let deadline = client.next_deadline().into_iter().chain(deadline).min();
+        let deadline = deadlines.into_iter().chain([client.next_deadline()]).flatten().min();
         let timeout =
             deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
         let others = [Some(client.poll_fd()), self.bell.as_ref().map(AsFd::as_fd)].into_iter().flatten();

@@ -127,6 +127,11 @@ impl ShareConsumer {
         Some((event.operation()?, event))
     }
 
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(crate) fn has_queued_event(&self) -> bool {
+        !(self.cx.events.is_empty() && self.fetcher.outcomes.events.is_empty())
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.cx.life == Life::Closed
     }

@@ -16,11 +16,14 @@ use self::printer::Printer;
 use self::start::Starts;
 use crate::Result;
 use crate::arguments::Consume;
+use crate::outage::Outage;
 use crate::settings::{PATIENCE, set_unless_set};
 use crate::waiting::Waiter;
 
 /// How long events wait for a slow reader. Then the partitions are paused, so that the group can still be served.
 const GRACE: Duration = Duration::from_millis(500);
+
+const LOST: &str = "the group has dropped this member, so it will read some records again";
 
 pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
     set_unless_set(&mut properties, "auto.offset.reset", "earliest")?;
@@ -29,6 +32,8 @@ pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
     if options.group.is_none() {
         properties.set("group.instance.id", "")?;
     }
+    // An application that commits by hand turns this off in its file.
+    properties.set("enable.auto.commit", "")?;
     properties.set("group.id", options.group.as_deref().unwrap_or_default())?;
     let mut consumer = Consumer::new(properties.consumer()?.partition_end_events(options.exits_at_end))?;
     let mut starts = Starts::look_up(&properties, options)?;
@@ -47,6 +52,7 @@ pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
         ended: BTreeSet::new(),
         is_at_end: false,
         stall: Stall::None,
+        outage: Outage::default(),
     };
     let (read, flushed) = (reader.read(), reader.flush());
     let closed = reader.close();
@@ -66,6 +72,7 @@ struct Reader<'a> {
     ended: BTreeSet<TopicPartition>,
     is_at_end: bool,
     stall: Stall,
+    outage: Outage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +105,14 @@ impl Reader<'_> {
     }
 
     fn turn(&mut self, deadline: Option<Instant>) -> Result<()> {
-        let state = self.waiter.turn(&mut self.consumer, Some(self.printer.output.interest()), deadline)?;
+        let state = self.waiter.turn(
+            &mut self.consumer,
+            Some(self.printer.output.interest()),
+            [deadline, self.outage.deadline()],
+        )?;
+        if let Some(problem) = self.outage.review(self.consumer.network_client()) {
+            self.printer.warn(problem);
+        }
         if state.intersects(PollFlags::ERR | PollFlags::HUP) {
             return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
         }
@@ -113,15 +127,17 @@ impl Reader<'_> {
             _ if !self.printer.is_backed_up() => self.resume()?,
             Stall::None => self.stall = Stall::Until(Instant::now() + GRACE),
             Stall::Until(at) if Instant::now() < at => {}
-            // Each time, since a rebalance may have brought more.
-            Stall::Until(_) | Stall::Paused => {
-                self.stall = Stall::Paused;
-                Vec::from_iter(self.consumer.assignment().cloned())
-                    .iter()
-                    .try_for_each(|it| self.consumer.pause(it))?;
-            }
+            Stall::Until(_) | Stall::Paused => self.pause()?,
         }
         Ok(!matches!(self.stall, Stall::Until(_)))
+    }
+
+    /// Call it before each event, since a rebalance may have brought more partitions.
+    fn pause(&mut self) -> Result<()> {
+        self.stall = Stall::Paused;
+        Ok(Vec::from_iter(self.consumer.assignment().cloned())
+            .iter()
+            .try_for_each(|it| self.consumer.pause(it))?)
     }
 
     fn resume(&mut self) -> Result<()> {
@@ -149,8 +165,11 @@ impl Reader<'_> {
                 self.printer.release_once_written(revoked);
             }
             Event::Lost(partitions) => {
-                partitions.iter().for_each(|partition| _ = self.ended.remove(partition))
+                partitions.iter().for_each(|partition| _ = self.ended.remove(partition));
+                self.printer.warn(LOST);
             }
+            // `-c` leaves the rest of a batch.
+            Event::Notice(Notice::Unfinished { .. }) => {}
             Event::Notice(notice) => self.printer.warn(notice),
             Event::Error(error) => return Err(error.into()),
             _ => {}
@@ -167,13 +186,16 @@ impl Reader<'_> {
 
     /// Writes out what has been taken, however slowly, unless an interrupt sets a limit.
     fn flush(&mut self) -> Result<()> {
-        let mut deadline = None;
         while self.printer.output.backlog() > 0 {
-            deadline = deadline.or_else(|| self.waiter.is_interrupted().then(|| Instant::now() + PATIENCE));
-            if deadline.is_some_and(|at| at <= Instant::now()) {
+            if self.waiter.is_past_cutoff() {
                 return Err("standard output took no more; what it has not taken is not committed".into());
             }
-            self.turn(deadline)?;
+            // A member that reads no events loses its place, and with it the last commit.
+            while let Some(event) = self.pause().map(|()| self.consumer.next_event())? {
+                self.handle(event).unwrap_or_else(|error| self.printer.warn(error));
+            }
+            let cutoff = self.waiter.cutoff();
+            self.turn(cutoff)?;
         }
         Ok(())
     }
@@ -181,11 +203,15 @@ impl Reader<'_> {
     fn close(mut self) -> Result<()> {
         self.consumer.close_and_wait(PATIENCE)?;
         while let Some(event) = self.consumer.next_event() {
-            if let Event::Notice(Notice::AutoCommitFailed(error)) = event {
-                return Err(format!(
-                    "the last commit failed, so the group will read some records again: {error}"
-                )
-                .into());
+            match event {
+                Event::Notice(Notice::AutoCommitFailed(error)) => {
+                    return Err(format!(
+                        "the last commit failed, so the group will read some records again: {error}"
+                    )
+                    .into());
+                }
+                Event::Lost(_) => return Err(LOST.into()),
+                _ => {}
             }
         }
         Ok(())

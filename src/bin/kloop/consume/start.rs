@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use kloop::admin::Admin;
-use kloop::consumer::{Consumer, Seek, TopicPartition};
+use kloop::consumer::{Consumer, IsolationLevel, OffsetQuery, Seek, TopicPartition};
 use kloop::properties::Properties;
 
 use crate::arguments::{Consume, Start};
-
+use crate::settings::PATIENCE;
 use crate::{Result, settings, topics};
 
 pub(super) struct Starts {
@@ -33,6 +33,7 @@ impl Starts {
                 None => partitions.extend((0..count).map(|partition| TopicPartition::new(&*name, partition))),
             }
         }
+        reach_a_leader(&mut admin, &partitions)?;
         let all = |seek: Seek| partitions.iter().map(|partition| (partition.clone(), seek.clone())).collect();
         let seeks = match options.start {
             None if options.group.is_some() => BTreeMap::new(),
@@ -49,6 +50,16 @@ impl Starts {
             Vec::from_iter(consumer.assignment().filter_map(|partition| self.seeks.remove_entry(partition)));
         Ok(due.into_iter().try_for_each(|(partition, seek)| consumer.seek(&partition, seek))?)
     }
+}
+
+/// A cluster can answer at the address that was given, and name brokers that cannot be reached from here.
+fn reach_a_leader(admin: &mut Admin, partitions: &[TopicPartition]) -> Result<()> {
+    let queries = partitions.iter().map(|partition| (partition.clone(), OffsetQuery::End));
+    let results = admin.list_offsets(queries, IsolationLevel::ReadUncommitted).wait(PATIENCE);
+    if results.iter().all(|(_, result)| result.is_err()) {
+        results.all()?;
+    }
+    Ok(())
 }
 
 /// One offset is for all partitions, so some may be too short for it. Those start at their nearer end.
