@@ -1,9 +1,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::process::Command;
 use std::time::Duration;
 
-use kloop::Pollable;
 use kloop::client::{
     ClientConfig, ConnectionErrorKind, ConsumerNetworkClient, MetadataError, Node, RequestError, WaitError,
 };
@@ -11,7 +9,7 @@ use kloop::common::NodeId;
 use kloop::protocol::ErrorCode;
 use kloop::protocol::messages::MetadataRequest;
 
-use crate::cluster::{Kafka, client, config, java, one_record, run, setting, unique, waiting};
+use crate::cluster::{Kafka, client, config, java, one_record, setting, unique, waiting};
 use crate::support::{Driver, PATIENCE, assert_says};
 
 #[test]
@@ -92,34 +90,4 @@ fn sel_11_kafka_answers_a_client_that_has_closed_its_own_half() {
     let mut answers = Vec::new();
     stream.read_to_end(&mut answers).unwrap();
     assert_eq!((answers[7], answers[answers.len() / 2 + 7]), (1, 2));
-}
-
-/// NET-17. The test runs itself again under strace, and that copy marks the idle spell with two `chdir`s.
-#[test]
-#[ignore = "needs real Kafka and strace: run scripts/test"]
-fn an_idle_client_makes_no_system_call_until_its_deadline() {
-    if std::env::var_os("KLOOP_TRACED").is_some() {
-        let mut client =
-            ConsumerNetworkClient::new(config().metadata_max_age(Duration::from_secs(2))).unwrap();
-        client.ensure_fresh_metadata(PATIENCE).unwrap();
-        let deadline = client.next_deadline().unwrap();
-        std::env::set_current_dir("idle-begins").unwrap_err();
-        client.poll(None).unwrap();
-        std::env::set_current_dir("idle-ends").unwrap_err();
-        return assert!(std::time::Instant::now() >= deadline);
-    }
-    let name = "connections::an_idle_client_makes_no_system_call_until_its_deadline";
-    // Where the clock cannot be read without the kernel, those calls are not the client's choice.
-    let mut strace = Command::new("strace");
-    strace
-        .args(["-f", "-e", "trace=!clock_gettime", "-o", "/dev/stdout"])
-        .arg(std::env::current_exe().unwrap());
-    let trace = run(strace.args(["--ignored", "--exact", name]).env("KLOOP_TRACED", "1"), "");
-    let thread = trace.lines().find(|line| line.contains("idle-begins")).unwrap().split(' ').next().unwrap();
-    let calls =
-        trace.lines().filter(|line| line.starts_with(&format!("{thread} ")) && !line.contains("resumed>"));
-    let idle =
-        calls.skip_while(|line| !line.contains("idle-begins")).take_while(|line| !line.contains("idle-ends"));
-    let idle = Vec::from_iter(idle.skip(1));
-    assert!(idle.len() == 1 && idle[0].contains("epoll_"), "{idle:#?}");
 }

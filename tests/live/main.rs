@@ -30,6 +30,7 @@ mod security;
 mod share;
 #[path = "../support/mod.rs"]
 mod support;
+mod system_calls;
 #[cfg(feature = "cli")]
 mod tool;
 #[cfg(feature = "cli")]

@@ -47,10 +47,7 @@ fn an_interrupt_that_leaves_input_unsent_is_a_failure() {
     stdin.write_all(b"whole\nhal").unwrap();
     assert_eq!(rig.output("consume t -c 1"), "whole\n");
     producer.interrupt();
-    assert_eq!(
-        producer.end(),
-        (Some(1), "error: interrupted: the input after line 1 was not sent\n".into())
-    );
+    assert_eq!(producer.end(), (Some(1), "error: interrupted: the input after line 1 was not sent\n".into()));
 }
 
 #[test]
