@@ -1,39 +1,29 @@
-//! Measures the producer and the consumer through their public API, and prints one line of JSON.
+//! kloop's driver for the comparison in `benches/peers`, whose README gives the modes and the variables.
+//! It uses the public API alone, and prints one line of JSON.
 //!
 //! ```text
-//! perf produce BOOTSTRAP TOPIC RECORDS SIZE   as fast as the brokers take them
-//! perf consume BOOTSTRAP TOPIC RECORDS        every partition from its start, with checksums verified
-//! perf share BOOTSTRAP TOPIC RECORDS          the same in the share group PEER_GROUP-0, accepting each
-//! perf latency BOOTSTRAP TOPIC RECORDS SIZE   one at a time: RECORDS untimed, then RECORDS timed
+//! perf MODE BOOTSTRAP TOPIC RECORDS [SIZE]
+//! perf tokio produce|consume ...   through the handles, with the feature `tokio`
+//! perf calls produce|consume ...   reports the CPU time of single calls
 //! ```
-//!
-//! With the feature `tokio`, `perf tokio produce ...` and `perf tokio consume ...` go through the handles.
-//!
-//! Records are idempotent, uncompressed, and acknowledged by all replicas. These variables change a run:
-//! `PERF_BATCH`, `PERF_BUFFER`, `PERF_FETCH` and `PERF_SNDBUF` in bytes, `PERF_CONNECTIONS`, `PERF_KEYS=1` for distinct
-//! keys, `PERF_LZ4=1`, and `PERF_PAUSE_US` for a reader that sleeps after each event. `PEER_CA` names the roots for TLS.
 
+mod calls;
 mod consume;
-mod meter;
+mod contract;
 #[cfg(feature = "tokio")]
 mod on_tokio;
 mod produce;
 
 use std::process::ExitCode;
 
+use contract::{Job, Mode};
 use kloop::client::ClientConfig;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The number in an environment variable, if it is set.
-fn knob(name: &str) -> Result<Option<usize>> {
-    let parse = |text: String| text.parse().map_err(|error| format!("{name}: {error}").into());
-    std::env::var(name).ok().map(parse).transpose()
-}
-
-fn client_config(servers: &str) -> Result<ClientConfig> {
-    let config = ClientConfig::new(servers);
-    match std::env::var_os("PEER_CA") {
+fn client_config(job: &Job) -> Result<ClientConfig> {
+    let config = ClientConfig::new(&job.bootstrap);
+    match &job.roots {
         None => Ok(config),
         #[cfg(feature = "tls")]
         Some(roots) => {
@@ -45,30 +35,26 @@ fn client_config(servers: &str) -> Result<ClientConfig> {
     }
 }
 
-fn run(arguments: &[&str]) -> Result<()> {
-    let value = |size: &str| -> Result<Vec<u8>> { Ok((b'a'..=b'z').cycle().take(size.parse()?).collect()) };
-    match *arguments {
-        ["produce", servers, topic, records, size] => {
-            produce::throughput(servers, topic, records.parse()?, &value(size)?)
-        }
-        ["latency", servers, topic, records, size] => {
-            produce::latency(servers, topic, records.parse()?, &value(size)?)
-        }
-        ["consume", servers, topic, records] => consume::throughput(servers, topic, records.parse()?),
-        ["share", servers, topic, records] => consume::share(servers, topic, records.parse()?),
+fn run(way: Option<&str>, job: &Job) -> Result<()> {
+    match (way, job.mode) {
+        (None, Mode::Produce | Mode::Paced) => produce::throughput(job),
+        (None, Mode::Latency) => produce::latency(job),
+        (None, Mode::Consume | Mode::Follow) => consume::throughput(job),
+        (None, Mode::Share) => consume::share(job),
+        (Some("calls"), Mode::Produce) => calls::produce(job),
+        (Some("calls"), Mode::Consume) => calls::consume(job),
         #[cfg(feature = "tokio")]
-        ["tokio", "produce", servers, topic, records, size] => {
-            on_tokio::produce(servers, topic, records.parse()?, &value(size)?)
-        }
+        (Some("tokio"), Mode::Produce) => on_tokio::produce(job),
         #[cfg(feature = "tokio")]
-        ["tokio", "consume", servers, topic, records] => on_tokio::consume(servers, topic, records.parse()?),
-        _ => Err("usage: perf produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]".into()),
+        (Some("tokio"), Mode::Consume) => on_tokio::consume(job),
+        _ => Err("only produce and consume can follow calls or tokio, which needs its feature".into()),
     }
 }
 
 fn main() -> ExitCode {
     env_logger::init();
-    let arguments = Vec::from_iter(std::env::args().skip(1));
-    let outcome = run(&Vec::from_iter(arguments.iter().map(String::as_str)));
+    let mut arguments = std::env::args().skip(1).peekable();
+    let way = arguments.next_if(|first| first == "tokio" || first == "calls");
+    let outcome = run(way.as_deref(), &Job::new(arguments));
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

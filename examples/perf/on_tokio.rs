@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::hint::black_box;
 
-use kloop::consumer::Event;
-use kloop::producer::{Producer, Record};
 use kloop::runtime::{Driver, PendingRecord};
 
-use crate::meter::Meter;
+use crate::contract::{Job, Schedule, Tally};
+use crate::produce::Source;
 use crate::{Result, consume, produce};
 
 fn block_on(work: impl AsyncFnOnce(Driver) -> Result<()>) -> Result<()> {
@@ -16,19 +15,18 @@ fn block_on(work: impl AsyncFnOnce(Driver) -> Result<()>) -> Result<()> {
 }
 
 /// Awaits every record's own future.
-pub(crate) fn produce(servers: &str, topic: &str, records: u64, value: &[u8]) -> Result<()> {
+pub(crate) fn produce(job: &Job) -> Result<()> {
     block_on(async |driver| {
-        let producer = driver.producer(Producer::new(produce::config(servers)?)?)?;
-        let topic = producer.topic(topic)?;
-        producer.send(Record::new(&topic).value(value)).await?.await?;
+        let producer = driver.producer(produce::producer(job)?)?;
+        let source = Source::new(job, producer.topic(&job.topic)?);
+        producer.send(source.record(0)).await?.await?;
 
         // A little more than the budget holds, so that it is the budget that makes the sends wait.
-        let (window, mut pending) =
-            (produce::budget()? / value.len().max(1), VecDeque::<PendingRecord>::new());
-        let (meter, mut delivered) = (Meter::start(), 1);
-        for sent in 1..records {
-            pending.push_back(producer.send(Record::new(&topic).value(value)).await?);
-            let keep = if sent + 1 < records { window } else { producer.flush().await.map(|()| 0)? };
+        let (window, mut pending) = (job.records_in(produce::budget()), VecDeque::<PendingRecord>::new());
+        let (mut schedule, mut delivered) = (Schedule::start(job), 1);
+        for number in schedule.by_ref().flatten() {
+            pending.push_back(producer.send(source.record(number)).await?);
+            let keep = if number + 1 < job.records { window } else { producer.flush().await.map(|()| 0)? };
             while pending.len() > keep
                 && let Some(oldest) = pending.pop_front()
             {
@@ -36,26 +34,18 @@ pub(crate) fn produce(servers: &str, topic: &str, records: u64, value: &[u8]) ->
                 delivered += 1;
             }
         }
-        meter.print(delivered, "")
+        schedule.finish(delivered);
+        Ok(())
     })
 }
 
-pub(crate) fn consume(servers: &str, topic: &str, records: u64) -> Result<()> {
+pub(crate) fn consume(job: &Job) -> Result<()> {
     block_on(async |driver| {
-        let meter = Meter::start();
-        let consumer = driver.consumer(consume::assigned(servers, topic)?)?;
-        let (mut seen, mut checksum) = (0, 0);
-        while seen < records {
-            match consumer.next_event().await.ok_or("the consumer has closed")? {
-                Event::Records(batch) => {
-                    seen += batch.record_count() as u64;
-                    checksum += consume::touch(batch.iter());
-                    batch.done();
-                }
-                Event::Error(error) => return Err(error.into()),
-                _ => {}
-            }
+        let (consumer, mut tally) = (driver.consumer(consume::consumer(job)?)?, Tally::start(job));
+        while tally.wants_more() {
+            consume::take(consumer.next_event().await.ok_or("the consumer has closed")?, &mut tally)?;
         }
-        meter.print(seen, &format!(r#","checksum":{checksum}"#))
+        tally.finish();
+        Ok(())
     })
 }

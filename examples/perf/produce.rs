@@ -1,93 +1,102 @@
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kloop::Pollable;
-use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError};
-use kloop::record::Compression;
+use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic};
+use kloop::record::{Compression, Header};
 
-use crate::meter::Meter;
-use crate::{Result, client_config, knob};
+use crate::contract::{Job, Mode, RoundTrips, Schedule, knob};
+use crate::{Result, client_config};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A small one keeps the batches in the processor's cache.
-pub(crate) fn budget() -> Result<usize> {
-    Ok(knob("PERF_BUFFER")?.unwrap_or(4 << 20))
+/// A small one keeps the batches in the processor's cache. Many partitions need more, or their batches stay tiny.
+pub(crate) fn budget() -> usize {
+    knob("BUFFER", if knob("PARTITIONS", 1) < 100 { 4 << 20 } else { 32 << 20 })
 }
 
-pub(crate) fn config(servers: &str) -> Result<ProducerConfig> {
-    let send_buffer = knob("PERF_SNDBUF")?;
-    let mut config = ProducerConfig::from(client_config(servers)?.send_buffer_size(send_buffer));
-    config = config.batch_size(knob("PERF_BATCH")?.unwrap_or(500_000));
-    if knob("PERF_LZ4")? == Some(1) {
-        config = config.compression(Compression::Lz4);
+pub(crate) fn producer(job: &Job) -> Result<Producer> {
+    let codec = match job.codec.as_str() {
+        "lz4" => Compression::Lz4,
+        "zstd" => Compression::Zstd,
+        _ => Compression::None,
+    };
+    let mut config = ProducerConfig::from(client_config(job)?).compression(codec);
+    if job.is_tuned {
+        config = config.linger(Duration::from_millis(job.linger_ms));
     }
-    // A second connection keeps the broker busy.
-    let connections = knob("PERF_CONNECTIONS")?.unwrap_or(2);
-    Ok(config.buffer_memory(budget()?).connections_per_broker(connections.try_into()?))
+    if job.is_tuned && job.mode == Mode::Produce {
+        // A second connection keeps the broker busy.
+        config = config.connections_per_broker(knob("CONNECTIONS", 2));
+        config = config.batch_size(knob("BATCH", 500_000)).buffer_memory(budget());
+    }
+    Ok(Producer::new(config)?)
+}
+
+/// The job's records, by number.
+pub(crate) struct Source<'a> {
+    job: &'a Job,
+    topic: Topic,
+    headers: Vec<Header<'static>>,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn new(job: &'a Job, topic: Topic) -> Self {
+        let headers = job.headers.iter().map(|&(name, value)| Header::new(name, Some(value))).collect();
+        Self { job, topic, headers }
+    }
+
+    #[inline(always)]
+    pub(crate) fn record(&self, number: u64) -> Record<'_> {
+        let record = Record::new(&self.topic).nullable_key(self.job.key(number));
+        record.value(self.job.value(number)).headers(&self.headers).tag(number)
+    }
 }
 
 /// Looks at each record's result, and counts those that were delivered.
-fn read_events(producer: &mut Producer) -> Result<u64> {
-    let mut delivered = 0;
-    while let Some(event) = producer.next_event() {
-        match event {
-            Event::Delivered(batch) => {
-                for record in batch.records() {
-                    black_box((record.tag, record.offset));
-                    delivered += 1;
-                }
-            }
-            Event::Failed(batch) => return Err(batch.into()),
-            _ => {}
+pub(crate) fn delivered_in(event: Event) -> Result<u64> {
+    match event {
+        Event::Delivered(batch) => {
+            Ok(batch.records().map(|record| black_box((record.tag, record.offset))).count() as u64)
         }
+        Event::Failed(batch) => Err(batch.into()),
+        _ => Ok(0),
     }
-    Ok(delivered)
 }
 
-pub(crate) fn throughput(servers: &str, topic: &str, records: u64, value: &[u8]) -> Result<()> {
-    let (mut producer, is_keyed) = (Producer::new(config(servers)?)?, knob("PERF_KEYS")? == Some(1));
-    let topic = producer.topic(topic)?;
-    producer.send_and_wait(Record::new(&topic).value(value), PATIENCE)?;
+fn read_events(producer: &mut Producer) -> Result<u64> {
+    std::iter::from_fn(|| producer.next_event()).map(delivered_in).sum()
+}
 
-    let (meter, mut sent, mut delivered) = (Meter::start(), 1, 1);
-    while sent < records {
-        let key = sent.to_be_bytes();
-        match producer.send(Record::new(&topic).nullable_key(is_keyed.then_some(&key)).value(value).tag(sent))
-        {
-            Ok(()) => sent += 1,
-            Err(SendError::Full) => {
+pub(crate) fn throughput(job: &Job) -> Result<()> {
+    let mut producer = producer(job)?;
+    let source = Source::new(job, producer.topic(&job.topic)?);
+    producer.send_and_wait(source.record(0), PATIENCE)?;
+
+    let (mut schedule, mut delivered) = (Schedule::start(job), 1);
+    for numbers in &mut schedule {
+        for number in numbers {
+            while let Err(error) = producer.send(source.record(number)) {
+                if error != SendError::Full {
+                    return Err(error.into());
+                }
                 producer.poll(None)?;
                 delivered += read_events(&mut producer)?;
             }
-            Err(error) => return Err(error.into()),
         }
+        producer.poll(Some(Duration::ZERO))?;
+        delivered += read_events(&mut producer)?;
     }
     producer.flush_and_wait(PATIENCE)?;
-    delivered += read_events(&mut producer)?;
-    let metrics = producer.metrics();
-    meter.print(
-        delivered,
-        &format!(r#","batches":{},"requests":{}"#, metrics.batches_sent, metrics.client.total.requests),
-    )
+    schedule.finish(delivered + read_events(&mut producer)?);
+    Ok(())
 }
 
-pub(crate) fn latency(servers: &str, topic: &str, records: usize, value: &[u8]) -> Result<()> {
-    let mut producer = Producer::new(config(servers)?.linger(Duration::ZERO))?;
-    let topic = producer.topic(topic)?;
-    let mut time_each = || -> Result<Vec<Duration>> {
-        let time_one = |_: usize| {
-            let started = Instant::now();
-            producer.send_and_wait(Record::new(&topic).value(value), PATIENCE)?;
-            Ok(started.elapsed())
-        };
-        (0..records).map(time_one).collect()
-    };
-    time_each()?;
-    let meter = Meter::start();
-    let mut times = time_each()?;
-    times.sort_unstable();
-    let micros =
-        |percent: usize| times.get(records * percent / 100).map_or(0.0, |time| time.as_secs_f64() * 1e6);
-    meter.print(records as u64, &format!(r#","p50_us":{:.1},"p99_us":{:.1}"#, micros(50), micros(99)))
+pub(crate) fn latency(job: &Job) -> Result<()> {
+    let mut producer = producer(job)?;
+    let (source, mut trips) = (Source::new(job, producer.topic(&job.topic)?), RoundTrips::new(job));
+    while trips.another() {
+        producer.send_and_wait(source.record(0), PATIENCE)?;
+    }
+    Ok(())
 }

@@ -1,17 +1,13 @@
-// The franz-go driver. ../run states the contract.
+// The franz-go driver.
 package main
 
 import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
+	"log"
 	"os"
 	"runtime/debug"
-	"slices"
-	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,63 +15,43 @@ import (
 
 var ctx = context.Background()
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// knob is a tuned setting. PEER_<name> in the environment overrides it, for sweeps.
-func knob(name string, tuned int) int {
-	if text, ok := os.LookupEnv("PEER_" + name); ok {
-		return must(strconv.Atoi(text))
-	}
-	return tuned
-}
-
-// connect adds TLS if PEER_CA names an authority.
-func connect(options ...kgo.Opt) (*kgo.Client, error) {
+// connect adds the tuned options to the needed ones, unless the job asks for defaults.
+func connect(job *job, needed []kgo.Opt, tuned ...kgo.Opt) *kgo.Client {
+	options := append(needed, kgo.SeedBrokers(job.bootstrap))
 	if path, ok := os.LookupEnv("PEER_CA"); ok {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(must(os.ReadFile(path)))
 		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots, DynamicRecordSizingDisabled: true}))
 	}
-	return kgo.NewClient(options...)
-}
-
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
-}
-
-// meter starts the clocks; the function it returns prints the JSON line.
-func meter() func(records int, extra string) {
-	cpu, wall := cpuSeconds(), time.Now()
-	return func(records int, extra string) {
-		wall, cpu := time.Since(wall).Seconds(), cpuSeconds()-cpu
-		status := strings.Fields(string(must(os.ReadFile("/proc/self/status"))))
-		field := func(name string) int { return must(strconv.Atoi(status[slices.Index(status, name)+1])) }
-		fmt.Printf(`{"records":%d,"wall_s":%.6f,"cpu_s":%.6f,"peak_rss_mb":%.1f,"threads":%d%s}`+"\n",
-			records, wall, cpu, float64(field("VmHWM:"))/1024, field("Threads:"), extra)
+	if job.tuned {
+		options = append(append(options, kgo.DisableClientMetrics()), tuned...)
 	}
+	return must(kgo.NewClient(options...))
 }
 
-func producer(bootstrap, topic string, linger time.Duration, buffered int) *kgo.Client {
-	return must(connect(kgo.SeedBrokers(bootstrap), kgo.DefaultProduceTopic(topic), kgo.DisableClientMetrics(),
-		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerLinger(linger), kgo.ProducerBatchMaxBytes(1_000_000), kgo.MaxBufferedRecords(buffered),
-		kgo.RecordPartitioner(kgo.StickyPartitioner())))
+func producer(job *job, lingerMs, buffered int) *kgo.Client {
+	codecs := map[string]kgo.CompressionCodec{"": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression()}
+	return connect(job, []kgo.Opt{kgo.DefaultProduceTopic(job.topic)},
+		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchCompression(codecs[os.Getenv("PEER_CODEC")]),
+		kgo.ProducerLinger(time.Duration(knob("LINGER", lingerMs))*time.Millisecond), kgo.ProducerBatchMaxBytes(1_000_000),
+		kgo.MaxBufferedRecords(buffered), kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)))
 }
 
-func produce(bootstrap, topic string, records int, value []byte) {
-	buffered := knob("BUFFER", 8<<20) / len(value)
-	client := producer(bootstrap, topic, 5*time.Millisecond, buffered)
-	must(0, client.ProduceSync(ctx, kgo.SliceRecord(value)).FirstErr())
+func produce(job *job) {
+	buffered := knob("BUFFER", 8<<20) / len(job.values[0])
+	client := producer(job, 5, buffered)
+	var headers []kgo.RecordHeader
+	if knob("HEADERS", 0) == 1 {
+		headers = []kgo.RecordHeader{{Key: "content-type", Value: []byte("application/json")}, {Key: "source", Value: []byte("checkout")}}
+	}
+	numbered := func(number int) kgo.Record {
+		return kgo.Record{Key: job.keys[number&(len(job.keys)-1)], Value: job.values[number&(len(job.values)-1)], Headers: headers}
+	}
+	first := numbered(0)
+	must(0, client.ProduceSync(ctx, &first).FirstErr())
 	// Records are reused in chunks, so a send allocates nothing. Promises run one at a time.
 	chunk := max(1, min(1024, buffered/16))
-	free := make(chan []*kgo.Record, buffered/chunk)
+	free := make(chan []*kgo.Record, min(buffered, job.records+chunk)/chunk)
 	for range cap(free) {
 		slab, pointers := make([]kgo.Record, chunk), make([]*kgo.Record, chunk)
 		for i := range slab {
@@ -92,34 +68,38 @@ func produce(bootstrap, topic string, records int, value []byte) {
 			done = make([]*kgo.Record, 0, chunk)
 		}
 	}
-	report := meter()
-	for sent := 1; sent < records; {
-		for _, record := range (<-free)[:min(chunk, records-sent)] {
-			*record = kgo.Record{Value: value}
+	pace := agreePace(job)
+	meter, total := startMeter(), pace.leadIn+job.records
+	for sent := 1; sent < total; {
+		for _, record := range (<-free)[:min(chunk, total-sent)] {
+			if pace.leadIn > 0 {
+				if pace.await(sent); sent == pace.leadIn {
+					meter = startMeter()
+				}
+			}
+			*record = numbered(sent)
 			client.Produce(ctx, record, promise)
 			sent++
 		}
 	}
 	must(0, client.Flush(ctx))
-	report(delivered, "")
+	meter.report(delivered-pace.leadIn, "", nil)
 }
 
-func latency(bootstrap, topic string, records int, value []byte) {
-	client := producer(bootstrap, topic, 0, 10_000)
-	times := make([]time.Duration, records)
+func latency(job *job) {
+	client := producer(job, 0, 10_000)
+	times := make([]time.Duration, job.records)
 	pass := func() {
 		for i := range times {
 			start := time.Now()
-			must(0, client.ProduceSync(ctx, kgo.SliceRecord(value)).FirstErr())
+			must(0, client.ProduceSync(ctx, kgo.SliceRecord(job.values[0])).FirstErr())
 			times[i] = time.Since(start)
 		}
 	}
 	pass()
-	report := meter()
+	meter := startMeter()
 	pass()
-	slices.Sort(times)
-	us := func(percent int) float64 { return float64(times[records*percent/100]) / 1e3 }
-	report(records, fmt.Sprintf(`,"p50_us":%.1f,"p99_us":%.1f`, us(50), us(99)))
+	meter.report(job.records, "", times)
 }
 
 type recordPool chan []kgo.Record
@@ -142,86 +122,49 @@ func (pool recordPool) PutRecords(records []kgo.Record) {
 	}
 }
 
-func consume(bootstrap, topic string, records int) {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap), kgo.DisableClientMetrics(), kgo.FetchMaxWait(10 * time.Millisecond),
-		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxBytes(int32(knob("FETCH_BYTES", 50<<20))),
-		kgo.FetchMaxPartitionBytes(int32(knob("PARTITION_BYTES", 1<<20)))}
-	pooled := knob("POOL", 1) == 1
-	if pooled {
-		options = append(options, kgo.WithPools(make(recordPool, 256)))
+func consume(job *job) {
+	needed := []kgo.Opt{kgo.ConsumeTopics(job.topic)} // with no group, it takes every partition
+	tuned := []kgo.Opt{kgo.FetchMaxBytes(int32(knob("FETCH_BYTES", 50<<20))), kgo.FetchMaxPartitionBytes(int32(knob("PARTITION_BYTES", 1<<20)))}
+	if group := os.Getenv("PEER_GROUP"); job.mode == "share" {
+		needed = append(needed, kgo.ShareGroup(group), kgo.ShareMaxRecords(int32(knob("POLL", 10_000))))
+	} else if group != "" {
+		needed = append(needed, kgo.ConsumerGroup(group))
 	}
-	report := meter()
-	client := must(connect(append(options, kgo.ConsumeTopics(topic))...)) // no group: takes every partition
-	seen, checksum := 0, 0
-	for seen < records {
-		fetches := client.PollFetches(ctx)
+	if job.mode != "follow" {
+		tuned = append(tuned, kgo.FetchMaxWait(10*time.Millisecond))
+	}
+	pooled := job.tuned && knob("POOL", 1) == 1
+	if pooled {
+		tuned = append(tuned, kgo.WithPools(make(recordPool, 256)))
+	}
+	tally := startTally(job)
+	client := connect(job, needed, tuned...)
+	for tally.seen < tally.wanted {
+		fetches := client.PollFetches(ctx) // in a share group, this accepts all that the last poll gave
 		must(0, fetches.Err())
 		fetches.EachPartition(func(partition kgo.FetchTopicPartition) {
 			for _, record := range partition.Records {
-				seen++
-				checksum += len(record.Value) + int(record.Value[0])
-				if pooled {
+				if tally.touch(record.Value); pooled {
 					record.Recycle()
 				}
 			}
 		})
 	}
-	report(seen, fmt.Sprintf(`,"checksum":%d`, checksum))
-}
-
-func share(bootstrap, topic string, records int) {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap), kgo.DisableClientMetrics(), kgo.FetchMaxWait(10 * time.Millisecond),
-		kgo.ShareGroup(os.Getenv("PEER_GROUP") + "-0"), kgo.ShareMaxRecords(int32(knob("POLL", 10_000))), kgo.ConsumeTopics(topic)}
-	pooled := knob("POOL", 1) == 1
-	if pooled {
-		options = append(options, kgo.WithPools(make(recordPool, 256)))
+	if job.mode == "share" {
+		client.MarkAcks(kgo.AckAccept)
+		must(0, client.FlushAcks(ctx))
 	}
-	client := must(connect(options...))
-	defer client.Close()
-	var report func(int, string)
-	seen, checksum := 0, 0
-	for seen < records {
-		fetches := client.PollFetches(ctx) // accepts all that the last poll gave
-		must(0, fetches.Err())
-		if report == nil {
-			report = meter()
-		}
-		fetches.EachPartition(func(partition kgo.FetchTopicPartition) {
-			for _, record := range partition.Records {
-				seen++
-				checksum += len(record.Value) + int(record.Value[0])
-				if pooled {
-					record.Recycle()
-				}
-			}
-		})
-	}
-	client.MarkAcks(kgo.AckAccept)
-	must(0, client.FlushAcks(ctx))
-	report(seen, fmt.Sprintf(`,"checksum":%d`, checksum))
+	tally.finish()
 }
 
 func main() {
-	args := os.Args[1:]
-	debug.SetGCPercent(knob("GOGC", 400))
-	value := func() []byte {
-		value := make([]byte, must(strconv.Atoi(args[4])))
-		for i := range value {
-			value[i] = byte('a' + i%26)
-		}
-		return value
+	modes := map[string]func(*job){"produce": produce, "paced": produce, "latency": latency, "consume": consume, "follow": consume, "share": consume}
+	if len(os.Args) < 5 || modes[os.Args[1]] == nil {
+		log.Fatal("usage: produce|latency|paced|consume|share|follow BOOTSTRAP TOPIC RECORDS [SIZE]")
 	}
-	switch {
-	case len(args) == 5 && args[0] == "produce":
-		produce(args[1], args[2], must(strconv.Atoi(args[3])), value())
-	case len(args) == 5 && args[0] == "latency":
-		latency(args[1], args[2], must(strconv.Atoi(args[3])), value())
-	case len(args) == 4 && args[0] == "consume":
-		consume(args[1], args[2], must(strconv.Atoi(args[3])))
-	case len(args) == 4 && args[0] == "share":
-		share(args[1], args[2], must(strconv.Atoi(args[3])))
-	default:
-		fmt.Fprintln(os.Stderr, "usage: produce|consume|share|latency BOOTSTRAP TOPIC RECORDS [SIZE]")
-		os.Exit(2)
+	job := parseJob(os.Args[1:])
+	if job.tuned {
+		debug.SetGCPercent(knob("GOGC", 400))
 	}
+	modes[job.mode](job)
 }

@@ -1,0 +1,96 @@
+"""Takes each driver through one round of a workload, and checks what it did."""
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from . import cluster, inputs
+from .process import Failure, Result, drive, launch
+from .workloads import Workload
+
+# A row of the report, a driver, and its figures or why it has none.
+Sample = tuple[str, str, Result | str]
+JOIN_S: int = 15
+IDLE_S: int = 60
+
+
+def write(driver: str, workload: Workload) -> Result:
+    mode = workload.mode.removeprefix("first-")
+    with cluster.fresh_topic(workload.partitions, with_warmup=driver == "java") as topic:
+        result = drive(driver, mode, workload, topic)
+        stored = cluster.records_in(topic, workload.partitions)
+        if stored != workload.records * (2 if mode == "latency" else 1):
+            raise Failure(f"the topic has {stored} records")
+        return result | {"log_bytes": cluster.bytes_in(topic)}
+
+
+def read(driver: str, workload: Workload, topic: str) -> Result:
+    result = drive(driver, workload.mode.removeprefix("first-"), workload, topic)
+    if result.get("checksum") not in (None, inputs.checksum(workload)):
+        raise Failure("wrong checksum")
+    return result
+
+
+@contextlib.contextmanager
+def filled_topic(workload: Workload) -> Iterator[str]:
+    """All consumers read the same log, which the librdkafka driver writes."""
+    plain = replace(workload, has_defaults=False, has_tls=False, has_group=False)
+    with cluster.fresh_topic(workload.partitions) as topic:
+        drive("librdkafka", "produce", plain, topic)
+        drive("franz-go", "consume", plain, topic)  # the first read of new pages is slower
+        yield topic
+
+
+@contextlib.contextmanager
+def exact_timers() -> Iterator[None]:
+    """Children inherit this. Without it, each sleep of theirs may run 50 us over."""
+    slack = Path("/proc/self/timerslack_ns")
+    slack.write_text("1")
+    try:
+        yield
+    finally:
+        slack.write_text("0")
+
+
+def paced(driver: str, workload: Workload) -> dict[str, Result]:
+    with (cluster.fresh_topic(workload.partitions, with_warmup=driver == "java") as topic, exact_timers(),
+          launch(driver, "paced", workload, topic) as producer, launch(driver, "follow", workload, topic) as consumer):
+        producer.line(), consumer.line()
+        start = time.time_ns() + 500_000_000
+        for run in (producer, consumer):
+            run.process.stdin.write(b"%d\n" % start)
+        sent, seen = producer.result(workload.records), consumer.result(workload.records)
+    return {"produce-steady": sent, "consume-steady": seen} if workload.mode == "steady" else {workload.name: seen}
+
+
+def idle(names: list[str], workload: Workload) -> Iterator[Sample]:
+    """They wait side by side, each in a group of its own. A record at the end shows that each was listening."""
+    with cluster.fresh_topic(workload.partitions) as topic, contextlib.ExitStack() as stack:
+        runs = {name: stack.enter_context(launch(name, "consume", workload, topic)) for name in names}
+        time.sleep(JOIN_S)
+        before = {name: run.cpu_s() for name, run in runs.items()}
+        time.sleep(IDLE_S)
+        spent = {name: run.cpu_s() - before[name] for name, run in runs.items()}
+        drive("librdkafka", "produce", workload, topic)
+        yield from each(names, lambda name: {workload.name: runs[name].result(1) | {"cpu_s": spent[name]}}, workload)
+
+
+def each(names: list[str], measure: Callable[[str], dict[str, Result]], workload: Workload) -> Iterator[Sample]:
+    for name in names:
+        try:
+            yield from ((row, name, result) for row, result in measure(name).items())
+        except Failure as failure:
+            yield workload.name, name, str(failure)
+
+
+def one_round(names: list[str], workload: Workload) -> Iterator[Sample]:
+    if workload.mode == "idle":
+        yield from idle(names, workload)
+    elif workload.rate:
+        yield from each(names, lambda name: paced(name, workload), workload)
+    elif workload.mode in ("produce", "latency", "first-produce"):
+        yield from each(names, lambda name: {workload.name: write(name, workload)}, workload)
+    else:
+        with filled_topic(workload) as topic:
+            yield from each(names, lambda name: {workload.name: read(name, workload, topic)}, workload)
