@@ -1,6 +1,6 @@
 //! How long single calls hold the caller's loop under full load, in the thread's CPU time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use kloop::Pollable;
@@ -31,7 +31,7 @@ impl Times {
         result
     }
 
-    /// A poll did work if it moved bytes.
+    /// A poll did work if it moved bytes, or left work that is due at once, as compression does.
     fn poll<P: Pollable>(&mut self, client: &mut P, network: fn(&P) -> &NetworkClient) -> Result<()> {
         let traffic = |client: &P| {
             let total = network(client).metrics().total;
@@ -39,7 +39,7 @@ impl Times {
         };
         let before = traffic(client);
         let (polled, nanos) = timed(|| client.poll(Some(Duration::ZERO)));
-        if traffic(client) == before {
+        if traffic(client) == before && client.next_deadline().is_none_or(|due| due > Instant::now()) {
             std::thread::sleep(NAP)
         } else {
             self.0.saturating_record(nanos)

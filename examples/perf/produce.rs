@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
 pub(crate) fn delivered_in(event: Event) -> Result<u64> {
     match event {
         Event::Delivered(batch) => {
-            Ok(batch.records().map(|record| black_box((record.tag, record.offset))).count() as u64)
+            Ok(batch.records().inspect(|record| _ = black_box((record.tag, record.offset))).count() as u64)
         }
         Event::Failed(batch) => Err(batch.into()),
         _ => Ok(0),

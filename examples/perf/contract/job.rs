@@ -78,6 +78,7 @@ impl Job {
     }
 
     /// About how many records make up these bytes.
+    #[allow(dead_code, reason = "only drivers that keep a window of futures need it")]
     pub fn records_in(&self, bytes: usize) -> usize {
         (bytes / self.value(0).len().max(1)).max(1)
     }
