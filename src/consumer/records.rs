@@ -159,7 +159,7 @@ impl<'a> Iterator for Iter<'a> {
         if self.current.frame.remaining == 0 {
             self.current = record::Records::stored_in(&self.later.next()?.ok()?).ok()?;
         }
-        self.current.next()?.ok()
+        self.current.next_again()
     }
 }
 

@@ -156,8 +156,8 @@ impl RecordBatchBuilder {
     pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
         let (remaining, base_timestamp) = (self.count as u32, self.base_timestamp);
         let frame = Frame { remaining, last_offset_delta: remaining, base_timestamp, ..Frame::default() };
-        let records = Records { rest: &self.buffer[layout::RECORDS..], frame };
-        records.map(|record| record.expect("this builder wrote it"))
+        let mut records = Records { rest: &self.buffer[layout::RECORDS..], frame };
+        (0..remaining).map(move |_| records.next_again().expect("this builder wrote it"))
     }
 
     /// Undoes `finish`, for a batch that a builder made.

@@ -14,34 +14,41 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     /// A header. A null value differs from an empty one.
+    #[inline]
     pub fn new(key: &'a str, value: Option<&'a [u8]>) -> Self {
         Self { key: key.as_bytes(), value }
     }
 
     /// Like [`new`](Self::new), for copying a key that may not be UTF-8.
+    #[inline]
     pub fn from_bytes(key: &'a [u8], value: Option<&'a [u8]>) -> Self {
         Self { key, value }
     }
 
     /// The key. It should be UTF-8, but brokers do not check, and such a record must stay readable.
+    #[inline]
     pub fn key(&self) -> &'a [u8] {
         self.key
     }
 
     /// The value, or `None` for null.
+    #[inline]
     pub fn value(&self) -> Option<&'a [u8]> {
         self.value
     }
 
+    #[inline]
     fn encoded_len(&self) -> usize {
         nullable_len(Some(self.key)) + nullable_len(self.value)
     }
 
+    #[inline]
     fn put(&self, out: &mut Vec<u8>) {
         put_nullable(out, Some(self.key));
         put_nullable(out, self.value);
     }
 
+    #[inline]
     fn take(input: &mut &'a [u8]) -> Result<Self, RecordErrorKind> {
         let key = take_nullable(input)?.ok_or(RecordErrorKind::Malformed("a header's key is null"))?;
         Ok(Self { key, value: take_nullable(input)? })
@@ -58,6 +65,7 @@ pub struct Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
+    #[inline]
     pub(super) fn encoded(bytes: &'a [u8]) -> Self {
         Self { bytes, list: &[] }
     }
@@ -88,6 +96,7 @@ impl<'a> Headers<'a> {
     }
 
     /// Checks that `bytes` are exactly `count` headers.
+    #[inline]
     pub(super) fn check(mut bytes: &[u8], count: i32) -> Result<(), RecordErrorKind> {
         if count < 0 {
             return Err(RecordErrorKind::Malformed("a record's header count is negative"));
@@ -106,11 +115,17 @@ impl<'a> Headers<'a> {
 impl<'a> Iterator for Headers<'a> {
     type Item = Header<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         if self.bytes.is_empty() {
             return self.list.split_off_first().copied();
         }
         Header::take(&mut self.bytes).ok()
+    }
+
+    #[inline]
+    fn count(self) -> usize {
+        if self.bytes.is_empty() { self.list.len() } else { self.fold(0, |count, _| count + 1) }
     }
 }
 

@@ -72,8 +72,15 @@ pub(crate) struct Frame {
 }
 
 impl<'a> Records<'a> {
+    /// Like `next`, for records that have been read before without an error. It does not look into their headers.
     #[inline(always)]
-    fn take(&mut self) -> Result<Record<'a>, RecordErrorKind> {
+    pub(crate) fn next_again(&mut self) -> Option<Record<'a>> {
+        self.frame.remaining = self.frame.remaining.checked_sub(1)?;
+        self.take::<false>().ok()
+    }
+
+    #[inline(always)]
+    fn take<const CHECKS_HEADERS: bool>(&mut self) -> Result<Record<'a>, RecordErrorKind> {
         let body = take_nullable(&mut self.rest)?;
         let Some([_attributes, fields @ ..]) = body else { return Err(Malformed("a record is empty")) };
         let mut fields = fields;
@@ -89,7 +96,9 @@ impl<'a> Records<'a> {
             &[]
         } else {
             let count = take_i32(&mut fields)?;
-            Headers::check(fields, count)?;
+            if CHECKS_HEADERS {
+                Headers::check(fields, count)?;
+            }
             fields
         };
         let offset = self.frame.base_offset.wrapping_add(offset_delta.into());
@@ -111,7 +120,7 @@ impl<'a> Iterator for Records<'a> {
             (0, []) => return None,
             (0, _) => Malformed("it has bytes after its last record"),
             (_, []) => Malformed("it has fewer records than it claims"),
-            _ => match self.take() {
+            _ => match self.take::<true>() {
                 Ok(record) => {
                     self.frame.remaining -= 1;
                     return Some(Ok(record));
