@@ -131,6 +131,15 @@ impl Batch {
         matches!(self.state, State::Open)
     }
 
+    pub(super) fn is_sealed(&self) -> bool {
+        matches!(self.body, Body::Sealed(_))
+    }
+
+    /// Its size in a request, once any compression is done.
+    pub(super) fn wire_size(&self) -> usize {
+        if let Body::Sealed(bytes) = &self.body { bytes.len() } else { self.size }
+    }
+
     pub(super) fn is_unsent(&self) -> bool {
         matches!(self.state, State::Open | State::Queued)
     }

@@ -128,7 +128,7 @@ impl ProducerConfig {
         Self { buffer_memory: bytes, ..self }
     }
 
-    /// The most that the batches in one request may hold before compression, and so the largest record.
+    /// The most that the batches in one request may hold, and the largest record before compression.
     /// By default 1 MiB. The broker has a limit of its own. Java's `max.request.size`.
     pub fn max_request_size(self, bytes: usize) -> Self {
         Self { max_request_size: bytes, ..self }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::accumulator::RecordAccumulator;
+use super::accumulator::{PACKED_PER_POLL, RecordAccumulator};
 use super::answer::{self, Setback};
 use super::event::Position;
 use super::operations::Operations;
@@ -12,7 +12,7 @@ use super::partition::PartitionId;
 use super::transactions::TransactionManager;
 use super::{Acks, Event, FailureCause};
 use crate::client::{
-    ClientRequest, ClientResponse, Destination, MetadataError, NetworkClient, RequestId, Ticket,
+    ClientRequest, ClientResponse, Destination, Key, MetadataError, NetworkClient, RequestId, Ticket,
 };
 use crate::common::{NodeId, Uuid};
 use crate::protocol::ErrorCode;
@@ -27,6 +27,8 @@ pub(super) struct Sender {
     /// Brokers whose refusal of a login has been reported.
     refusing: BTreeSet<NodeId>,
     drained: Vec<(PartitionId, Bytes)>,
+    /// The connection that used up the last poll's allowance for compression. Those after it go first in the next.
+    last_packed: Option<Key>,
 }
 
 struct InFlight {
@@ -47,14 +49,31 @@ impl Sender {
                 metadata.request_update();
             }
         }
-        let mut previous = None;
+        let mut allowance = PACKED_PER_POLL;
+        if let Some(key) = self.last_packed.take() {
+            self.serve_after(Some(key), &mut allowance, client, accumulator);
+        }
+        self.serve_after(None, &mut allowance, client, accumulator);
+        ask_for_id(client, accumulator);
+    }
+
+    /// Sends a request on each connection after `previous` that can take one and has one ready.
+    fn serve_after(
+        &mut self,
+        mut previous: Option<Key>,
+        allowance: &mut usize,
+        client: &mut NetworkClient,
+        accumulator: &mut RecordAccumulator,
+    ) {
         while let Some(to) = accumulator.next_due(previous) {
             previous = Some(to.key());
-            if client.ready(&to) {
+            if client.ready(&to) && accumulator.pack(to.key(), allowance) {
                 self.produce(&to, client, accumulator);
             }
+            if *allowance == 0 {
+                self.last_packed.get_or_insert(to.key());
+            }
         }
-        ask_for_id(client, accumulator);
     }
 
     fn produce(&mut self, to: &Destination, client: &mut NetworkClient, accumulator: &mut RecordAccumulator) {

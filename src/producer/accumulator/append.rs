@@ -247,7 +247,7 @@ impl RecordAccumulator {
     }
 
     /// The queue's last batch is full, so it need not linger.
-    fn close_last(&mut self, home: Home) {
+    pub(super) fn close_last(&mut self, home: Home) {
         let Some(batch) = queue_of(&mut self.topics, home).back_mut().filter(|batch| batch.is_open()) else {
             return;
         };

@@ -38,7 +38,7 @@ impl RecordAccumulator {
     }
 
     /// The place of the partition's next batch, if only its linger could hold it back, and when that ends.
-    fn sendable(&self, id: PartitionId) -> Option<(usize, Instant)> {
+    pub(super) fn sendable(&self, id: PartitionId) -> Option<(usize, Instant)> {
         let partition = self.topics.get(id.topic)?.partitions.get(id.index)?;
         let place = partition
             .next_to_send(&self.settings, &self.ids)
@@ -100,7 +100,7 @@ impl RecordAccumulator {
     ) {
         let mut request_size = 0;
         while let Some((id, place)) = self.front(key) {
-            request_size += self.topics[id.topic].partitions[id.index].batches[place].size;
+            request_size += self.topics[id.topic].partitions[id.index].batches[place].wire_size();
             if request_size > self.settings.max_request_size && !taken.is_empty() {
                 break;
             }

@@ -5,6 +5,8 @@ mod faults;
 mod hooks;
 mod idempotence;
 mod lifecycle;
+#[cfg(feature = "lz4")]
+mod packing;
 mod placing;
 mod retries;
 mod settings;
