@@ -23,6 +23,8 @@ impl AdminError {
 
     /// Whether the change may have been made all the same, by an attempt whose outcome is unknown. A topic that
     /// "already exists" may then be the one that this call created.
+    ///
+    /// It covers this client's attempts. A broker that loses its controller repeats a call unasked, and does not say so.
     pub fn delivery(&self) -> Delivery {
         self.delivery
     }

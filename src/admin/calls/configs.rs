@@ -55,6 +55,11 @@ impl ConfigResource {
         }
     }
 
+    /// Whether a broker can refuse to describe it for no reason but its own age.
+    fn is_named_and_recent(&self) -> bool {
+        matches!(self, Self::ClientMetrics(name) | Self::Group(name) if !name.is_empty())
+    }
+
     /// Only a broker itself knows, and can check, its own settings.
     fn route(&self, otherwise: Route) -> Route {
         if let Self::Broker(id) | Self::BrokerLogger(id) = self { Route::Broker(*id) } else { otherwise }
@@ -148,13 +153,15 @@ impl Admin {
                 DescribeConfigsRequest::default().resources(Vec::from_iter(resources))
             },
             |response, answers| {
+                // One resource of an unknown kind fails them all, and they are then asked about apart.
+                let is_alone = answers.keys.len() == 1;
                 for result in response.results {
                     if let Some(resource) =
                         ConfigResource::from_wire(result.resource_type, result.resource_name)
                     {
                         let entries = result.configs.into_iter().map(entry).collect();
-                        let message = result.error_message.as_deref();
-                        answers.give(&resource, clarified(result.error_code, message), message, entries);
+                        let code = clarified(result.error_code, is_alone && resource.is_named_and_recent());
+                        answers.give(&resource, code, result.error_message.as_deref(), entries);
                     }
                 }
                 Ok(())
@@ -185,11 +192,9 @@ impl Admin {
     }
 }
 
-/// A broker that predates a kind of resource says so only in words.
-fn clarified(code: ErrorCode, message: Option<&str>) -> ErrorCode {
-    let is_too_new =
-        code == ErrorCode::INVALID_REQUEST && message.is_some_and(|text| text.contains(" resource type"));
-    if is_too_new { ErrorCode::UNSUPPORTED_VERSION } else { code }
+/// A broker that predates a kind of resource only calls the request invalid.
+fn clarified(code: ErrorCode, blames_the_kind: bool) -> ErrorCode {
+    if code == ErrorCode::INVALID_REQUEST && blames_the_kind { ErrorCode::UNSUPPORTED_VERSION } else { code }
 }
 
 fn entry(config: DescribedConfig) -> (String, ConfigEntry) {
@@ -228,7 +233,8 @@ fn alter(
                 if let Some(resource) = ConfigResource::from_wire(result.resource_type, result.resource_name)
                 {
                     let message = result.error_message.as_deref();
-                    answers.give(&resource, clarified(result.error_code, message), message, ());
+                    let blames_the_kind = message.is_some_and(|text| text.contains(" resource type"));
+                    answers.give(&resource, clarified(result.error_code, blames_the_kind), message, ());
                 }
             }
             Ok(())

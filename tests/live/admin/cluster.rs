@@ -1,7 +1,9 @@
 use super::*;
 
 pub(super) fn itself(scene: &mut Scene) {
-    let cluster = scene.admin.describe_cluster().wait(PATIENCE).unwrap();
+    let cluster = eventually(&mut scene.admin, |admin| {
+        Some(admin.describe_cluster().wait(PATIENCE).unwrap()).filter(|cluster| cluster.nodes().len() == 3)
+    });
     assert!(cluster.nodes().iter().map(|node| node.rack().unwrap()).eq(["rack-0", "rack-1", "rack-2"]));
     scene.java_sees("cluster", cluster.id().unwrap());
     let feature = scene.admin.describe_features().wait(PATIENCE).unwrap().remove("metadata.version").unwrap();

@@ -24,7 +24,6 @@ pub(super) fn offsets(scene: &mut Scene) {
 
     scene.admin.delete_group_offsets(&group, [second]).wait(PATIENCE).all().unwrap();
     scene.java_sees(&format!("offsets {group}"), "[0=3note]");
-    scene.admin.delete_group_offsets(&group, [first]).wait(PATIENCE).all().unwrap();
     scene.java_sees(&format!("group {group}"), "[Classic Empty]");
     let deleted = scene.admin.delete_groups([group.clone(), format!("{group}x")]).wait(PATIENCE);
     assert_eq!(codes(deleted), [Code::NONE, Code::GROUP_ID_NOT_FOUND]);

@@ -6,11 +6,17 @@ use std::time::{Duration, Instant};
 use kloop::Pollable;
 use kloop::admin::*;
 use kloop::client::Delivery;
+use kloop::protocol::ErrorCode;
 use kloop::protocol::messages::FindCoordinatorRequest;
 
 use crate::admin::{Scene, eventually};
 use crate::cluster::{kafka_cluster, unique, waiting};
 use crate::support::PATIENCE;
+
+/// A broker that loses its controller repeats a call, and gives only the second answer.
+fn was_repeated(error: &AdminError) -> bool {
+    error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS)
+}
 
 /// Keeps two calls open from before `victim` is killed until some have succeeded since. One has a deadline that the
 /// failover outlasts. Gives each call's number and outcome.
@@ -39,10 +45,9 @@ fn under_a_kill<K: Send + 'static, V: Send + 'static>(
             while let Some(Event::Ended(ending)) = admin.next_event() {
                 let (ticket, number, timeout, _) = open.remove(&ending.id()).expect("it ended twice");
                 let outcome = ticket.redeem(ending).into_iter().next().unwrap().1.map(drop);
-                assert!(
-                    timeout < PATIENCE
-                        || outcome.as_ref().err().is_none_or(|it| it.delivery() == Delivery::PerhapsWritten)
-                );
+                let is_explained =
+                    |it: &AdminError| it.delivery() == Delivery::PerhapsWritten || was_repeated(it);
+                assert!(timeout < PATIENCE || outcome.as_ref().err().is_none_or(is_explained), "{outcome:?}");
                 since_kill += usize::from(is_dead && outcome.is_ok());
                 outcomes.insert(number, outcome);
             }
@@ -74,6 +79,7 @@ fn a_call_ends_once_and_in_time_while_the_controller_is_killed() {
         let question = format!("partitions {prefix}-{number}");
         match outcome {
             Ok(()) => scene.java_sees(&question, "1"),
+            Err(error) if was_repeated(&error) => scene.java_sees(&question, "1"),
             Err(error) if error.delivery() == Delivery::NotWritten => {
                 scene.java_sees(&question, "UnknownTopicOrPartitionException")
             }
