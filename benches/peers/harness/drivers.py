@@ -11,6 +11,7 @@ ROOT: Path = PEERS_FOLDER.parents[1]
 BUILD: Path = Path(os.environ.get("PEER_BUILD", f"{tempfile.gettempdir()}/peers-target"))
 CLUSTER: Path = ROOT / "scripts" / "kafka-cluster"
 PERF: Path = ROOT / "target" / "release" / "examples" / "perf"
+FEATURES: str = "cli,tokio,zstd-c"
 JAVA_FLAGS: list[str] = os.environ.get("PEER_JAVA", "-XX:+UseParallelGC -Xms256m -Xmx256m").split()
 PEERS: list[str] = ["librdkafka", "rdkafka", "franz-go", "java", "partitionline", "kacrab", "krafka"]
 ALL: list[str] = ["kloop", "kloop-tokio", "floor", *PEERS]
@@ -21,7 +22,7 @@ def call(*command: object, cwd: Path = ROOT) -> str:
 
 
 def build() -> None:
-    call("cargo", "build", "--quiet", "--release", "--features", "tls,tokio,zstd-c", "--example", "perf")
+    call("cargo", "build", "--quiet", "--release", "--features", FEATURES, "--example", "perf")
     call("cargo", "build", "--quiet", "--release", "--locked", "--target-dir", BUILD, cwd=PEERS_FOLDER / "rust")
     call("go", "build", "-o", f"{BUILD}/go/", "./...", cwd=PEERS_FOLDER / "franz-go")
     call("javac", "-proc:none", "-cp", call(CLUSTER, "classpath"), "-d", BUILD / "java", *PEERS_FOLDER.glob("java/*.java"))
