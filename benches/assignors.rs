@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
+use kloop::client::Cluster;
 use kloop::consumer::{Assignor, CooperativeSticky, GroupMember, LastAssignment, Range, RoundRobin, Sticky};
 
 const PARTITIONS: usize = 10_000;
@@ -34,17 +35,23 @@ fn assignors(criterion: &mut Criterion) {
                 )
             }));
             let id = |start: &str| format!("{}/{shape}/{start}", assignor.name());
-            group.bench_function(id("fresh"), |bencher| bencher.iter(|| assignor.assign(&members, &topics)));
+            group.bench_function(id("fresh"), |bencher| {
+                bencher.iter(|| assignor.assign(&members, &topics, &Cluster::default()))
+            });
 
             // Ten members have it all, and the rest join.
             let veterans = &mut members[MEMBERS - 10..];
-            for (given, member) in assignor.assign(veterans, &topics).into_iter().zip(veterans) {
+            for (given, member) in
+                assignor.assign(veterans, &topics, &Cluster::default()).into_iter().zip(veterans)
+            {
                 let mut last = LastAssignment::default();
                 (last.assignment, last.generation) = (given, Some(1));
                 (member.user_data, member.generation) = (assignor.user_data(&last), last.generation);
                 member.owned = last.assignment.partitions;
             }
-            group.bench_function(id("grown"), |bencher| bencher.iter(|| assignor.assign(&members, &topics)));
+            group.bench_function(id("grown"), |bencher| {
+                bencher.iter(|| assignor.assign(&members, &topics, &Cluster::default()))
+            });
         }
     }
 }

@@ -51,7 +51,7 @@ fn run(arguments: &[String]) -> Result<(), BoxError> {
         }
         while let Some(outcome) = pipeline.step(|_, record, output| copy(&record, &topic, output))? {
             match outcome {
-                Outcome::Committed(records) => (copied, aborts) = (copied + records, 0),
+                Outcome::Committed { records, .. } => (copied, aborts) = (copied + records, 0),
                 Outcome::Aborted(cause) if aborts == MAX_ABORTS_IN_A_ROW => return Err(cause.into()),
                 Outcome::Aborted(_) => aborts += 1,
                 _ => {

@@ -7,12 +7,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use kloop::Pollable;
-use kloop::client::{ClientConfig, ConsumerNetworkClient};
+use kloop::admin::{Admin, AdminConfig, NewTopic};
 use kloop::common::PollSet;
 use kloop::consumer::{self, Consumer, ConsumerConfig, OffsetReset};
 use kloop::producer::{self, Producer, ProducerConfig, Record};
 use kloop::protocol::ErrorCode;
-use kloop::protocol::messages::{CreatableTopic, CreateTopicsRequest};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -23,14 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A cluster of your own may not create a topic just because it is used.
 fn create_topic(servers: &str) -> Result<()> {
-    let mut client = ConsumerNetworkClient::new(ClientConfig::new(servers))?;
-    client.ensure_fresh_metadata(Duration::from_secs(10))?;
-    let broker = client.metadata().cluster().controller().ok_or("the cluster has no controller")?.clone();
-    let topic = CreatableTopic::default().name(TOPIC).num_partitions(1);
-    let mut created = client.send(&broker, CreateTopicsRequest::default().topics(vec![topic]));
-    let mut codes =
-        client.poll_until(&mut created, PATIENCE)??.topics.into_iter().map(|topic| topic.error_code);
-    Ok(codes.find(|&code| code != ErrorCode::TOPIC_ALREADY_EXISTS).map_or(Ok(()), ErrorCode::into_result)?)
+    let mut admin = Admin::new(AdminConfig::new(servers))?;
+    match admin.create_topics([NewTopic::new(TOPIC).partitions(1)]).wait(Duration::from_secs(10)).all() {
+        Err(failed) if failed.error.code() != Some(ErrorCode::TOPIC_ALREADY_EXISTS) => {
+            Err(failed.error.into())
+        }
+        _ => Ok(()),
+    }
 }
 
 fn run(bootstrap: Option<String>) -> Result<()> {

@@ -64,3 +64,7 @@ struct SecurityManual;
 #[cfg(all(doctest, unix, feature = "tokio", feature = "properties", feature = "metrics"))]
 #[doc = concat!(include_str!("../docs/runtime.md"), include_str!("../docs/settings.md"), include_str!("../docs/metrics.md"))]
 struct FeaturesManual;
+
+#[cfg(all(doctest, feature = "testkit"))]
+#[doc = include_str!("../docs/embedded-cluster.md")]
+struct TestkitManual;

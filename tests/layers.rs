@@ -53,6 +53,33 @@ fn a_layer_imports_only_from_those_before_it() {
 }
 
 #[test]
+fn a_layer_keeps_away_from_what_is_beside_it() {
+    let clients = ["crate::producer", "crate::consumer", "crate::exactly_once", "crate::admin"];
+    for layer in LAYERS {
+        let banned: &[&str] = match layer {
+            "protocol" | "record" => &["std::net", "std::fs", "mio::"],
+            "network" => &["crate::protocol", "crate::record"],
+            "consumer" => &clients[..1],
+            "admin" => &clients[..3],
+            "server" => &clients,
+            _ => &[],
+        };
+        for (path, code) in files_of(layer) {
+            // A grouped import would hide its layers from these tests.
+            let found = banned.iter().chain(&["crate::{"]).find(|text| code.contains(**text));
+            assert_eq!(found, None, "in {}", path.display());
+        }
+    }
+}
+
+#[test]
+fn every_folder_is_a_layer() {
+    for name in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().file_name()) {
+        assert!(LAYERS.iter().chain(&["bin", "lib.rs"]).any(|known| name == **known), "{name:?}");
+    }
+}
+
+#[test]
 fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
     let beside_the_seam = [
         "network/os.rs",
@@ -62,7 +89,8 @@ fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
         "runtime/driver/tokio.rs",
         "properties/unsigned_token.rs",
     ];
-    let forbidden = ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "HashMap", "HashSet"];
+    let forbidden =
+        ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "RandomState", "HashMap", "HashSet"];
     for (path, code) in LAYERS.into_iter().flat_map(files_of) {
         let found = forbidden.iter().find(|call| code.contains(**call));
         assert!(

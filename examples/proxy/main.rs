@@ -102,7 +102,7 @@ impl Proxy {
             match event {
                 ServerEvent::Connected(client) => self.on_connected(&client),
                 ServerEvent::Request(request, responder) => complain(self.on_request(request, responder)),
-                ServerEvent::Disconnected(client) => {
+                ServerEvent::Disconnected { connection: client, .. } => {
                     self.destinations.remove(&client.id).into_iter().for_each(|to| self.upstream.close(to))
                 }
                 _ => {}
@@ -117,7 +117,7 @@ impl Proxy {
         // A lost connection is the only sign of a failed `acks=0` write, so the client must lose its own at once.
         for (&client, to) in &self.destinations {
             if self.upstream.connection_failed(to).is_some() {
-                self.frontend.server.close(client);
+                self.frontend.server.disconnect(client);
             }
         }
     }

@@ -12,8 +12,8 @@ use std::{fmt, io};
 use super::call::Key;
 use super::engine::{Context, Task};
 use super::{AdminConfig, AdminErrorKind, Call, Ending, Ticket};
-use crate::client::{ConfigError, NetworkClient};
-use crate::common::{OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::client::{ClientMetrics, ConfigError, NetworkClient};
+use crate::common::{Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
 use crate::network::KSelector;
 
 /// How many calls may be open, or have their endings unread.
@@ -61,13 +61,6 @@ struct OpenCall {
     deadline: Instant,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Life {
-    Open,
-    Closing { deadline: Instant },
-    Closed,
-}
-
 impl Admin {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
     pub fn new(config: AdminConfig) -> Result<Self, ConfigError> {
@@ -93,7 +86,7 @@ impl Admin {
     }
 
     /// One call's result, if it has ended and its event has not been read. That event is then gone.
-    pub fn take<T: 'static>(&mut self, ticket: &Ticket<T>) -> Option<T> {
+    pub fn take_result<T: 'static>(&mut self, ticket: &Ticket<T>) -> Option<T> {
         let is_wanted = |event: &Event| matches!(event, Event::Ended(ending) if ending.key == ticket.key);
         match self.events.remove(self.events.iter().position(is_wanted)?)? {
             Event::Ended(ending) => Some(ticket.redeem(ending)),
@@ -103,13 +96,10 @@ impl Admin {
 
     /// Refuses new calls, and gives the open ones up to `timeout`. Poll until [`Event::Closed`].
     pub fn close(&mut self, timeout: Duration) {
-        let deadline = after(self.cx.client.now(), timeout);
-        self.life = match self.life {
-            Life::Open => Life::Closing { deadline },
-            Life::Closing { deadline: earlier } => Life::Closing { deadline: deadline.min(earlier) },
-            Life::Closed => return,
-        };
-        self.cx.wake_at(self.cx.now);
+        if self.life != Life::Closed {
+            self.life.close(after(self.cx.client.now(), timeout));
+            self.cx.wake_at(self.cx.now);
+        }
     }
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
@@ -121,7 +111,12 @@ impl Admin {
         Ok(())
     }
 
-    /// The client beneath, for its metrics and what it knows of each connection.
+    /// A snapshot of the counters.
+    pub fn metrics(&self) -> ClientMetrics {
+        self.cx.client.metrics()
+    }
+
+    /// The client beneath, for what it knows of each connection.
     pub fn network_client(&self) -> &NetworkClient {
         &self.cx.client
     }
@@ -146,7 +141,7 @@ impl Admin {
 
     pub(super) fn check_room(&self) -> Result<(), AdminErrorKind> {
         match self.life {
-            _ if self.is_full() => Err(AdminErrorKind::TooManyCalls(MAX_CALLS)),
+            _ if self.is_full() => Err(AdminErrorKind::TooManyOperations(MAX_CALLS)),
             Life::Open => Ok(()),
             _ => Err(AdminErrorKind::Closed),
         }

@@ -46,7 +46,7 @@ impl<T: Send + 'static> Call<'_, T> {
         let Self { admin, task } = self;
         let ticket = admin.call(task).begin(Some(timeout));
         loop {
-            if let Some(result) = admin.take(&ticket) {
+            if let Some(result) = admin.take_result(&ticket) {
                 return result;
             } else if let Err(error) = admin.poll(None) {
                 admin.end_all(&AdminErrorKind::Io(Arc::new(error)));

@@ -34,6 +34,11 @@ impl AdminError {
         self.kind.code()
     }
 
+    /// Whether a login or a certificate was refused.
+    pub fn is_authentication(&self) -> bool {
+        self.kind.is_authentication()
+    }
+
     /// Whether the broker is too old for the call, or has the feature turned off.
     pub fn is_unsupported(&self) -> bool {
         matches!(self.kind, AdminErrorKind::Unsupported(_))
@@ -77,10 +82,10 @@ pub enum AdminErrorKind {
     },
     /// The item makes no sense, so it was not sent.
     #[error("it was not sent, since {0}")]
-    Invalid(&'static str),
+    Invalid(Arc<str>),
     /// The broker lacks the API, or a version of it that can say what was asked.
     #[error("the broker is too old for this call, or has it turned off: {0}")]
-    Unsupported(RequestError),
+    Unsupported(#[source] RequestError),
     /// A request got no response.
     #[error(transparent)]
     Request(RequestError),
@@ -89,7 +94,7 @@ pub enum AdminErrorKind {
     Connection(ConnectionError),
     /// The broker's response makes no sense.
     #[error("the broker's response {0}")]
-    Protocol(&'static str),
+    Protocol(Arc<str>),
     /// Time ran out.
     #[error("timed out after {timeout:?}{}", .last.as_ref().map_or(String::new(), |last| format!(" [{last}]")))]
     #[non_exhaustive]
@@ -97,16 +102,17 @@ pub enum AdminErrorKind {
         /// The time that was allowed.
         timeout: Duration,
         /// What was in the way, if that is known.
+        #[source]
         last: Option<Arc<AdminErrorKind>>,
     },
     /// Too many calls have not ended, or their endings are unread.
     #[error("{0} calls are open; poll and read their events before starting more")]
-    TooManyCalls(usize),
+    TooManyOperations(usize),
     /// `close` has been called.
     #[error("the admin client is closed")]
     Closed,
     /// The system failed, as when the selector does during a wait.
-    #[error("a system call failed")]
+    #[error("a system call failed: {0}")]
     Io(#[source] Arc<io::Error>),
 }
 
@@ -114,6 +120,15 @@ impl AdminErrorKind {
     /// `Ok` if the code is no error.
     pub(super) fn check(code: ErrorCode, message: Option<&str>) -> Result<(), Self> {
         code.into_result().map_err(|code| Self::Broker { code, message: brief(message) })
+    }
+
+    pub(super) fn is_authentication(&self) -> bool {
+        match self {
+            Self::Connection(error) => error.is_authentication(),
+            Self::Request(error) => error.is_authentication(),
+            Self::TimedOut { last: Some(last), .. } => last.is_authentication(),
+            _ => false,
+        }
     }
 
     pub(super) fn code(&self) -> Option<ErrorCode> {

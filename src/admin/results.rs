@@ -67,11 +67,13 @@ pub struct ItemError<K: Debug> {
     /// The item.
     pub item: K,
     /// Why.
+    #[source]
     pub error: AdminError,
 }
 
 /// A list that every broker has a part of.
 #[derive(Clone, Debug)]
+#[must_use = "a broker may not have answered"]
 #[non_exhaustive]
 pub struct Listing<T> {
     /// What the brokers that answered have, in order of id.

@@ -1,14 +1,11 @@
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
-use thiserror::Error;
-
-use super::{MetadataUpdater, Node, Resolver, SystemResolver, bootstrap};
+use super::{ConfigError, MetadataUpdater, Node, Resolver, SystemResolver, bootstrap};
 use crate::common::Backoff;
 use crate::network::{ChannelBuilder, MemoryPool, Plaintext, SecurityProtocol, SelectorConfig};
 use crate::protocol::is_software_label;
-use crate::record::BuildError;
 use crate::security::{Mechanism, SaslChannels};
 
 /// The settings that all clients share. They are checked when the client is made.
@@ -163,7 +160,7 @@ impl ClientConfig {
     /// A connection that moves no byte for this long is closed. By default 9 minutes; `None` is never.
     /// Java's `connections.max.idle.ms`.
     pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
-        Self { selector: self.selector.max_idle(limit), ..self }
+        Self { selector: self.selector.connections_max_idle(limit), ..self }
     }
 
     /// A larger response closes its connection. By default 100 MiB.
@@ -267,42 +264,4 @@ impl fmt::Debug for ClientConfig {
             .field("max_in_flight", &self.max_in_flight)
             .finish_non_exhaustive()
     }
-}
-
-/// Why a client could not be made.
-#[derive(Debug, Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    /// An entry in the bootstrap list is not an address.
-    #[error("invalid bootstrap entry {entry:?}: {problem}")]
-    BootstrapEntry {
-        /// The entry.
-        entry: String,
-        /// What is wrong with it.
-        problem: &'static str,
-    },
-    /// A setting is out of range.
-    #[error("the setting {setting} {requirement}")]
-    Setting {
-        /// The name of the method that sets it.
-        setting: &'static str,
-        /// What it must be.
-        requirement: &'static str,
-    },
-    /// Two settings cannot hold together.
-    #[error("the settings {first} and {second} conflict: {reason}")]
-    Conflict {
-        /// The name of the method that sets one.
-        first: &'static str,
-        /// That of the other.
-        second: &'static str,
-        /// Why, and what would do.
-        reason: &'static str,
-    },
-    /// The codec is not in this build, or has no such level.
-    #[error("the setting compression is unusable: {0}")]
-    Compression(BuildError),
-    /// The system refused a poller, most likely for want of descriptors.
-    #[error("cannot create the selector")]
-    Io(#[from] io::Error),
 }

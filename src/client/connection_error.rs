@@ -50,6 +50,7 @@ pub enum ConnectionErrorKind {
     SetupTimeout(Duration),
     /// A request went unanswered.
     #[error("no answer to {api} after {timeout:?}")]
+    #[non_exhaustive]
     RequestTimeout {
         /// The request's API.
         api: ApiKey,
@@ -58,6 +59,7 @@ pub enum ConnectionErrorKind {
     },
     /// A response does not answer the oldest request.
     #[error("a response has correlation id {found} in place of {expected}")]
+    #[non_exhaustive]
     WrongCorrelationId {
         /// The oldest request's id.
         expected: i32,
@@ -69,6 +71,7 @@ pub enum ConnectionErrorKind {
     UnexpectedResponse,
     /// A response could not be decoded.
     #[error("cannot decode the response to {api} v{version}: {error}")]
+    #[non_exhaustive]
     BadResponse {
         /// The request's API.
         api: ApiKey,
@@ -193,4 +196,14 @@ impl fmt::Display for ConnectionError {
     }
 }
 
-impl Error for ConnectionError {}
+impl Error for ConnectionError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        use ConnectionErrorKind::{BadResponse, Lookup, Network};
+        match self.kind() {
+            Lookup(error) | Network(DisconnectCause::Io(error)) => Some(&**error),
+            Network(DisconnectCause::Authentication(error)) => Some(error),
+            BadResponse { error, .. } => Some(error),
+            _ => None,
+        }
+    }
+}

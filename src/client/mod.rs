@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod config;
+mod config_error;
 mod connection;
 mod connection_error;
 mod consumer_network_client;
@@ -18,7 +19,8 @@ mod request_error;
 mod resolver;
 mod response;
 
-pub use config::{ClientConfig, ConfigError};
+pub use config::ClientConfig;
+pub use config_error::ConfigError;
 pub use connection::NodeApiVersions;
 pub use connection_error::{ConnectionError, ConnectionErrorKind};
 pub use consumer_network_client::{ClientHandle, ConsumerNetworkClient, WaitError};

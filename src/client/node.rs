@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::common::{Escaped, NodeId};
 
 /// A broker and where to reach it. Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node(Arc<Details>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Details {
     id: NodeId,
     host: String,
@@ -100,7 +100,7 @@ impl Lane {
 }
 
 /// A node and a lane: one connection. A `&Node` converts to its default lane.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Destination {
     /// The broker.
@@ -121,6 +121,12 @@ impl Destination {
 impl From<&Node> for Destination {
     fn from(node: &Node) -> Self {
         node.lane(Lane::DEFAULT)
+    }
+}
+
+impl From<Node> for Destination {
+    fn from(node: Node) -> Self {
+        Self { node, lane: Lane::DEFAULT }
     }
 }
 

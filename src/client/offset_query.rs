@@ -3,7 +3,7 @@
 use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsPartitionResponse};
 
 /// Which records of transactions are read. Java's `isolation.level`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum IsolationLevel {
     /// All, those of open and aborted transactions too.
     #[default]
@@ -13,7 +13,7 @@ pub enum IsolationLevel {
 }
 
 /// Which offset of a partition to look up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OffsetQuery {
     /// That of the oldest record.

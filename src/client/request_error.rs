@@ -7,7 +7,7 @@ use super::{Abandoned, ConnectionError, Node};
 use crate::protocol::{ApiKey, EncodeError, VersionRange};
 
 /// What is known of a request that got no response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Delivery {
     /// The broker never had the whole request, so it did nothing.
     NotWritten,
@@ -24,6 +24,7 @@ pub enum RequestError {
     #[non_exhaustive]
     Disconnected {
         /// Why.
+        #[source]
         error: ConnectionError,
         /// Whether the broker may have had the request.
         delivery: Delivery,
@@ -33,13 +34,14 @@ pub enum RequestError {
     #[non_exhaustive]
     TimedOut {
         /// Which request, and after how long.
+        #[source]
         error: ConnectionError,
         /// Whether the broker may have had the request.
         delivery: Delivery,
     },
     /// The connection that the request waited for failed to authenticate.
     #[error("{0}")]
-    Authentication(ConnectionError),
+    Authentication(#[source] ConnectionError),
     /// The request waited out its timeout in the unsent queue.
     #[error("a {api} request could not be sent to {node} within {timeout:?}{}", Problems(.problem.as_slice()))]
     #[non_exhaustive]
@@ -51,6 +53,7 @@ pub enum RequestError {
         /// Its timeout.
         timeout: Duration,
         /// What held up the connection, if that is known.
+        #[source]
         problem: Option<ConnectionError>,
     },
     /// No version suits both the request and the broker. The connection is unharmed.
@@ -68,7 +71,7 @@ pub enum RequestError {
     },
     /// The request cannot be encoded.
     #[error("cannot encode the request: {0}")]
-    Encode(EncodeError),
+    Encode(#[source] EncodeError),
     /// The unsent queues hold as many requests as they may. This is not called retriable, since it comes at
     /// once and only a poll can cure it: a listener that retried would never return.
     #[error("{limit} requests are waiting to be sent; poll before sending more, or raise max_unsent")]
@@ -102,6 +105,14 @@ impl RequestError {
         match self {
             Self::Disconnected { error, .. } => !error.is_authentication(),
             Self::TimedOut { .. } | Self::Expired { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Whether a login or a certificate was refused.
+    pub fn is_authentication(&self) -> bool {
+        match self {
+            Self::Disconnected { error, .. } | Self::Authentication(error) => error.is_authentication(),
             _ => false,
         }
     }

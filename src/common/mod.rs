@@ -5,6 +5,7 @@ mod escape;
 mod group;
 mod ids;
 mod latency;
+mod life;
 mod offset;
 #[cfg(unix)]
 mod poll_set;
@@ -21,6 +22,7 @@ pub use group::{GroupMetadata, GroupOffsets};
 pub use ids::{NodeId, OperationId, Uuid};
 pub use latency::Latency;
 pub(crate) use latency::LatencyHistogram;
+pub(crate) use life::Life;
 pub use offset::Offset;
 #[cfg(unix)]
 pub use poll_set::PollSet;
@@ -31,7 +33,7 @@ pub(crate) use prefetch::prefetch;
 pub(crate) use reply::Awaited;
 pub use reply::Reply;
 pub(crate) use sync::lock;
-pub(crate) use time::{after, earliest, millis, wait_limit};
+pub(crate) use time::{LONGEST_WAIT, after, earliest, millis, wait_limit};
 pub use topic::TopicPartition;
 pub(crate) use topic::{MAX_TOPIC_NAME, TOPIC_NAME_RULE, by_topic, is_legal_topic_name};
 

@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 /// Stands for "never" where an `Instant` is needed. Every platform can represent it.
 const LONGEST: Duration = Duration::from_secs(30 * 365 * 86_400);
 
+/// The most that the system is asked to wait at once. macOS refuses a wait of years.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+
 /// `start + delay`, except that a setting of `Duration::MAX` does not overflow.
 pub(crate) fn after(start: Instant, delay: Duration) -> Instant {
     start + delay.min(LONGEST)
@@ -21,7 +24,7 @@ pub(crate) fn wait_limit(
     now: Instant,
 ) -> Option<Duration> {
     let until_deadline = deadline.map(|deadline| deadline.saturating_duration_since(now));
-    timeout.into_iter().chain(until_deadline).min()
+    timeout.into_iter().chain(until_deadline).min().map(|limit| limit.min(LONGEST_WAIT))
 }
 
 /// A time as requests carry it.

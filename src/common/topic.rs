@@ -12,8 +12,13 @@ pub struct TopicPartition {
 
 impl TopicPartition {
     /// Names a partition. They count from 0.
-    pub fn new(topic: impl Into<Arc<str>>, partition: i32) -> Self {
-        Self { topic: topic.into(), partition }
+    pub fn new(topic: impl AsRef<str>, partition: i32) -> Self {
+        Self { topic: topic.as_ref().into(), partition }
+    }
+
+    /// Like `new`, with no copy of the name.
+    pub(crate) fn sharing(topic: &Arc<str>, partition: i32) -> Self {
+        Self { topic: Arc::clone(topic), partition }
     }
 
     /// The topic's name.
@@ -24,6 +29,12 @@ impl TopicPartition {
     /// The partition's number.
     pub fn partition(&self) -> i32 {
         self.partition
+    }
+}
+
+impl From<&TopicPartition> for TopicPartition {
+    fn from(partition: &TopicPartition) -> Self {
+        partition.clone()
     }
 }
 

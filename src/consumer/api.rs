@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::assignment::{PartitionState, Phase, Reset};
-use super::context::{Context, Life, MAX_OPERATIONS};
+use super::context::Context;
 use super::fetch::Fetcher;
 use super::group::Group;
 use super::metrics::Counters;
@@ -57,8 +57,6 @@ pub struct Consumer {
     pub(super) group: Option<Group>,
     pub(super) queries: Queries,
     pub(super) interceptors: Vec<Box<dyn Interceptor>>,
-    last_operation: OperationId,
-    pub(super) open_operations: usize,
     /// `next_event` has said that there is nothing more since the last poll.
     pub(super) is_drained: bool,
 }
@@ -66,10 +64,10 @@ pub struct Consumer {
 impl Consumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
     pub fn new(config: ConsumerConfig) -> Result<Self, ConfigError> {
-        Self::with_selector(config, KSelector::new)
+        Self::on_selector(config, KSelector::new)
     }
 
-    pub(crate) fn with_selector(
+    pub(crate) fn on_selector(
         config: ConsumerConfig,
         selector: impl FnOnce(SelectorConfig) -> std::io::Result<KSelector>,
     ) -> Result<Self, ConfigError> {
@@ -81,8 +79,6 @@ impl Consumer {
             group: cx.config.group_id.clone().map(|id| Group::new(&id, &mut cx)),
             queries: Queries::default(),
             interceptors: Vec::new(),
-            last_operation: OperationId::default(),
-            open_operations: 0,
             is_drained: true,
             cx,
         })
@@ -128,9 +124,12 @@ impl Consumer {
     ///
     /// A new one starts where you [`seek`](Self::seek) before the next poll, else at the committed offset if there
     /// is a `group_id`, else by `offset_reset`.
-    pub fn assign(&mut self, partitions: impl IntoIterator<Item = TopicPartition>) -> Result<(), UsageError> {
+    pub fn assign(
+        &mut self,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> Result<(), UsageError> {
         self.cx.check_open()?;
-        let partitions = BTreeSet::from_iter(partitions);
+        let partitions = BTreeSet::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
         partitions.iter().try_for_each(|partition| valid(partition, 0))?;
         if self.cx.subscription.is_in_group() || self.cx.is_group_assigned() {
             return Err(UsageError::MixedAssignment);
@@ -274,17 +273,17 @@ impl Consumer {
     /// They reflect every commit made before this call.
     pub fn committed(
         &mut self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<OperationId, UsageError> {
         self.start_committed(partitions, self.cx.config.operation_timeout)
     }
 
     pub(super) fn start_committed(
         &mut self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
         timeout: Duration,
     ) -> Result<OperationId, UsageError> {
-        let wanted = BTreeMap::from_iter(partitions.into_iter().map(|partition| (partition, 0)));
+        let wanted = BTreeMap::from_iter(partitions.into_iter().map(|partition| (partition.into(), 0)));
         wanted.keys().try_for_each(|partition| valid(partition, 0))?;
         let (id, group, cx) = self.start_group_operation()?;
         group.lookups.start(wanted, Some((id, cx.expiry(timeout))), &group.standing.commits);
@@ -309,25 +308,15 @@ impl Consumer {
         wanted.iter().try_for_each(|(partition, query)| {
             valid(partition, if let OffsetQuery::Time(time) = *query { time } else { 0 })
         })?;
-        let id = self.start_operation()?;
+        let id = self.cx.start_operation()?;
         self.queries.start(id, wanted, self.cx.expiry(timeout));
         self.cx.topics_changed = true;
         Ok(id)
     }
 
     fn start_group_operation(&mut self) -> Result<(OperationId, &mut Group, &mut Context), UsageError> {
-        let id = if self.group.is_some() { self.start_operation()? } else { OperationId::default() };
+        let id = if self.group.is_some() { self.cx.start_operation()? } else { OperationId::default() };
         Ok((id, self.group.as_mut().ok_or(UsageError::NoGroup)?, &mut self.cx))
-    }
-
-    fn start_operation(&mut self) -> Result<OperationId, UsageError> {
-        if self.cx.life == Life::Closed {
-            return Err(UsageError::Closed);
-        } else if self.open_operations == MAX_OPERATIONS {
-            return Err(UsageError::TooManyOperations(MAX_OPERATIONS));
-        }
-        (self.open_operations, self.cx.has_work) = (self.open_operations + 1, true);
-        Ok(self.last_operation.advance())
     }
 
     /// Stops reading, revokes the partitions, makes a last auto-commit and leaves the group, all within `timeout`.

@@ -16,13 +16,13 @@ use super::{
 use crate::client::{
     ConfigError, ConsumerNetworkClient, Destination, NetworkClient, RequestFuture, Sendable,
 };
-use crate::common::{Pollable, Waker, after, earliest};
+use crate::common::{Life, OperationId, Pollable, Waker, after, earliest};
 use crate::network::{KSelector, MemoryPool, SelectorConfig};
 
 /// With this many events unread, further notices are only logged.
 pub(super) const MAX_UNREAD: usize = 10_000;
 /// How many commits and queries may be open, or have their events unread.
-pub(super) const MAX_OPERATIONS: usize = 10_000;
+const MAX_OPERATIONS: usize = 10_000;
 /// How long a backlog may keep the caller from polling when no timer is due. Responses lie unread meanwhile.
 const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
 
@@ -44,13 +44,6 @@ impl Signal {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Life {
-    Open,
-    Closing { deadline: Instant },
-    Closed,
-}
-
 /// When something that has failed may be tried again.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Retry {
@@ -69,6 +62,9 @@ pub(super) struct Context {
     pub(super) client: ConsumerNetworkClient,
     pub(super) config: ConsumerConfig,
     pub(super) life: Life,
+    /// Commits and queries whose events have not been read.
+    pub(super) open_operations: usize,
+    last_operation: OperationId,
     pub(super) subscription: Subscription,
     pub(super) assignment: Assignment,
     /// All but records and partitions' ends, which are made on demand.
@@ -109,6 +105,8 @@ impl Context {
         let signal = Arc::new(Signal { is_raised: AtomicBool::new(false), waker: client.waker() });
         let cx = Self {
             life: Life::Open,
+            open_operations: 0,
+            last_operation: OperationId::default(),
             subscription: Subscription::None,
             assignment: Assignment::new(config.commits_automatically().then(|| Arc::clone(&signal))),
             events: VecDeque::new(),
@@ -142,13 +140,18 @@ impl Context {
     }
 
     pub(super) fn close(&mut self, timeout: Duration) {
-        let deadline = after(self.client.network_client().now(), timeout);
-        self.life = match self.life {
-            Life::Open => Life::Closing { deadline },
-            Life::Closing { deadline: earlier } => Life::Closing { deadline: deadline.min(earlier) },
-            Life::Closed => return,
-        };
-        self.has_work = true;
+        self.life.close(after(self.client.network_client().now(), timeout));
+        self.has_work |= self.life != Life::Closed;
+    }
+
+    pub(super) fn start_operation(&mut self) -> Result<OperationId, UsageError> {
+        if self.life == Life::Closed {
+            return Err(UsageError::Closed);
+        } else if self.open_operations == MAX_OPERATIONS {
+            return Err(UsageError::TooManyOperations(MAX_OPERATIONS));
+        }
+        (self.open_operations, self.has_work) = (self.open_operations + 1, true);
+        Ok(self.last_operation.advance())
     }
 
     pub(super) fn check_open(&self) -> Result<(), UsageError> {

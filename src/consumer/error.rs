@@ -76,6 +76,7 @@ pub enum ConsumerError {
         /// Its position, which is the first offset that was not handed over.
         offset: i64,
         /// What is wrong.
+        #[source]
         error: RecordError,
         /// The offset after the bad batch, as far as that can be told.
         resume_at: i64,
@@ -88,6 +89,7 @@ pub enum ConsumerError {
         /// The partition.
         partition: TopicPartition,
         /// What is wrong, and where.
+        #[source]
         error: RecordError,
         /// Whether its records were rejected.
         is_rejected: bool,
@@ -126,6 +128,7 @@ pub enum ConsumerError {
         /// The topic's name.
         topic: String,
         /// Why.
+        #[source]
         cause: OperationError,
     },
     /// The group cannot be joined or used. Unless that is fatal the consumer keeps trying, and says so only once.
@@ -133,6 +136,7 @@ pub enum ConsumerError {
     #[non_exhaustive]
     Group {
         /// Why.
+        #[source]
         cause: OperationError,
         /// Whether the member has lost its partitions and stays out, until it subscribes again.
         is_fatal: bool,
@@ -173,6 +177,7 @@ pub enum OperationError {
         /// The time that was allowed.
         timeout: Duration,
         /// What was in the way, if that is known.
+        #[source]
         last: Option<Arc<OperationError>>,
     },
     /// A classic member cannot commit while it joins. Commit again after the next `Assigned`.
@@ -190,7 +195,7 @@ pub enum OperationError {
     #[error(transparent)]
     Usage(#[from] UsageError),
     /// The selector failed during a wait.
-    #[error("the selector failed")]
+    #[error("the selector failed: {0}")]
     Io(#[source] Arc<io::Error>),
 }
 
@@ -233,7 +238,18 @@ impl OperationError {
         })
     }
 
-    pub(super) fn is_unsupported(&self) -> bool {
+    /// Whether a login or a certificate was refused.
+    pub fn is_authentication(&self) -> bool {
+        match self {
+            Self::Connection(error) => error.is_authentication(),
+            Self::Request(error) => error.is_authentication(),
+            Self::TimedOut { last: Some(last), .. } => last.is_authentication(),
+            _ => false,
+        }
+    }
+
+    /// Whether the broker is too old for what was asked, or has the feature turned off.
+    pub fn is_unsupported(&self) -> bool {
         matches!(self, Self::Request(RequestError::UnsupportedVersion { .. }))
             || self.code() == Some(ErrorCode::UNSUPPORTED_VERSION)
     }

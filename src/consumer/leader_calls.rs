@@ -156,7 +156,7 @@ impl Question for OffsetAt {
             let name = std::sync::Arc::<str>::from(topic.name);
             topic.partitions.into_iter().map(move |found| {
                 (
-                    TopicPartition::new(name.clone(), found.partition_index),
+                    TopicPartition::sharing(&name, found.partition_index),
                     found.error_code.into_result().map(|()| FoundOffset::of(&found)),
                 )
             })
@@ -204,7 +204,7 @@ impl Question for EndOfEpoch {
                 let end = (found.leader_epoch >= 0 && found.end_offset >= 0)
                     .then_some((found.leader_epoch, found.end_offset));
                 (
-                    TopicPartition::new(name.clone(), found.partition),
+                    TopicPartition::sharing(&name, found.partition),
                     found.error_code.into_result().map(|()| end),
                 )
             })

@@ -5,11 +5,10 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::context::Life;
 use super::group::Group;
 use super::{Consumer, Event, Notice, OperationError, UsageError};
 use crate::client::MetadataError;
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 
 impl Consumer {
     /// The next event. Calling it is what shows the group that the application is alive.
@@ -24,7 +23,7 @@ impl Consumer {
         }
         self.is_drained = false;
         if let Some(event) = cx.events.pop_front() {
-            self.open_operations -= usize::from(event.operation().is_some());
+            cx.open_operations -= usize::from(event.operation().is_some());
             if let Event::Assigned(partitions) = &event {
                 cx.assignment.announce(partitions);
             }
@@ -184,8 +183,8 @@ impl_as_fd!(Consumer);
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        if self.cx.is_group_assigned() || self.open_operations > 0 && self.cx.life != Life::Closed {
-            let (partitions, operations) = (self.cx.assignment.partitions.len(), self.open_operations);
+        if self.cx.is_group_assigned() || self.cx.open_operations > 0 && self.cx.life != Life::Closed {
+            let (partitions, operations) = (self.cx.assignment.partitions.len(), self.cx.open_operations);
             log::warn!(
                 "a consumer was dropped without closing, with {partitions} partitions and {operations} open operations"
             );

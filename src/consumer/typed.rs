@@ -116,4 +116,9 @@ impl DeserializeError {
     pub fn offset(&self) -> i64 {
         self.offset
     }
+
+    /// Whether it was the key, and not the value.
+    pub fn is_key(&self) -> bool {
+        self.part == "key"
+    }
 }

@@ -4,11 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::Life;
 use super::{
     CommittedOffsets, Consumer, Event, FoundOffsets, Offset, OffsetQuery, OperationError, TopicPartition,
 };
-use crate::common::{OperationId, Pollable};
+use crate::common::{Life, OperationId, Pollable};
 
 impl Consumer {
     /// Like [`commit`](Self::commit), and polls until that has ended.
@@ -24,10 +23,15 @@ impl Consumer {
         self.wait_for(id)?.into_commit()
     }
 
+    /// Like [`commit_done`](Self::commit_done), and polls until that has ended.
+    pub fn commit_done_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
+        self.commit_and_wait(self.done_offsets(), timeout)
+    }
+
     /// Like [`committed`](Self::committed), and polls until that has ended.
     pub fn committed_and_wait(
         &mut self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
         timeout: Duration,
     ) -> Result<CommittedOffsets, OperationError> {
         let id = self.start_committed(partitions, timeout)?;
@@ -72,7 +76,7 @@ impl Consumer {
     ) -> Option<(OperationId, Event)> {
         let place = self.cx.events.iter().rposition(|event| event.operation().is_some_and(&is_wanted))?;
         let event = self.cx.events.remove(place)?;
-        self.open_operations -= 1;
+        self.cx.open_operations -= 1;
         Some((event.operation()?, event))
     }
 

@@ -66,8 +66,12 @@ pub struct ExactlyOnce {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// This many input records have taken effect.
-    Committed(u64),
+    /// The transaction has taken effect.
+    #[non_exhaustive]
+    Committed {
+        /// How many input records it took in.
+        records: u64,
+    },
     /// The input will be read again from the committed offsets. A cause that keeps coming back needs you to step in.
     Aborted(AbortCause),
     /// [`close`](ExactlyOnce::close) has ended.
@@ -86,7 +90,7 @@ pub enum AbortCause {
     Failure(FailureCause),
     /// Your own code gave this error.
     #[error("the transform failed: {0}")]
-    Transform(BoxError),
+    Transform(#[source] BoxError),
 }
 
 /// Why the loop cannot go on as it is.
@@ -130,10 +134,15 @@ impl ExactlyOnce {
         [&mut self.consumer, &mut self.producer]
     }
 
-    /// The consumer, to seek past a bad batch, to pause or to read its metrics. Leave its events and its commits to the loop.
+    /// The consumer, to seek past a bad batch or to pause. Leave its events and its commits to the loop.
     /// An abort goes back to the committed offsets, so repeat a seek that no commit has followed.
-    pub fn consumer(&mut self) -> &mut Consumer {
+    pub fn consumer_mut(&mut self) -> &mut Consumer {
         &mut self.consumer
+    }
+
+    /// The consumer.
+    pub fn consumer(&self) -> &Consumer {
+        &self.consumer
     }
 
     /// The producer.
@@ -202,7 +211,7 @@ impl ExactlyOnce {
         self.has_waited = false;
         let taken = std::mem::take(&mut self.taken);
         let Some(cause) = self.aborting.take() else {
-            return (taken > 0).then_some(Outcome::Committed(taken));
+            return (taken > 0).then_some(Outcome::Committed { records: taken });
         };
         self.consumer.rewind();
         Some(Outcome::Aborted(cause))

@@ -21,9 +21,18 @@ use crate::producer::ProducerMetrics;
 use crate::server::ServerMetrics;
 
 /// A snapshot that can be given to the installed recorder.
-pub trait Export {
+pub trait Export: sealed::Sealed {
     /// Sets every series, with `name` as its label `client`. Give each client of a process its own name.
     fn export(&self, name: &str);
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::ClientMetrics {}
+    impl Sealed for super::ConsumerMetrics {}
+    impl Sealed for super::ProducerMetrics {}
+    impl Sealed for super::ServerMetrics {}
+    impl Sealed for super::ShareConsumerMetrics {}
 }
 
 /// Counts each of these fields under its own name.

@@ -27,7 +27,7 @@ impl ChannelBuilder for Plaintext {
 }
 
 /// Kafka's `security.protocol`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SecurityProtocol {
     /// Neither TLS nor SASL.

@@ -41,7 +41,7 @@ impl SelectorConfig {
 
     /// A connection that moves no byte for this long is closed. By default 9 minutes; `None` is never.
     /// Java's `connections.max.idle.ms`.
-    pub fn max_idle(self, limit: Option<Duration>) -> Self {
+    pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
         Self { max_idle: limit, ..self }
     }
 

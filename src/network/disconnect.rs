@@ -24,7 +24,7 @@ pub struct Disconnect {
 }
 
 /// The state that a connection ended in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ChannelState {
     /// TCP never came up.
@@ -50,12 +50,14 @@ pub enum DisconnectCause {
     PeerClosed,
     /// The peer closed it inside a frame.
     #[error("the peer closed the connection {received} bytes into a frame")]
+    #[non_exhaustive]
     CutFrame {
         /// How much had arrived, the length included.
         received: usize,
     },
     /// A frame's length is negative or above the limit.
     #[error("a frame claims {claimed} bytes, outside the limits of 0 and {limit}{}", explain_length(*.claimed))]
+    #[non_exhaustive]
     InvalidLength {
         /// The four bytes that should have been a length.
         claimed: i32,

@@ -69,8 +69,10 @@ pub(crate) trait Host: Send {
     fn configure(&mut self, stream: &mut dyn Stream, buffers: SocketBuffers) -> io::Result<()>;
     /// Reports the stream's readiness, in both directions, from now on.
     fn register(&mut self, stream: &mut dyn Stream, slot: usize) -> io::Result<()>;
-    /// Reports the listener's readiness until it is dropped.
+    /// Reports the listener's readiness from now on.
     fn register_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()>;
+    /// Dropping a listener is not enough while a duplicate of its descriptor is open.
+    fn deregister_listener(&mut self, _listener: &mut dyn ListeningSocket) {}
     fn deregister(&mut self, stream: &mut dyn Stream);
 
     /// Appends to `events`, and says whether more may be waiting that did not fit.

@@ -14,7 +14,7 @@ use mio::{Events, Interest, Poll, Token};
 use socket2::{Domain, SockRef, Type};
 
 use super::host::{Clock, Event, Host, ListeningSocket, SocketBuffers, Stream, downcast};
-use crate::common::Waker;
+use crate::common::{LONGEST_WAIT, Waker};
 
 const WAKER: Token = Token(usize::MAX);
 const LISTENERS: Token = Token(usize::MAX - 1);
@@ -74,6 +74,14 @@ impl Host for OsHost {
         self.poll.registry().register(downcast::<TcpListener>(listener)?, LISTENERS, Interest::READABLE)
     }
 
+    fn deregister_listener(&mut self, listener: &mut dyn ListeningSocket) {
+        if let Err(error) =
+            downcast::<TcpListener>(listener).and_then(|tcp| self.poll.registry().deregister(tcp))
+        {
+            log::debug!("cannot deregister a listener: {error}");
+        }
+    }
+
     fn deregister(&mut self, stream: &mut dyn Stream) {
         if let Err(error) = downcast::<TcpStream>(stream).and_then(|tcp| self.poll.registry().deregister(tcp))
         {
@@ -82,7 +90,7 @@ impl Host for OsHost {
     }
 
     fn wait(&mut self, timeout: Option<Duration>, events: &mut Vec<Event>) -> io::Result<bool> {
-        match self.poll.poll(&mut self.events, timeout) {
+        match self.poll.poll(&mut self.events, timeout.map(|limit| limit.min(LONGEST_WAIT))) {
             // Return on a signal, so that the caller can look at whatever its handler set.
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
             other => other?,

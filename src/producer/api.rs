@@ -8,7 +8,7 @@ use std::{fmt, io};
 
 use super::accumulator::{Home, RecordAccumulator};
 use super::interceptor::Interceptors;
-use super::operations::{Life, Operations};
+use super::operations::Operations;
 use super::outbox::Outbox;
 use super::receipts::{Listener, ListenerKind};
 use super::sender::Sender;
@@ -19,7 +19,7 @@ use super::{
     SendError, Topic, TopicRef,
 };
 use crate::client::{Cluster, ConfigError, NetworkClient};
-use crate::common::{OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::common::{Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
 use crate::network::KSelector;
 
 /// Writes records to Kafka, on the caller's thread.
@@ -43,7 +43,7 @@ use crate::network::KSelector;
 ///         match event {
 ///             Event::Delivered(batch) => batch.records().for_each(|record| println!("{record:?}")),
 ///             Event::Failed(batch) => eprintln!("{batch}"),
-///             Event::Flushed(id) if id == flush => return Ok(()),
+///             Event::Flushed { id, .. } if id == flush => return Ok(()),
 ///             _ => {}
 ///         }
 ///     }
@@ -101,7 +101,7 @@ impl Producer {
     /// # Errors
     /// If no topic can have that name.
     pub fn topic(&mut self, name: &str) -> Result<Topic, SendError> {
-        let slot = self.accumulator.slot_for(name.into())?;
+        let slot = self.accumulator.slot_for(&name.into())?;
         Ok(self.accumulator.topics[slot].handle.clone())
     }
 
@@ -164,7 +164,7 @@ impl Producer {
     /// An open transaction is aborted. Poll until [`Event::Closed`].
     pub fn close(&mut self, timeout: Duration) {
         self.accumulator.hurry();
-        self.operations.close(after(self.client.now(), timeout));
+        self.operations.life.close(after(self.client.now(), timeout));
     }
 
     /// How many records have been accepted and have not ended.

@@ -59,8 +59,10 @@ pub enum SendError {
 /// A record that was not accepted, with its callback, which has not been called.
 #[derive(Error)]
 #[error("{error}")]
+#[non_exhaustive]
 pub struct Refused<F> {
     /// Why.
+    #[source]
     pub error: SendError,
     /// The callback, to use again.
     pub callback: F,
@@ -82,14 +84,20 @@ impl<F> From<Refused<F>> for SendError {
 #[derive(Clone, Debug, Error)]
 #[error("{}: {cause}", if *.delivery == Delivery::NotWritten { "not written" } else { "perhaps written" })]
 pub struct DeliveryError {
+    #[source]
     pub(crate) cause: FailureCause,
     pub(crate) delivery: Delivery,
 }
 
 impl DeliveryError {
     /// What went wrong.
-    pub fn cause(&self) -> &FailureCause {
+    pub fn kind(&self) -> &FailureCause {
         &self.cause
+    }
+
+    /// The broker's error code, also where it was the last one before a timeout.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.cause.code()
     }
 
     /// Whether the record may be in the log. If it may, sending it again can make a duplicate.
@@ -98,7 +106,7 @@ impl DeliveryError {
     }
 }
 
-/// What made records fail.
+/// What made records, a transaction or a lookup fail.
 #[derive(Clone, Debug, Error)]
 #[non_exhaustive]
 pub enum FailureCause {
@@ -141,6 +149,7 @@ pub enum FailureCause {
         /// That setting's value.
         timeout: Duration,
         /// What was in the way, if that is known.
+        #[source]
         last: Option<Arc<FailureCause>>,
     },
     /// An earlier record of the partition failed, and `halt_on_failure` is on.
@@ -151,11 +160,11 @@ pub enum FailureCause {
     TransactionAborted,
     /// The transaction failed, for this reason, before the record was sent.
     #[error("the transaction failed first: {0}")]
-    TransactionFailed(Arc<FailureCause>),
-    /// `send` refused one of the transaction's records.
+    TransactionFailed(#[source] Arc<FailureCause>),
+    /// `send` refused one of the transaction's records, or a lookup could not begin.
     #[error(transparent)]
     Refused(SendError),
-    /// A wait for a transactional call ended first.
+    /// A wait for a transactional call or a lookup ended first.
     #[error(transparent)]
     Wait(Arc<WaitError>),
     /// The time allowed to `close` ran out.
@@ -186,10 +195,30 @@ impl FailureCause {
 
     /// The broker's error code, also where it was the last one before a timeout.
     pub fn code(&self) -> Option<ErrorCode> {
+        if let Self::Broker { code, .. } = self.root() { Some(*code) } else { None }
+    }
+
+    /// Whether a login or a certificate was refused.
+    pub fn is_authentication(&self) -> bool {
+        match self.root() {
+            Self::Connection(error) => error.is_authentication(),
+            Self::Request(error) => error.is_authentication(),
+            Self::Metadata(error) => matches!(error, MetadataError::Authentication(_)),
+            _ => false,
+        }
+    }
+
+    /// Whether the broker is too old for what was asked, or has the feature turned off.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self.root(), Self::Request(RequestError::UnsupportedVersion { .. }))
+            || self.code() == Some(ErrorCode::UNSUPPORTED_VERSION)
+    }
+
+    /// What lies behind a timeout or a failed transaction.
+    fn root(&self) -> &Self {
         match self {
-            Self::Broker { code, .. } => Some(*code),
-            Self::TimedOut { last, .. } => last.as_ref()?.code(),
-            _ => None,
+            Self::TimedOut { last: Some(cause), .. } | Self::TransactionFailed(cause) => cause.root(),
+            _ => self,
         }
     }
 }

@@ -16,7 +16,11 @@ pub enum Event {
     /// A batch of records failed.
     Failed(Failed),
     /// Every record sent before this [`flush`](super::Producer::flush) has ended, well or not.
-    Flushed(OperationId),
+    #[non_exhaustive]
+    Flushed {
+        /// What that call returned.
+        id: OperationId,
+    },
     /// The answer to [`partitions_for`](super::Producer::partitions_for).
     #[non_exhaustive]
     Partitions {
@@ -256,4 +260,8 @@ impl fmt::Display for Failed {
     }
 }
 
-impl std::error::Error for Failed {}
+impl std::error::Error for Failed {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.error())
+    }
+}

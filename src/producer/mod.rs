@@ -22,6 +22,7 @@ mod record;
 mod routes;
 mod sender;
 mod sequence;
+mod settings;
 mod timestamps;
 mod topic;
 mod transactions;

@@ -8,7 +8,7 @@ use super::accumulator::{RecordAccumulator, why_unknown};
 use super::transactions::TransactionManager;
 use super::{Event, FailureCause, Topic};
 use crate::client::{NetworkClient, PartitionMetadata, TopicMetadata};
-use crate::common::{OperationId, after, earliest};
+use crate::common::{Life, OperationId, after, earliest};
 
 /// A generous guess at what one partition's metadata holds.
 const PARTITION_CHARGE: usize = 256;
@@ -20,16 +20,6 @@ pub(super) struct Operations {
     flushes: VecDeque<(OperationId, u64)>,
     lookups: Vec<Lookup>,
     pub(super) life: Life,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Life {
-    #[default]
-    Open,
-    Closing {
-        deadline: Instant,
-    },
-    Closed,
 }
 
 struct Lookup {
@@ -58,14 +48,6 @@ impl Operations {
 
     pub(super) fn is_looking_up(&self, slot: usize) -> bool {
         self.lookups.iter().any(|lookup| lookup.topic.slot() == slot)
-    }
-
-    pub(super) fn close(&mut self, deadline: Instant) {
-        match &mut self.life {
-            Life::Open => self.life = Life::Closing { deadline },
-            Life::Closing { deadline: earlier } => *earlier = deadline.min(*earlier),
-            Life::Closed => {}
-        }
     }
 
     pub(super) fn fail_lookups(&mut self, cause: &FailureCause, accumulator: &mut RecordAccumulator) {
@@ -101,7 +83,7 @@ impl Operations {
             && accumulator.ledger.has_ended_through(mark)
         {
             self.flushes.pop_front();
-            accumulator.announce(Event::Flushed(id), 0);
+            accumulator.announce(Event::Flushed { id }, 0);
         }
         if closes {
             client.shut_down();

@@ -6,9 +6,9 @@ use std::time::Instant;
 use super::FailureCause;
 use super::batch::{Batch, State};
 use super::batch_queue::BatchQueue;
-use super::config::{REMEMBERED_BATCHES, Settings};
 use super::producer_id::ProducerId;
 use super::sequence::Sequence;
+use super::settings::{REMEMBERED_BATCHES, Settings};
 use crate::client::{Delivery, Key};
 use crate::protocol::ErrorCode;
 

@@ -98,3 +98,15 @@ pub struct SerializeError {
     part: &'static str,
     source: BoxError,
 }
+
+impl SerializeError {
+    /// The record's topic.
+    pub fn topic(&self) -> &Topic {
+        &self.topic
+    }
+
+    /// Whether it was the key, and not the value.
+    pub fn is_key(&self) -> bool {
+        self.part == "key"
+    }
+}

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::operations::Life;
 use super::receipts::{Listener, ListenerKind};
-use super::{DeliveryError, Event, ProduceError, Producer, Record, RecordMetadata, SendError, TopicRef};
-use crate::client::{Delivery, PartitionMetadata, WaitError};
-use crate::common::{Pollable, after};
+use super::{Event, FailureCause, ProduceError, Producer, Record, RecordMetadata, SendError, TopicRef};
+use crate::client::{PartitionMetadata, WaitError};
+use crate::common::{Life, Pollable, after};
 
 impl Producer {
     /// Sends a record without lingering, and polls until it has ended. If the buffer is full, it first waits for room.
@@ -58,8 +57,9 @@ impl Producer {
         &mut self,
         topic: impl Into<TopicRef<'a>>,
         timeout: Duration,
-    ) -> Result<Vec<PartitionMetadata>, ProduceError> {
-        let (wanted, deadline) = (self.partitions_for(topic)?, after(self.client.now(), timeout));
+    ) -> Result<Vec<PartitionMetadata>, FailureCause> {
+        let wanted = self.partitions_for(topic).map_err(FailureCause::Refused)?;
+        let deadline = after(self.client.now(), timeout);
         let is_ours = |event: &Event| matches!(event, Event::Partitions { id, .. } if *id == wanted);
         let waited = self.wait_for(deadline, timeout, |producer| {
             match producer.outbox.extract(is_ours, &mut producer.accumulator.pool)? {
@@ -68,7 +68,7 @@ impl Producer {
             }
         });
         self.operations.cancel_lookup(wanted);
-        Ok(waited?.map_err(|cause| DeliveryError { cause, delivery: Delivery::NotWritten })?)
+        waited.map_err(|error| FailureCause::Wait(error.into()))?
     }
 
     fn poll_until(&mut self, deadline: Instant) -> Result<(), WaitError> {

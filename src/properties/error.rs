@@ -17,6 +17,7 @@ pub enum PropertiesError {
         /// The file.
         path: PathBuf,
         /// Why.
+        #[source]
         error: io::Error,
     },
     /// A line is not a key and a value.

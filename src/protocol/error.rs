@@ -60,6 +60,7 @@ pub enum EncodeErrorKind {
     NotInVersion(i16),
     /// A string, byte field or array is longer than its length field can say.
     #[error("a length of {length} is above the limit of {limit}")]
+    #[non_exhaustive]
     TooLong {
         /// The value's length.
         length: usize,

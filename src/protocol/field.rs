@@ -175,6 +175,24 @@ impl IntoField<Option<String>> for &str {
     }
 }
 
+impl IntoField<String> for &String {
+    fn into_field(self) -> String {
+        self.clone()
+    }
+}
+
+impl IntoField<Option<String>> for &String {
+    fn into_field(self) -> Option<String> {
+        Some(self.clone())
+    }
+}
+
+impl IntoField<Bytes> for Vec<u8> {
+    fn into_field(self) -> Bytes {
+        self.into()
+    }
+}
+
 impl IntoField<Option<Bytes>> for Vec<u8> {
     fn into_field(self) -> Option<Bytes> {
         Some(self.into())

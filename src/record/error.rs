@@ -35,6 +35,7 @@ pub enum RecordErrorKind {
     UnknownMagic(u8),
     /// Its bytes have changed since it was written.
     #[error("its checksum is {stored:#010x}, but its bytes give {computed:#010x}")]
+    #[non_exhaustive]
     Checksum {
         /// What the header says.
         stored: u32,
@@ -55,6 +56,7 @@ pub enum RecordErrorKind {
     Damaged(Compression),
     /// It decompresses to more than the reader's limit.
     #[error("it decompresses to more than the limit of {limit} bytes")]
+    #[non_exhaustive]
     TooLarge {
         /// The limit, in bytes.
         limit: usize,
@@ -98,6 +100,7 @@ pub enum BuildError {
     CodecDisabled(Compression),
     /// The codec has no such level.
     #[error("{codec} has no level {level}")]
+    #[non_exhaustive]
     InvalidLevel {
         /// The codec.
         codec: Compression,

@@ -5,6 +5,7 @@ use super::endings::{Claim, Endings, HasEndings};
 use super::shared::{Driven, Owner, opaque_debug};
 use super::waiters::{Waiters, Want};
 use crate::admin::{Admin, Call, Ending, Event};
+use crate::client::ClientMetrics;
 use crate::common::Pollable;
 
 pub(super) struct Calling {
@@ -105,6 +106,11 @@ impl AdminHandle {
         });
         let ticket = begun.await;
         ticket.redeem(Claim(&self.0, ticket.id()).ending().await.expect("a stop ends every call"))
+    }
+
+    /// As [`Admin::metrics`].
+    pub fn metrics(&self) -> ClientMetrics {
+        self.0.lock(|state| state.driven.admin.metrics())
     }
 
     /// As [`Admin::close`], for every clone, and waits for its end.

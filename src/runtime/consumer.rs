@@ -87,9 +87,9 @@ impl ConsumerHandle {
     /// As [`Consumer::committed`], and waits for the answer.
     pub async fn committed(
         &self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<CommittedOffsets, OperationError> {
-        let partitions = Vec::from_iter(partitions);
+        let partitions = Vec::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
         self.0.run(|consumer| consumer.committed(partitions)).await?.into_committed_offsets()
     }
 

@@ -8,11 +8,11 @@ use super::deliveries::{Deliveries, PendingRecord};
 use super::endings::{Claim, Endings, HasEndings};
 use super::shared::{Driven, Owner, opaque_debug};
 use super::waiters::{Waiters, Want};
-use crate::client::{Delivery, PartitionMetadata};
+use crate::client::PartitionMetadata;
 use crate::common::{GroupOffsets, OperationId, Pollable};
 use crate::producer::{
-    DeliveryError, Event, FailureCause, ProduceError, Producer, ProducerMetrics, Record, SendError, Topic,
-    TopicRef, TransactionError, TransactionState,
+    DeliveryError, Event, FailureCause, Producer, ProducerMetrics, Record, SendError, Topic, TopicRef,
+    TransactionError, TransactionState,
 };
 
 /// After this many bytes with no turn of the driver's, `send` yields once, since the two may share a thread.
@@ -86,7 +86,9 @@ impl Driven for Writer {
             match event {
                 Event::Delivered(batch) => self.deliveries.on_delivered(&batch, waiters),
                 Event::Failed(batch) => self.deliveries.on_failed(&batch, waiters),
-                Event::Flushed(id) | Event::Partitions { id, .. } => self.endings.deliver(id, event, waiters),
+                Event::Flushed { id } | Event::Partitions { id, .. } => {
+                    self.endings.deliver(id, event, waiters)
+                }
                 Event::Transaction { id, result } => {
                     if let Some(step) = self.step.as_ref().filter(|step| step.id == id) {
                         step.result.get_or_init(|| result);
@@ -205,12 +207,12 @@ impl ProducerHandle {
     pub async fn partitions_for(
         &self,
         topic: impl Into<TopicRef<'_>>,
-    ) -> Result<Vec<PartitionMetadata>, ProduceError> {
-        let id = self.0.call(|writer| writer.producer.partitions_for(topic).map(|id| writer.expect(id)))?;
-        let Some(Event::Partitions { result, .. }) = Claim(&self.0, id).ending().await else {
-            return Err(SendError::Closed.into());
-        };
-        Ok(result.map_err(|cause| DeliveryError { cause, delivery: Delivery::NotWritten })?)
+    ) -> Result<Vec<PartitionMetadata>, FailureCause> {
+        let id = self.0.call(|writer| writer.producer.partitions_for(topic).map(|id| writer.expect(id)));
+        match Claim(&self.0, id.map_err(FailureCause::Refused)?).ending().await {
+            Some(Event::Partitions { result, .. }) => result,
+            _ => Err(FailureCause::Closed),
+        }
     }
 
     /// As [`Producer::resume`].

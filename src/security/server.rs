@@ -83,7 +83,7 @@ impl ServerSecurity {
     }
 
     /// For a listener or a selector. `apis` is asked for the versions to tell a client that has yet to log in.
-    pub fn channel_builder(
+    pub fn into_channel_builder(
         self,
         apis: impl Fn() -> Vec<ApiVersion> + Send + Sync + 'static,
     ) -> impl ChannelBuilder {

@@ -18,7 +18,7 @@ pub struct ServerConfig {
 impl ServerConfig {
     /// The defaults.
     pub fn new() -> Self {
-        let selector = SelectorConfig::new().max_idle(Some(Duration::from_secs(600)));
+        let selector = SelectorConfig::new().connections_max_idle(Some(Duration::from_secs(600)));
         Self {
             selector: selector.memory_pool(MemoryPool::new(256 << 20)),
             quotas: ConnectionQuotas::default(),
@@ -47,7 +47,7 @@ impl ServerConfig {
     /// A connection with no activity for this long is closed. By default 10 minutes; `None` is never.
     /// Java's `connections.max.idle.ms`.
     pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
-        Self { selector: self.selector.max_idle(limit), ..self }
+        Self { selector: self.selector.connections_max_idle(limit), ..self }
     }
 
     /// Each accepted socket's `SO_SNDBUF`. The default, `None`, lets the system tune it.

@@ -59,7 +59,7 @@ impl Listener {
     /// Requires TLS, SASL or both. A client asks for the versions before it logs in, when no request may reach a
     /// handler, so it is told `apis`. [`Router::apis`](super::Router::apis) has them.
     pub fn security(self, security: ServerSecurity, apis: Vec<ApiVersion>) -> Self {
-        self.channel_builder(security.channel_builder(move || apis.clone()))
+        self.channel_builder(security.into_channel_builder(move || apis.clone()))
     }
 
     /// What secures each connection, in place of [`security`](Self::security). By default nothing does.

@@ -54,8 +54,10 @@ impl Listeners {
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, name: &str) {
-        self.entries.retain(|entry| *entry.endpoint.name != *name);
+    pub(super) fn remove(&mut self, name: &str, selector: &mut KSelector) {
+        for mut entry in self.entries.extract_if(.., |entry| *entry.endpoint.name == *name) {
+            selector.unwatch_listener(&mut *entry.socket);
+        }
     }
 
     /// `has_room` is whether the caller could take a connection.

@@ -4,7 +4,7 @@ use super::responder::Receipt;
 use crate::common::{Latency, LatencyHistogram};
 
 /// A snapshot of a server. Counts and times run from its start.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ServerMetrics {
     /// Connections that are open now.

@@ -57,7 +57,7 @@ impl Server {
 
     /// Closes the listeners with this name, and the connections that came in by them.
     pub fn remove_listener(&mut self, name: &str) {
-        self.listeners.remove(name);
+        self.listeners.remove(name, &mut self.processor.selector);
         self.processor.close_those_from(name);
     }
 
@@ -81,8 +81,8 @@ impl Server {
     }
 
     /// Closes a connection at once, whatever it has in progress.
-    pub fn close(&mut self, id: ClientConnectionId) {
-        self.processor.close(id);
+    pub fn disconnect(&mut self, id: ClientConnectionId) {
+        self.processor.disconnect(id);
     }
 
     /// A snapshot of the counters.

@@ -15,7 +15,7 @@ use super::{
     ClientConnectionId, ConnectionInfo, IncomingRequest, Responder, ServerConfig, ServerMetrics, ThreadTime,
 };
 use crate::common::{Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
-use crate::network::{ChannelState, ConnectionId, Disconnect, KSelector, NetworkReceive};
+use crate::network::{ChannelState, ConnectionId, Disconnect, DisconnectCause, KSelector, NetworkReceive};
 use crate::protocol::{ApiKey, RequestHeader};
 
 /// What a [`Processor`] or a [`Server`](super::Server) reports. A connection's events come in this order.
@@ -31,7 +31,13 @@ pub enum ServerEvent {
     /// A request arrived.
     Request(IncomingRequest, Responder),
     /// A connection ended, whichever side closed it.
-    Disconnected(Arc<ConnectionInfo>),
+    #[non_exhaustive]
+    Disconnected {
+        /// The connection.
+        connection: Arc<ConnectionInfo>,
+        /// Why, unless the server chose to close it.
+        cause: Option<DisconnectCause>,
+    },
 }
 
 /// Reads requests from the connections that an [`Acceptor`](super::Acceptor) gives it, and writes their responses
@@ -96,7 +102,7 @@ impl Processor {
     }
 
     /// Closes a connection at once, whatever it has in progress.
-    pub fn close(&mut self, id: ClientConnectionId) {
+    pub fn disconnect(&mut self, id: ClientConnectionId) {
         if id.processor == self.number {
             self.remove(id.channel);
         }
@@ -252,7 +258,7 @@ impl Processor {
                 log::info!("refused {peer}: {cause}");
                 self.recorder.counters.failed_authentications += 1;
             }
-            self.remove(*id);
+            self.end(*id, Some(cause.clone()));
         }
     }
 
@@ -277,13 +283,17 @@ impl Processor {
     }
 
     fn remove(&mut self, channel: ConnectionId) {
+        self.end(channel, None);
+    }
+
+    fn end(&mut self, channel: ConnectionId, cause: Option<DisconnectCause>) {
         let place = self.connections.get_mut(channel.slot());
         if let Some(connection) =
             place.and_then(|place| place.take_if(|other| other.info.id.channel == channel))
         {
             self.selector.close(channel);
             connection.throttled_until.inspect(|&until| _ = self.throttles.remove(&(until, channel)));
-            self.events.push_back(ServerEvent::Disconnected(connection.info));
+            self.events.push_back(ServerEvent::Disconnected { connection: connection.info, cause });
             self.has_news = true;
         }
     }

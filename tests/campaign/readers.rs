@@ -106,7 +106,7 @@ impl Client for Copier {
             });
             match stepped {
                 Ok(None) => return true,
-                Ok(Some(Outcome::Committed(records))) => history.copied += records,
+                Ok(Some(Outcome::Committed { records, .. })) => history.copied += records,
                 Ok(Some(_)) => history.copies_aborted += 1,
                 Err(ExactlyOnceError::Transaction(kloop::producer::TransactionError::Fatal { .. })) => {
                     return false;

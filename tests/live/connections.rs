@@ -30,8 +30,7 @@ fn a_listener_that_needs_tls_or_sasl_is_named_as_such() {
 fn net_16_a_broker_that_is_not_the_one_we_meant_says_so() {
     waiting(|kafka| {
         let real = kafka.any_node();
-        let outcome =
-            kafka.call(&Node::new(NodeId(77), real.host(), real.port()), MetadataRequest::default());
+        let outcome = kafka.call(Node::new(NodeId(77), real.host(), real.port()), MetadataRequest::default());
         match outcome {
             Ok(_) => assert_ne!(
                 setting("KAFKA_VERSION"),

@@ -41,9 +41,10 @@ impl Assignor for Watched {
         &self,
         members: &[GroupMember],
         topics: &std::collections::BTreeMap<String, i32>,
+        cluster: &kloop::client::Cluster,
     ) -> Vec<MemberAssignment> {
         self.1.store(true, Ordering::Relaxed);
-        self.0.assign(members, topics)
+        self.0.assign(members, topics, cluster)
     }
 }
 

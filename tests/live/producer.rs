@@ -165,7 +165,7 @@ fn batches_are_split_to_suit_a_topic_and_a_record_too_large_for_it_fails_alone()
                             });
                         }
                         Event::Failed(batch) => failed.push(batch.to_string()),
-                        Event::Flushed(id) if id == flush => break,
+                        Event::Flushed { id, .. } if id == flush => break,
                         other => panic!("{other:?}"),
                     }
                 }
@@ -195,7 +195,7 @@ fn a_compacted_topic_blames_the_record_with_no_key_and_later_records_go_on() {
         );
         let Some(Event::Failed(innocent)) = producer.next_event() else { panic!() };
         let innocent = innocent.records().next().unwrap();
-        assert!(matches!(innocent.error.cause(), FailureCause::SharedBatch(ErrorCode::INVALID_RECORD)));
+        assert!(matches!(innocent.error.kind(), FailureCause::SharedBatch(ErrorCode::INVALID_RECORD)));
         assert_eq!(producer.send_and_wait(innocent.record, PATIENCE).unwrap().offset, Some(1));
     });
 }

@@ -23,7 +23,7 @@ fn fails_alone(request_timeout: Duration, bad: SocketAddr, phrases: &[&str]) {
             });
             let opened = client.metrics().nodes[&good.id()].connections_opened;
 
-            let mut doomed = client.send(&node(1, bad), ask());
+            let mut doomed = client.send(node(1, bad), ask());
             let error = driver.until(client, |_| doomed.take()).unwrap_err();
             assert_says(&error, phrases);
             assert_says(&error, &[&bad.to_string()]);

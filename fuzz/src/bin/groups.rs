@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use kloop::client::Cluster;
 use kloop::consumer::{Assignor, CooperativeSticky, GroupMember, Range, RoundRobin, Sticky, TopicPartition};
 use kloop::protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
 
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let wanted = topics.iter().filter(|(name, _)| members.iter().any(|member| member.wants(name)));
     let total = wanted.map(|(_, &count)| count as usize).sum::<usize>();
     for assignor in [&Range as &dyn Assignor, &RoundRobin, &Sticky, &CooperativeSticky] {
-        let given = Vec::from_iter(assignor.assign(&members, &topics).into_iter().flat_map(|own| own.partitions));
+        let given = Vec::from_iter(assignor.assign(&members, &topics, &Cluster::default()).into_iter().flat_map(|own| own.partitions));
         assert_eq!((given.len(), BTreeSet::from_iter(&given).len()), (total, total));
     }
 });

@@ -45,7 +45,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, rest)) = input.split_first() else { return };
     let tokens = Vec::from_iter(rest.split(|&byte| byte == b'\n').flat_map(|token| framed(&[token])));
     let to_server = |bytes: &[u8]| {
-        let builder = SERVER.clone().channel_builder(Vec::new);
+        let builder = SERVER.clone().into_channel_builder(Vec::new);
         assert!(kloop_fuzz::frames(bytes, usize::MAX, |peer| builder.authenticator(peer).unwrap()).is_empty());
     };
     let to_client = |mechanism: &dyn Mechanism| {

@@ -17,6 +17,7 @@ const MAX_NAME_BYTES: usize = 64 << 20;
 
 wire_enum! {
     /// What an ACL guards.
+    #[derive(Copy)]
     ResourceType: i8 {
         /// Topics.
         Topic = 2i8,
@@ -35,6 +36,7 @@ wire_enum! {
 
 wire_enum! {
     /// How an ACL's name picks resources.
+    #[derive(Copy)]
     PatternType: i8 {
         /// The one with that name, or all if the name is `*`.
         Literal = 3i8,
@@ -45,6 +47,7 @@ wire_enum! {
 
 wire_enum! {
     /// What an ACL allows or denies.
+    #[derive(Copy)]
     AclOperation: i8 {
         /// Everything.
         All = 2i8,
@@ -79,6 +82,7 @@ wire_enum! {
 
 wire_enum! {
     /// Whether an ACL allows or denies. A denial wins.
+    #[derive(Copy)]
     AclPermission: i8 {
         /// It denies.
         Deny = 2i8,
@@ -332,7 +336,7 @@ fn described(response: DescribeAclsResponse) -> Result<Vec<Acl>, AdminErrorKind>
     if response.resources.iter().map(|it| it.resource_name.len() * it.acls.len()).sum::<usize>()
         > MAX_NAME_BYTES
     {
-        return Err(AdminErrorKind::Protocol("has too many ACLs; narrow the filter"));
+        return Err(AdminErrorKind::Protocol("has too many ACLs; narrow the filter".into()));
     }
     let mut acls = Vec::new();
     for mut resource in response.resources {

@@ -82,6 +82,7 @@ pub struct ConfigEntry {
 
 wire_enum! {
     /// Where a setting's value comes from.
+    #[derive(Copy)]
     ConfigSource: i8 {
         /// It was set for the topic.
         Topic = 1i8,

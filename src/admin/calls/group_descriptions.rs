@@ -97,9 +97,9 @@ impl Admin {
     /// Describes groups of any type. One that does not exist fails with `GROUP_ID_NOT_FOUND`.
     pub fn describe_groups(
         &mut self,
-        groups: impl IntoIterator<Item = impl Into<String>>,
+        groups: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String, GroupDescription>> {
-        self.call(describe_any(groups.into_iter().map(Into::into).collect()))
+        self.call(describe_any(groups.into_iter().map(|group| group.as_ref().to_owned()).collect()))
     }
 }
 
@@ -249,9 +249,9 @@ fn streams(group: DescribedStreamsGroup, budget: &mut usize) -> Described {
         let all =
             tasks.iter().filter_map(|task| Some((topics_of.get(&task.subtopology_id)?, &task.partitions)));
         let all = all.flat_map(|(topics, indexes)| {
-            indexes.iter().flat_map(move |&index| {
-                topics.iter().map(move |topic| TopicPartition::new(topic.clone(), index))
-            })
+            indexes
+                .iter()
+                .flat_map(move |&index| topics.iter().map(move |topic| TopicPartition::sharing(topic, index)))
         });
         all.take(*budget).inspect(|_| *budget -= 1).collect()
     };

@@ -71,9 +71,9 @@ impl Admin {
     pub fn delete_group_offsets(
         &mut self,
         group: &str,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Call<'_, Results<TopicPartition>> {
-        let items = partitions.into_iter().map(|partition| (partition, ()));
+        let items = partitions.into_iter().map(|partition| (partition.into(), ()));
         let (batch, group) = (Batch::altering(items, |_| coordinator_of(group)), group.to_owned());
         self.call(batch.run(
             move |items, _| {
@@ -183,7 +183,7 @@ fn lag(mut stored: Stored, mut partitions: BTreeSet<TopicPartition>) -> Task<Res
         };
         let lags = ends.into_iter().filter(|(_, end)| !is_gone(end)).map(|(partition, end)| {
             let lag = stored.0.remove(&partition).transpose().and_then(|stored| {
-                let end = end?.ok_or(AdminErrorKind::Protocol("has no end for the partition"))?.offset;
+                let end = end?.ok_or(AdminErrorKind::Protocol("has no end for the partition".into()))?.offset;
                 let (committed, known) =
                     stored.map_or((None, None), |(offset, lag)| (Some(offset.offset), lag));
                 Ok(Lag { committed, end, lag: known.or(committed.map(|committed| (end - committed).max(0))) })

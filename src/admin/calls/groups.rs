@@ -42,7 +42,7 @@ impl Admin {
     /// Deletes groups of any type, with their offsets. One that has members is refused.
     pub fn delete_groups(
         &mut self,
-        groups: impl IntoIterator<Item = impl Into<String>>,
+        groups: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String>> {
         self.call(Batch::altering(named(groups), |id| coordinator_of(id)).run(
             |items, _| DeleteGroupsRequest::default().groups_names(names(items)),

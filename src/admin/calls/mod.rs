@@ -20,8 +20,8 @@ use std::sync::Arc;
 use crate::common::{TopicPartition, by_topic};
 
 /// Items that have no input but their name.
-fn named(names: impl IntoIterator<Item = impl Into<String>>) -> impl Iterator<Item = (String, ())> {
-    names.into_iter().map(|name| (name.into(), ()))
+fn named(names: impl IntoIterator<Item = impl AsRef<str>>) -> impl Iterator<Item = (String, ())> {
+    names.into_iter().map(|name| (name.as_ref().to_owned(), ()))
 }
 
 fn names<I>(items: &[&(String, I)]) -> Vec<String> {
@@ -45,7 +45,7 @@ fn partitions_in<P>(
     index: impl Fn(&P) -> i32,
 ) -> impl Iterator<Item = (TopicPartition, P)> {
     let topic = Arc::<str>::from(topic);
-    entries.into_iter().map(move |entry| (TopicPartition::new(topic.clone(), index(&entry)), entry))
+    entries.into_iter().map(move |entry| (TopicPartition::sharing(&topic, index(&entry)), entry))
 }
 
 fn partition_set(topics: impl IntoIterator<Item = (String, Vec<i32>)>) -> BTreeSet<TopicPartition> {
@@ -61,7 +61,7 @@ macro_rules! wire_enum {
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_meta])* $variant,)*
-            /// One that this version of kloop has no name for.
+            /// One that this version of kloop has no name for. A later one may, so compare with what `from` gives.
             Other($wire),
         }
 
@@ -78,6 +78,13 @@ macro_rules! wire_enum {
                     $($name::$variant => $value.to_owned(),)*
                     $name::Other(value) => value.to_owned(),
                 }
+            }
+        }
+
+        /// As the protocol has it.
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                <$wire>::from(self).fmt(f)
             }
         }
     };

@@ -50,9 +50,9 @@ impl Admin {
     pub fn elect_leaders(
         &mut self,
         election: ElectionType,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Call<'_, Results<TopicPartition, Election>> {
-        let items = partitions.into_iter().map(|partition| (partition, ()));
+        let items = partitions.into_iter().map(|partition| (partition.into(), ()));
         self.call(Batch::altering(items, |_| Route::Controller).run(
             move |items, timeout_ms| {
                 let topics = topics_of(
@@ -92,9 +92,9 @@ impl Admin {
     /// Stops the partitions' moves, and leaves them where they were.
     pub fn cancel_reassignments(
         &mut self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Call<'_, Results<TopicPartition>> {
-        self.call(reassign(partitions.into_iter().map(|partition| (partition, None))))
+        self.call(reassign(partitions.into_iter().map(|partition| (partition.into(), None))))
     }
 
     /// Every move that is under way.

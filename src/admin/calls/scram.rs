@@ -21,7 +21,7 @@ pub struct ScramInfo {
     /// Its mechanism.
     pub hash: ScramHash,
     /// How often its password was hashed.
-    pub iterations: i32,
+    pub iterations: u32,
 }
 
 /// A user's password for one mechanism, salted and hashed. The password itself never reaches the cluster.
@@ -71,7 +71,7 @@ impl Admin {
     /// Each user's credentials. One that has none fails with `RESOURCE_NOT_FOUND`.
     pub fn describe_scram_users(
         &mut self,
-        users: impl IntoIterator<Item = impl Into<String>>,
+        users: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String, Vec<ScramInfo>>> {
         self.call(Batch::reading(named(users), |_| Route::Any).run(
             |items, _| {
@@ -107,9 +107,9 @@ impl Admin {
     /// Deletes credentials, each given by its user and its mechanism.
     pub fn delete_scram_credentials(
         &mut self,
-        credentials: impl IntoIterator<Item = (impl Into<String>, ScramHash)>,
+        credentials: impl IntoIterator<Item = (impl AsRef<str>, ScramHash)>,
     ) -> Call<'_, Results<(String, ScramHash)>> {
-        let items = credentials.into_iter().map(|(user, hash)| ((user.into(), hash), ()));
+        let items = credentials.into_iter().map(|(user, hash)| ((user.as_ref().to_owned(), hash), ()));
         self.call(Batch::altering(items, |_: &Key| Route::Controller).one_by_one().run(
             |items, _| {
                 let (user, hash) = &items[0].0;
@@ -141,7 +141,7 @@ fn code_of(hash: ScramHash) -> i8 {
 fn infos(described: &[DescribedScramCredential]) -> Vec<ScramInfo> {
     let of = |hash: ScramHash| {
         let found = described.iter().find(|credential| credential.mechanism == code_of(hash))?;
-        Some(ScramInfo { hash, iterations: found.iterations })
+        Some(ScramInfo { hash, iterations: found.iterations.try_into().ok()? })
     };
     [ScramHash::Sha256, ScramHash::Sha512].into_iter().filter_map(of).collect()
 }

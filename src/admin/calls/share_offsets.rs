@@ -19,7 +19,7 @@ impl Admin {
     pub fn delete_share_group_offsets(
         &mut self,
         group: &str,
-        topics: impl IntoIterator<Item = impl Into<String>>,
+        topics: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String>> {
         let (batch, group) = (Batch::altering(named(topics), |_| coordinator_of(group)), group.to_owned());
         self.call(batch.run(
@@ -49,7 +49,7 @@ pub(super) fn list(group: String) -> Task<Result<Stored, AdminError>> {
 }
 
 fn offsets_in(mut response: DescribeShareGroupOffsetsResponse) -> Result<Stored, AdminErrorKind> {
-    let group = response.groups.pop().ok_or(AdminErrorKind::Protocol("leaves the group out"))?;
+    let group = response.groups.pop().ok_or(AdminErrorKind::Protocol("leaves the group out".into()))?;
     AdminErrorKind::check(group.error_code, group.error_message.as_deref())?;
     let mut stored = BTreeMap::new();
     for topic in group.topics {

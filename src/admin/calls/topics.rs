@@ -88,7 +88,7 @@ impl Admin {
     /// Deletes topics, with their records and every group's offsets for them.
     pub fn delete_topics(
         &mut self,
-        topics: impl IntoIterator<Item = impl Into<String>>,
+        topics: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String>> {
         self.call(Batch::altering(named(topics), |_| Route::Controller).run(
             |items, timeout_ms| {
@@ -123,7 +123,7 @@ impl Admin {
     /// Each topic's id, and the leader and the replicas of its partitions. It never creates one.
     pub fn describe_topics(
         &mut self,
-        topics: impl IntoIterator<Item = impl Into<String>>,
+        topics: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String, TopicMetadata>> {
         self.call(Batch::reading(named(topics), |_| Route::Any).run(
             |items, _| metadata_of(names(items)),

@@ -69,7 +69,7 @@ pub struct ActiveProducer {
     /// Its id.
     pub producer_id: i64,
     /// Its epoch.
-    pub producer_epoch: i32,
+    pub producer_epoch: i16,
     /// The sequence number of its last record.
     pub last_sequence: Option<i32>,
     /// The timestamp of its last write, in milliseconds since 1970.
@@ -94,7 +94,7 @@ impl Admin {
     /// Describes transactional ids.
     pub fn describe_transactions(
         &mut self,
-        ids: impl IntoIterator<Item = impl Into<String>>,
+        ids: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String, TransactionDescription>> {
         self.call(Batch::reading(named(ids), |id| Route::TransactionCoordinator(id.clone())).run(
             |items, _| DescribeTransactionsRequest::default().transactional_ids(names(items)),
@@ -120,39 +120,41 @@ impl Admin {
     /// The idempotent and transactional producers that each partition's leader remembers.
     pub fn describe_producers(
         &mut self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Call<'_, Results<TopicPartition, Vec<ActiveProducer>>> {
-        self.call(Batch::reading(partitions.into_iter().map(|partition| (partition, ())), to_leader).run(
-            |items, _| {
-                let topic = |name: &str, indexes: Vec<i32>| {
-                    TopicIndexes::default().name(name).partition_indexes(indexes)
-                };
-                DescribeProducersRequest::default().topics(topics_of(items, |index, ()| index, topic))
-            },
-            |response, answers| {
-                for topic in response.topics {
-                    for (partition, result) in
-                        partitions_in(topic.name, topic.partitions, |it| it.partition_index)
-                    {
-                        let producers = result.active_producers.iter().map(active).collect();
-                        answers.give(
-                            &partition,
-                            result.error_code,
-                            result.error_message.as_deref(),
-                            producers,
-                        );
+        self.call(
+            Batch::reading(partitions.into_iter().map(|partition| (partition.into(), ())), to_leader).run(
+                |items, _| {
+                    let topic = |name: &str, indexes: Vec<i32>| {
+                        TopicIndexes::default().name(name).partition_indexes(indexes)
+                    };
+                    DescribeProducersRequest::default().topics(topics_of(items, |index, ()| index, topic))
+                },
+                |response, answers| {
+                    for topic in response.topics {
+                        for (partition, result) in
+                            partitions_in(topic.name, topic.partitions, |it| it.partition_index)
+                        {
+                            let producers = result.active_producers.iter().map(active).collect();
+                            answers.give(
+                                &partition,
+                                result.error_code,
+                                result.error_message.as_deref(),
+                                producers,
+                            );
+                        }
                     }
-                }
-                Ok(())
-            },
-        ))
+                    Ok(())
+                },
+            ),
+        )
     }
 }
 
 fn active(producer: &DescribedProducer) -> ActiveProducer {
     ActiveProducer {
         producer_id: producer.producer_id,
-        producer_epoch: producer.producer_epoch,
+        producer_epoch: producer.producer_epoch.try_into().unwrap_or(-1),
         last_sequence: Some(producer.last_sequence).filter(|&sequence| sequence >= 0),
         last_timestamp: Some(producer.last_timestamp).filter(|&time| time >= 0),
         transaction_start_offset: Some(producer.current_txn_start_offset).filter(|&offset| offset >= 0),

@@ -33,7 +33,8 @@ impl<K: Ord + Send + 'static, I: PartialEq + Send + 'static> Batch<K, I> {
                 Entry::Occupied(mut earlier) => earlier.get_mut().1 |= earlier.get().0 != input,
             }
         }
-        let contradiction = AdminErrorKind::Invalid("the call names it twice, and asks for different things");
+        let contradiction =
+            AdminErrorKind::Invalid("the call names it twice, and asks for different things".into());
         let routes = distinct.iter().map(|(key, &(_, is_contradicted))| match is_contradicted {
             true => Err(contradiction.clone()),
             false => Ok(route(key)),
@@ -72,7 +73,7 @@ impl<K: Ord + Send + 'static, I: PartialEq + Send + 'static> Batch<K, I> {
     /// Fails the items that are bad, for this reason.
     pub(in crate::admin) fn refuse(mut self, is_bad: impl Fn(&K, &I) -> bool, reason: &'static str) -> Self {
         let routes = self.items.iter().zip(&mut self.routes).filter(|((key, input), _)| is_bad(key, input));
-        routes.for_each(|(_, route)| *route = Err(AdminErrorKind::Invalid(reason)));
+        routes.for_each(|(_, route)| *route = Err(AdminErrorKind::Invalid(reason.into())));
         self
     }
 
@@ -142,7 +143,7 @@ where
     }
 
     fn read(&mut self, items: &[usize], response: ClientResponse) -> Result<Vec<Outcome>, AdminErrorKind> {
-        let omitted = |_| Err(AdminErrorKind::Protocol("leaves it out"));
+        let omitted = |_| Err(AdminErrorKind::Protocol("leaves it out".into()));
         let mut answers = Answers {
             keys: items.iter().map(|&index| &self.items[index].0).collect(),
             results: items.iter().map(omitted).collect(),

@@ -117,7 +117,7 @@ impl Directory {
             (Self::Coordinator(found), _) => return found.clone(),
             (Self::Coordinators(all), _) => {
                 let found = route.key().and_then(|key| all.get(key)).cloned();
-                return found.unwrap_or(Err(AdminErrorKind::Protocol("leaves the coordinator out")));
+                return found.unwrap_or(Err(AdminErrorKind::Protocol("leaves the coordinator out".into())));
             }
             (Self::Cluster(cluster), Route::Broker(id)) => {
                 cluster.node(*id).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)

@@ -152,7 +152,7 @@ fn calls_are_limited_and_a_close_ends_those_that_are_open() {
     assert_says(&admin.describe_cluster().wait(WAIT).unwrap_err(), &["1024 calls are open"]);
     admin.close_and_wait(SECOND).unwrap();
     for ticket in &tickets {
-        assert!(matches!(admin.take(ticket).unwrap().unwrap_err().kind(), AdminErrorKind::Closed));
+        assert!(matches!(admin.take_result(ticket).unwrap().unwrap_err().kind(), AdminErrorKind::Closed));
     }
     assert!(matches!(admin.next_event(), Some(Event::Closed)) && admin.describe_cluster().start().is_err());
 }

@@ -26,7 +26,7 @@ fn answer<M: Message>(world: &World, admin: &mut Admin, api: ApiKey, response: &
 
 fn result<T: 'static>(world: &World, admin: &mut Admin, ticket: &Ticket<T>) -> T {
     world.pass(admin, SECOND);
-    admin.take(ticket).unwrap()
+    admin.take_result(ticket).unwrap()
 }
 
 #[test]

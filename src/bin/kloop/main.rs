@@ -1,5 +1,8 @@
 //! The `kloop` tool. It uses the library's public API alone, on one thread. `docs/tool.md` is its manual.
 
+#[cfg(not(unix))]
+compile_error!("the kloop tool needs Unix");
+
 mod arguments;
 mod broker;
 mod console;

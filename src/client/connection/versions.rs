@@ -43,7 +43,7 @@ impl NodeApiVersions {
     }
 
     /// Tells which of two brokers has the newer view of the features. -1 if this one has none.
-    pub fn finalized_features_epoch(&self) -> i64 {
+    pub(crate) fn finalized_features_epoch(&self) -> i64 {
         self.features_epoch
     }
 }

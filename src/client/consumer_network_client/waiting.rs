@@ -33,7 +33,7 @@ pub enum WaitError {
     #[error(transparent)]
     Metadata(#[from] MetadataError),
     /// The selector failed.
-    #[error("the selector failed")]
+    #[error("the selector failed: {0}")]
     Io(#[from] io::Error),
 }
 

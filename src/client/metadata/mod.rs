@@ -47,7 +47,7 @@ pub enum MetadataError {
     UnauthorizedTopics(Vec<String>),
     /// The request cannot be made, as when the broker is too old.
     #[error("cannot ask for metadata: {0}")]
-    Request(RequestError),
+    Request(#[source] RequestError),
 }
 
 /// A client's [`Cluster`], and the controls for keeping it fresh.

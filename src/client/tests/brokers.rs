@@ -70,7 +70,7 @@ impl Brokers {
         let versions = [(0, (0, 13)), (1, (4, 18)), (3, (0, 13)), (10, (0, 6)), (18, (0, 5)), (22, (0, 5))];
         let brokers = Arc::new(Mutex::new(Self {
             sim: sim.clone(),
-            selector: sim.selector(SelectorConfig::new().max_idle(None)),
+            selector: sim.selector(SelectorConfig::new().connections_max_idle(None)),
             connections: BTreeMap::new(),
             seen: Vec::new(),
             metadata: cluster(),

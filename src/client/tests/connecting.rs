@@ -32,17 +32,17 @@ fn net_1_every_connection_asks_for_versions_and_a_disconnect_forgets_them() {
     both_ways(|world| {
         world.brokers().held.insert(ApiKey::API_VERSIONS);
         let mut client = world.client(manual());
-        assert!(!client.is_ready(&node(0)) && world.sim.attempts().is_empty());
+        assert!(!client.is_ready(node(0)) && world.sim.attempts().is_empty());
         for round in 1..=2 {
-            client.ready(&node(0));
+            client.ready(node(0));
             world.pass(&mut client, SECOND);
-            assert!(!client.ready(&node(0)) && client.api_versions(&node(0)).is_none());
+            assert!(!client.ready(node(0)) && client.api_versions(node(0)).is_none());
             assert_eq!(world.brokers().apis_seen(), vec![ApiKey::API_VERSIONS; round]);
 
             let request = world.brokers().last(ApiKey::API_VERSIONS);
             world.brokers().answer_as_usual(&request);
-            world.until(&mut client, |client| client.is_ready(&node(0)));
-            assert_eq!(client.api_versions(&node(0)).unwrap().range(ApiKey::FETCH).unwrap().max, 18);
+            world.until(&mut client, |client| client.is_ready(node(0)));
+            assert_eq!(client.api_versions(node(0)).unwrap().range(ApiKey::FETCH).unwrap().max, 18);
             world.brokers().drop_connections(0);
             world.pass(&mut client, SECOND);
         }
@@ -66,14 +66,14 @@ fn net_2_net_8_reconnects_back_off_until_the_node_is_ready_again() {
     both_ways(|world| {
         world.brokers().kill(0);
         let mut client = world.client(manual());
-        world.until(&mut client, |client| client.ready(&node(0)) || world.sim.attempts().len() == 8);
+        world.until(&mut client, |client| client.ready(node(0)) || world.sim.attempts().len() == 8);
         assert_backs_off(&attempt_gaps(world), &[50, 100, 200, 400, 800, 1000, 1000]);
 
         world.sim.listen(address(0));
-        world.until(&mut client, |client| client.ready(&node(0)));
+        world.until(&mut client, |client| client.ready(node(0)));
         world.brokers().drop_connections(0);
-        world.until(&mut client, |client| client.connection_failed(&node(0)).is_some());
-        assert_backs_off(&[client.connection_delay(&node(0)).unwrap().as_millis()], &[50]);
+        world.until(&mut client, |client| client.connection_failed(node(0)).is_some());
+        assert_backs_off(&[client.connection_delay(node(0)).unwrap().as_millis()], &[50]);
     });
 }
 
@@ -101,8 +101,8 @@ fn net_9_the_setup_timeout_grows_and_resets() {
         assert_says(&errors[0], &["not set up after", "firewall"]);
 
         world.sim.listen(address(0));
-        world.until(&mut client, |client| client.ready(&node(0)));
-        client.disconnect(&node(0));
+        world.until(&mut client, |client| client.ready(node(0)));
+        client.disconnect(node(0));
         world.sim.drop_packets_to(address(0));
         let started = world.sim.now();
         world.failure(&mut client, &node(0));
@@ -123,21 +123,21 @@ fn net_12_the_least_loaded_node() {
         assert_eq!(picks(&mut client), [0, 1, 2, 3, 4]);
 
         world.sim.drop_packets_to(address(2));
-        client.ready(&node(2));
+        client.ready(node(2));
         assert_eq!(picks(&mut client), [2]);
         let load = |client: &mut NetworkClient, id| {
             drop(world.send(client, &node(id), ask("held")));
             world.pass(client, MS);
         };
         load(&mut client, 0);
-        world.until(&mut client, |client| client.ready(&node(1)));
+        world.until(&mut client, |client| client.ready(node(1)));
         assert_eq!(picks(&mut client), [1]);
         load(&mut client, 1);
         assert_eq!(picks(&mut client), [0, 1]);
         [0, 1].into_iter().for_each(|id| load(&mut client, id));
         assert_eq!(picks(&mut client), [2]);
 
-        client.disconnect(&node(2));
+        client.disconnect(node(2));
         for id in [4, 3] {
             world.failure(&mut client, &node(id));
             world.pass(&mut client, MS);
@@ -159,7 +159,7 @@ fn each_lane_is_its_own_connection_and_shows_its_node_to_be_alive() {
         world.until(&mut client, |client| client.ready(&fetch) & client.ready(&coordinator));
         assert_eq!(world.brokers().connections_to(1).len(), 2);
         client.disconnect(&fetch);
-        assert!(client.is_ready(&coordinator) && !client.is_ready(&fetch) && !client.is_ready(&node(1)));
+        assert!(client.is_ready(&coordinator) && !client.is_ready(&fetch) && !client.is_ready(node(1)));
         assert!((0..20).all(|_| client.least_loaded_node() == Some(node(1))));
     });
 }
@@ -181,7 +181,7 @@ fn net_13_a_lost_connection_resolves_again_and_avoids_the_same_address() {
         let (config, asked) = resolving_to(&[0, 1]);
         let mut client = world.client(config);
         for broker in [0, 1, 0] {
-            world.until(&mut client, |client| client.ready(&named("kafka")));
+            world.until(&mut client, |client| client.ready(named("kafka")));
             world.brokers().drop_connections(broker);
             world.pass(&mut client, MS);
         }
@@ -205,9 +205,9 @@ fn net_14_a_failed_lookup_backs_off_and_a_new_host_starts_afresh() {
             ("dropped", "no answer"),
         ] {
             assert_says(&world.failure(&mut client, &named(host)), &[cause, "check the host name"]);
-            assert_eq!(client.connection_delay(&named(host)), Some(SECOND));
+            assert_eq!(client.connection_delay(named(host)), Some(SECOND));
         }
-        assert_eq!(world.until(&mut client, |client| client.ready(&named("moved"))), Duration::ZERO);
+        assert_eq!(world.until(&mut client, |client| client.ready(named("moved"))), Duration::ZERO);
     });
 }
 
@@ -223,10 +223,10 @@ fn a_slow_lookup_holds_up_nothing_and_its_answer_wakes_the_client() {
         ));
         assert!(lock(&lookups)[0].is_abandoned());
 
-        world.until(&mut client, |client| client.ready(&named("slow")) || lock(&lookups).len() == 2);
+        world.until(&mut client, |client| client.ready(named("slow")) || lock(&lookups).len() == 2);
         assert_eq!(world.call(&mut client, &node(1), ask("meanwhile")).unwrap().host, "meanwhile");
         lock(&lookups).pop().unwrap().finish(Ok(vec![address(0).ip()]));
-        assert_eq!(world.until(&mut client, |client| client.is_ready(&named("slow"))), Duration::ZERO);
+        assert_eq!(world.until(&mut client, |client| client.is_ready(named("slow"))), Duration::ZERO);
     });
 }
 
@@ -273,12 +273,12 @@ fn net_17_an_idle_client_sleeps_until_its_next_deadline() {
 fn net_13_an_address_that_refuses_costs_no_request_and_one_that_is_silent_costs_an_attempt() {
     both_ways(|world| {
         let mut client = ConsumerNetworkClient::wrap(world.client(resolving_to(&[5, 0]).0));
-        let mut future = client.send(&named("kafka"), ask("first"));
+        let mut future = client.send(named("kafka"), ask("first"));
         assert_eq!(client.poll_until(&mut future, MS).unwrap().unwrap().host, "first");
 
         world.sim.drop_packets_to(address(5));
         let mut client = world.client(resolving_to(&[5, 0]).0);
         world.failure(&mut client, &named("kafka"));
-        assert!(world.until(&mut client, |client| client.ready(&named("kafka"))) < SECOND);
+        assert!(world.until(&mut client, |client| client.ready(named("kafka"))) < SECOND);
     });
 }

@@ -21,13 +21,13 @@ fn cnc_1_send_does_no_io_and_each_queue_drains_in_order_by_itself() {
     both_ways(|world| {
         world.sim.drop_packets_to(address(0));
         let mut client = wrapped(world, manual().max_in_flight(2));
-        let stuck = client.send(&node(0), ask("stuck"));
+        let stuck = client.send(node(0), ask("stuck"));
         let keys = Vec::from_iter((0..20).map(|number| number.to_string()));
-        let mut futures = Vec::from_iter(keys.iter().map(|key| client.send(&node(1), ask(key))));
+        let mut futures = Vec::from_iter(keys.iter().map(|key| client.send(node(1), ask(key))));
         assert_eq!((world.sim.socket_calls(), client.pending_request_count()), (0, 21));
 
         assert_eq!(
-            world.until(&mut client, |client| client.pending_request_count_to(&node(1)) == 0),
+            world.until(&mut client, |client| client.pending_request_count_to(node(1)) == 0),
             Duration::ZERO
         );
         assert_eq!(
@@ -43,7 +43,7 @@ fn cnc_2_a_wakeup_ends_a_poll_before_futures_are_told_and_a_metadata_error_comes
     both_ways(|world| {
         world.brokers().held.insert(ApiKey::FIND_COORDINATOR);
         let mut client = wrapped(world, config());
-        let future = client.send(&node(1), ask("a"));
+        let future = client.send(node(1), ask("a"));
         world.pass(&mut client, SECOND);
         let request = world.brokers().last(ApiKey::FIND_COORDINATOR);
         world.brokers().answer_as_usual(&request);
@@ -65,7 +65,7 @@ fn cnc_2_a_wakeup_ends_a_poll_before_futures_are_told_and_a_metadata_error_comes
 fn cnc_2_a_poll_that_makes_room_also_sends() {
     both_ways(|world| {
         let mut client = wrapped(world, manual().max_in_flight(1));
-        let futures = ["a", "b"].map(|key| client.send(&node(0), ask(key)));
+        let futures = ["a", "b"].map(|key| client.send(node(0), ask(key)));
         world.until(&mut client, |_| futures[0].is_done());
         assert_eq!(client.network_client().in_flight_request_count(), 1);
     });
@@ -83,11 +83,11 @@ fn cnc_3_poll_waits_only_while_nothing_can_be_done() {
         };
         assert_eq!([timed(&mut client, true), timed(&mut client, false)], [Duration::ZERO, 60 * SECOND]);
 
-        client.try_connect(&node(0));
-        world.until(&mut client, |client| client.network_client().is_ready(&node(0)));
+        client.try_connect(node(0));
+        world.until(&mut client, |client| client.network_client().is_ready(node(0)));
         world.brokers().drop_connections(0);
-        world.until(&mut client, |client| client.connection_failed(&node(0)).is_some());
-        let future = client.send(&node(0), ask("after the backoff"));
+        world.until(&mut client, |client| client.connection_failed(node(0)).is_some());
+        let future = client.send(node(0), ask("after the backoff"));
         assert_eq!(timed(&mut client, false), 3 * SECOND);
         assert_eq!(world.until(&mut client, |_| future.is_done()), Duration::ZERO);
         assert_eq!(keys_seen(world), ["after the backoff"]);
@@ -99,20 +99,20 @@ fn cnc_4_a_failed_connection_fails_its_queue_and_retrying_does_not_spin() {
     both_ways(|world| {
         let mut client = wrapped(world, manual());
         for _ in 0..4 {
-            let mut futures = ["a", "b"].map(|key| client.send(&node(5), ask(key)));
+            let mut futures = ["a", "b"].map(|key| client.send(node(5), ask(key)));
             world.until(&mut client, |_| futures[0].is_done());
             for error in futures.each_mut().map(failure) {
                 assert!(error.is_retriable() && error.delivery() == Delivery::NotWritten);
                 assert_says(&error, &["127.0.1.5:9092", "no broker is listening"]);
             }
-            assert!(client.connection_failed(&node(5)).is_some());
+            assert!(client.connection_failed(node(5)).is_some());
         }
         assert_backs_off(&gaps(world.sim.attempts().into_iter().map(|(at, _)| at)), &[50, 100, 200]);
         world.pass(&mut client, SECOND);
-        assert!(client.connection_failed(&node(5)).is_none());
+        assert!(client.connection_failed(node(5)).is_none());
 
         let mut client = wrapped(world, manual().channel_builder(WrongPassword));
-        let mut future = client.send(&node(0), ask("a"));
+        let mut future = client.send(node(0), ask("a"));
         world.until(&mut client, |_| future.is_done());
         assert!(
             matches!(failure(&mut future), error @ RequestError::Authentication(_) if !error.is_retriable())
@@ -125,11 +125,11 @@ fn cnc_4_a_requested_disconnect_fails_queued_and_in_flight_alike() {
     both_ways(|world| {
         world.brokers().held.insert(ApiKey::FIND_COORDINATOR);
         let mut client = wrapped(world, manual().max_in_flight(1));
-        let [mut sent, mut queued] = ["a", "b"].map(|key| client.send(&node(0), ask(key)));
+        let [mut sent, mut queued] = ["a", "b"].map(|key| client.send(node(0), ask(key)));
         world.pass(&mut client, SECOND);
-        let mut never_connected = client.send(&node(1), ask("c"));
-        client.handle().disconnect(&node(0));
-        client.disconnect(&node(1));
+        let mut never_connected = client.send(node(1), ask("c"));
+        client.handle().disconnect(node(0));
+        client.disconnect(node(1));
         assert_eq!(world.until(&mut client, |client| client.pending_request_count() == 0), Duration::ZERO);
         let known = [&mut sent, &mut queued, &mut never_connected].map(|future| failure(future).delivery());
         assert_eq!(known, [Delivery::PerhapsWritten, Delivery::NotWritten, Delivery::NotWritten]);
@@ -144,7 +144,7 @@ fn cnc_5_a_request_expires_in_the_queue_and_gets_a_fresh_clock_once_sent() {
         let mut client = wrapped(world, manual().max_in_flight(1));
         let [_first, mut patient, mut hasty] =
             [("first", 30), ("patient", 10), ("hasty", 2)].map(|(key, seconds)| {
-                client.send(&node(0), ClientRequest::new(ask(key)).timeout(seconds * SECOND))
+                client.send(node(0), ClientRequest::new(ask(key)).timeout(seconds * SECOND))
             });
         assert_eq!(world.until(&mut client, |_| hasty.is_done()), 2 * SECOND);
         let error = failure(&mut hasty);
@@ -170,9 +170,9 @@ fn cnc_5_a_request_expires_in_the_queue_and_gets_a_fresh_clock_once_sent() {
 fn cnc_5_a_request_that_expired_between_polls_is_never_sent() {
     both_ways(|world| {
         let mut client = ConsumerNetworkClient::wrap(world.connected(manual()));
-        let mut late = client.send(&node(0), ask("late"));
+        let mut late = client.send(node(0), ask("late"));
         world.sim.sleep(31 * SECOND);
-        let fresh = client.send(&node(0), ask("fresh"));
+        let fresh = client.send(node(0), ask("fresh"));
         world.until(&mut client, |_| fresh.is_done());
         assert!(matches!(failure(&mut late), RequestError::Expired { .. }));
         assert_eq!(keys_seen(world), ["fresh"]);
@@ -185,8 +185,8 @@ fn cnc_6_completions_fire_in_order_and_a_listener_may_send() {
         let mut client = wrapped(world, manual());
         for key in ["a", "b", "c"] {
             let handle = client.handle();
-            client.send(&node(0), ask(key)).add_listener(move |result| {
-                drop(handle.send(&node(1), ask(&format!("after {}", result.as_ref().unwrap().host))));
+            client.send(node(0), ask(key)).add_listener(move |result| {
+                drop(handle.send(node(1), ask(&format!("after {}", result.as_ref().unwrap().host))));
             });
         }
         assert_eq!(world.until(&mut client, |client| client.pending_request_count() == 0), Duration::ZERO);
@@ -200,7 +200,7 @@ fn cnc_7_an_error_code_in_a_response_is_a_success_here() {
         let mut client = wrapped(world, manual());
         let request =
             MetadataRequest::default().topics(vec![MetadataRequestTopic::default().name("missing")]);
-        let mut future = client.send(&node(0), request);
+        let mut future = client.send(node(0), request);
         let response = client.poll_until(&mut future, SECOND).unwrap().unwrap();
         assert_eq!(response.topics[0].error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     });
@@ -210,7 +210,7 @@ fn cnc_7_an_error_code_in_a_response_is_a_success_here() {
 fn cnc_9_a_wakeup_interrupts_one_waiting_call_and_cancels_nothing() {
     both_ways(|world| {
         let mut client = wrapped(world, manual());
-        let mut future = client.send(&node(0), ask("survives"));
+        let mut future = client.send(node(0), ask("survives"));
         client.handle().wakeup();
         client.wakeup();
         client.poll_no_wakeup().unwrap();
@@ -224,7 +224,7 @@ fn cnc_9_a_wakeup_interrupts_one_waiting_call_and_cancels_nothing() {
         client.wakeup();
         client.disable_wakeups();
         client.wakeup();
-        client.await_pending_requests(&node(0), SECOND).unwrap();
+        client.await_pending_requests(node(0), SECOND).unwrap();
     });
 }
 
@@ -264,15 +264,15 @@ fn the_queues_have_a_limit_and_dropping_the_client_ends_every_future() {
     both_ways(|world| {
         world.brokers().held.insert(ApiKey::FIND_COORDINATOR);
         let mut client = wrapped(world, manual().max_in_flight(1).max_unsent(1));
-        let mut sent = client.send(&node(0), ask("a"));
+        let mut sent = client.send(node(0), ask("a"));
         world.pass(&mut client, SECOND);
-        let [mut queued, mut refused] = ["b", "c"].map(|key| client.send(&node(0), ask(key)));
+        let [mut queued, mut refused] = ["b", "c"].map(|key| client.send(node(0), ask(key)));
         assert!(matches!(failure(&mut refused), RequestError::QueueFull { limit: 1 }));
 
         let handle = client.handle();
         drop(client);
         let known =
-            [&mut sent, &mut queued, &mut handle.send(&node(0), ask("d"))].map(|future| {
+            [&mut sent, &mut queued, &mut handle.send(node(0), ask("d"))].map(|future| {
                 match failure(future) {
                     RequestError::Abandoned { delivery } => delivery,
                     other => panic!("{other}"),
@@ -301,8 +301,8 @@ fn fresh_metadata_has_a_topic_that_was_added_during_an_earlier_request() {
 fn cnc_4_an_earlier_failure_is_not_laid_on_a_later_request() {
     both_ways(|world| {
         let mut client = wrapped(world, manual());
-        client.try_connect(&Node::new(NodeId(0), "255.255.255.255", 1));
-        let mut future = client.send(&node(0), ask("moved"));
+        client.try_connect(Node::new(NodeId(0), "255.255.255.255", 1));
+        let mut future = client.send(node(0), ask("moved"));
         assert_eq!(client.poll_until(&mut future, SECOND).unwrap().unwrap().host, "moved");
     });
 }
@@ -314,7 +314,7 @@ fn a_handle_ends_the_wait_that_the_client_is_in() {
         let (mut handle, sim, at) = (Some(client.handle()), world.sim.clone(), world.sim.now() + SECOND);
         world.sim.spawn(move || {
             if let Some(handle) = handle.take_if(|_| sim.now() >= at) {
-                drop(handle.send(&node(0), ask("from elsewhere")));
+                drop(handle.send(node(0), ask("from elsewhere")));
             }
             handle.as_ref().map(|_| at)
         });

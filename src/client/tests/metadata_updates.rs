@@ -51,7 +51,7 @@ fn meta_1_it_goes_to_the_least_loaded_node_and_opens_one_connection_at_a_time() 
 
         let other = (0..3).find(|&broker| address(broker) != world.sim.attempts()[1].1).unwrap();
         world.sim.listen(address(other));
-        client.ready(&node(other));
+        client.ready(node(other));
         assert_eq!(world.await_update(&mut client), Duration::ZERO);
         assert_eq!(world.brokers().last(ApiKey::METADATA).broker, other);
     });
@@ -61,9 +61,9 @@ fn meta_1_it_goes_to_the_least_loaded_node_and_opens_one_connection_at_a_time() 
 fn net_2_metadata_that_is_due_goes_first() {
     both_ways(|world| {
         let mut client = tracking(world, config(), &[]);
-        world.until(&mut client, |client| client.ready(&node(1)));
+        world.until(&mut client, |client| client.ready(node(1)));
         client.metadata_mut().add_topic("a");
-        assert!(!client.ready(&node(1)));
+        assert!(!client.ready(node(1)));
         world.call(&mut client, &node(1), ask("second")).unwrap();
         assert!(world.brokers().apis_seen().ends_with(&[ApiKey::METADATA, ApiKey::FIND_COORDINATOR]));
     });
@@ -222,8 +222,8 @@ fn a_broker_without_metadata_is_reported_and_not_hammered() {
 fn net_14_only_a_disconnect_that_the_caller_did_not_ask_for_requests_an_update() {
     both_ways(|world| {
         let mut client = tracking(world, config(), &[]);
-        world.until(&mut client, |client| client.ready(&node(1)) & client.ready(&node(2)));
-        client.disconnect(&node(1));
+        world.until(&mut client, |client| client.ready(node(1)) & client.ready(node(2)));
+        client.disconnect(node(1));
         world.pass(&mut client, 10 * SECOND);
         assert_eq!(client.metadata().version(), 1);
         world.brokers().drop_connections(2);
@@ -250,12 +250,12 @@ fn the_manual_updater_never_asks() {
 fn a_broker_that_left_the_cluster_is_forgotten() {
     both_ways(|world| {
         let mut client = tracking(world, config(), &[]);
-        world.until(&mut client, |client| client.ready(&node(2)));
+        world.until(&mut client, |client| client.ready(node(2)));
         world.brokers().metadata.brokers.pop();
         world.brokers().kill(2);
         world.pass(&mut client, 400 * SECOND);
         assert!(
-            client.connection_failed(&node(2)).is_none() && !client.metrics().nodes.contains_key(&NodeId(2))
+            client.connection_failed(node(2)).is_none() && !client.metrics().nodes.contains_key(&NodeId(2))
         );
     });
 }
@@ -266,7 +266,7 @@ fn net_2_an_update_that_waits_for_a_silent_broker_does_not_hold_up_other_lanes()
         let (mut client, coordinator) = (tracking(world, config(), &[]), node(1).lane(Lane::COORDINATOR));
         world.until(&mut client, |client| client.ready(&coordinator));
         world.sim.drop_packets_to(address(2));
-        client.ready(&node(2));
+        client.ready(node(2));
         client.metadata_mut().request_update();
         world.pass(&mut client, SECOND);
         assert!(client.metadata().version() == 1 && client.is_ready(&coordinator));
@@ -277,10 +277,10 @@ fn net_2_an_update_that_waits_for_a_silent_broker_does_not_hold_up_other_lanes()
 fn meta_1_failures_elsewhere_do_not_put_an_update_off() {
     both_ways(|world| {
         let mut client = tracking(world, config(), &[]);
-        world.until(&mut client, |client| client.ready(&node(0)));
+        world.until(&mut client, |client| client.ready(node(0)));
         world.pass(&mut client, SECOND);
         client.metadata_mut().request_update();
-        client.ready(&Node::new(NodeId(9), "255.255.255.255", 1));
+        client.ready(Node::new(NodeId(9), "255.255.255.255", 1));
         assert_eq!(world.await_update(&mut client), Duration::ZERO);
     });
 }

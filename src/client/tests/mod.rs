@@ -93,7 +93,7 @@ impl World {
     /// A client with no updater, connected to broker 0.
     fn connected(&self, config: ClientConfig) -> NetworkClient {
         let mut client = self.client(config);
-        self.until(&mut client, |client| client.ready(&node(0)));
+        self.until(&mut client, |client| client.ready(node(0)));
         client
     }
 

@@ -9,7 +9,7 @@ fn behind_a_bootstrap_server(world: &World, config: ClientConfig) -> NetworkClie
     world.brokers().metadata.brokers.retain(|broker| broker.node_id == NodeId(1));
     let mut client = world.client(config);
     world.await_update(&mut client);
-    world.until(&mut client, |client| client.ready(&node(1)));
+    world.until(&mut client, |client| client.ready(node(1)));
     client
 }
 
@@ -43,7 +43,7 @@ fn net_15_a_ready_connection_keeps_the_client_where_it_is() {
         let mut client = behind_a_bootstrap_server(world, config());
         world.until(&mut client, |client| client.ready(node(1).lane(Lane::FETCH)));
         world.sim.stop_listening(address(1));
-        client.disconnect(&node(1));
+        client.disconnect(node(1));
         client.metadata_mut().request_update();
         world.pass(&mut client, 20 * SECOND);
         assert_eq!((ids(&client), client.metadata().version()), (vec![1], 1));
@@ -102,7 +102,7 @@ fn net_16_each_broker_is_asked_to_confirm_who_it_is() {
                 &ApiVersionsResponse::default().error_code(ErrorCode::REBOOTSTRAP_REQUIRED),
             );
             assert_eq!(world.until(&mut client, |client| ids(client) == [-1]), Duration::ZERO);
-            assert!(client.connection_failed(&node(1)).is_some());
+            assert!(client.connection_failed(node(1)).is_some());
         });
     }
 }

@@ -39,18 +39,18 @@ fn net_3_a_node_has_room_once_its_last_request_is_written_and_few_are_in_flight(
     both_ways(|world| {
         let (mut client, tickets) = with_held(world, manual().max_in_flight(2), 2);
         world.pass(&mut client, SECOND);
-        assert_eq!((client.ready(&node(0)), client.connection_delay(&node(0))), (false, None));
-        assert_eq!(client.send(&node(0), ask("refused")).unwrap_err().into_request(), ask("refused"));
-        assert_eq!((client.in_flight_request_count(), client.in_flight_request_count_to(&node(1))), (2, 0));
+        assert_eq!((client.ready(node(0)), client.connection_delay(node(0))), (false, None));
+        assert_eq!(client.send(node(0), ask("refused")).unwrap_err().into_request(), ask("refused"));
+        assert_eq!((client.in_flight_request_count(), client.in_flight_request_count_to(node(1))), (2, 0));
 
         for (index, ticket) in tickets.iter().enumerate() {
             release(world, index, 0);
             world.ending(&mut client, ticket).unwrap();
         }
         stop_reading(world);
-        drop(client.send(&node(0), large_produce()).unwrap());
+        drop(client.send(node(0), large_produce()).unwrap());
         world.pass(&mut client, SECOND);
-        assert!(!client.ready(&node(0)));
+        assert!(!client.ready(node(0)));
     });
 }
 
@@ -65,7 +65,7 @@ fn net_4_a_protocol_error_costs_that_connection_alone() {
     for (frame, complaint) in cases {
         both_ways(|world| {
             let (mut client, tickets) = with_held(world, manual(), 2);
-            world.until(&mut client, |client| client.ready(&node(1)));
+            world.until(&mut client, |client| client.ready(node(1)));
             let first = world.brokers().seen(ApiKey::FIND_COORDINATOR)[0].clone();
             world.brokers().write_frame(first.connection, frame(first.header.correlation_id).into());
             for ticket in &tickets {
@@ -73,7 +73,7 @@ fn net_4_a_protocol_error_costs_that_connection_alone() {
                 assert_says(&error, &["127.0.1.0:9092", complaint, "breaking the protocol"]);
                 assert_eq!(error.delivery(), Delivery::PerhapsWritten);
             }
-            assert!(client.is_ready(&node(1)));
+            assert!(client.is_ready(node(1)));
         });
     }
 }
@@ -84,12 +84,12 @@ fn net_4_a_response_to_nothing_or_to_an_unwritten_request_is_a_protocol_error() 
         both_ways(|world| {
             let mut client = world.connected(manual());
             stop_reading(world);
-            let ticket = is_writing.then(|| client.send(&node(0), large_produce()).unwrap());
+            let ticket = is_writing.then(|| client.send(node(0), large_produce()).unwrap());
             let connection = world.brokers().connections_to(0)[0];
             world.brokers().write_frame(connection, Bytes::from_static(&[0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0]));
-            world.until(&mut client, |client| client.connection_failed(&node(0)).is_some());
+            world.until(&mut client, |client| client.connection_failed(node(0)).is_some());
             assert!(matches!(
-                client.connection_failed(&node(0)).unwrap().kind(),
+                client.connection_failed(node(0)).unwrap().kind(),
                 ConnectionErrorKind::UnexpectedResponse
             ));
             assert!(ticket.is_none_or(|ticket| client.take_response(&ticket).unwrap().is_err()));
@@ -106,7 +106,7 @@ fn net_6_a_disconnect_ends_each_request_once_oldest_first_and_says_what_is_known
             let stuck = world.send(&mut client, &node(0), large_produce());
             world.pass(&mut client, SECOND);
             if is_requested {
-                client.disconnect(&node(0))
+                client.disconnect(node(0))
             } else {
                 world.brokers().drop_connections(0)
             }
@@ -143,8 +143,8 @@ fn net_6_a_request_that_expects_nothing_ends_when_it_is_written() {
 fn close_forgets_the_backoff_and_an_ending_made_between_polls_skips_one_wait() {
     both_ways(|world| {
         let (mut client, tickets) = with_held(world, manual(), 1);
-        client.close(&node(0));
-        assert_eq!(client.connection_delay(&node(0)), Some(Duration::ZERO));
+        client.close(node(0));
+        assert_eq!(client.connection_delay(node(0)), Some(Duration::ZERO));
         assert!(client.next_deadline().unwrap() <= world.sim.now());
         // The ending lies uncollected, which must not keep the client awake.
         assert_eq!(world.pass(&mut client, SECOND), 2);
@@ -179,8 +179,8 @@ fn net_10_a_throttle_holds_the_node_back_and_extends_what_is_in_flight() {
         release(world, 0, 5000);
         release(world, 1, 1000);
         world.ending(&mut client, &tickets[1]).unwrap();
-        assert_eq!(client.connection_delay(&node(0)), Some(5 * SECOND));
-        assert_eq!(world.until(&mut client, |client| client.ready(&node(0))), 5 * SECOND);
+        assert_eq!(client.connection_delay(node(0)), Some(5 * SECOND));
+        assert_eq!(world.until(&mut client, |client| client.ready(node(0))), 5 * SECOND);
         assert_eq!(
             world.until(&mut client, |client| client.in_flight_request_count() == 0),
             (30 + 6 - 5) * SECOND - MS
@@ -243,10 +243,10 @@ fn uncollected_endings_stop_new_requests_at_their_limit() {
     both_ways(|world| {
         let mut client = world.connected(manual());
         let accepted =
-            (0..20_000).take_while(|_| client.send(&node(0), CreateTopicsRequest::default()).is_ok()).count();
-        assert_eq!((accepted, client.ready(&node(0))), (16_384, false));
+            (0..20_000).take_while(|_| client.send(node(0), CreateTopicsRequest::default()).is_ok()).count();
+        assert_eq!((accepted, client.ready(node(0))), (16_384, false));
         client.next_response();
-        assert!(client.ready(&node(0)));
+        assert!(client.ready(node(0)));
     });
 }
 
@@ -254,12 +254,12 @@ fn uncollected_endings_stop_new_requests_at_their_limit() {
 fn metrics_count_in_total_and_for_each_node() {
     both_ways(|world| {
         let (mut client, tickets) = with_held(world, manual(), 1);
-        world.until(&mut client, |client| client.ready(&node(1)));
+        world.until(&mut client, |client| client.ready(node(1)));
         world.pass(&mut client, 2 * SECOND);
         release(world, 0, 0);
         world.ending(&mut client, &tickets[0]).unwrap();
         world.pass(&mut client, SECOND);
-        client.disconnect(&node(1));
+        client.disconnect(node(1));
 
         let ClientMetrics { total, nodes, .. } = client.metrics();
         let counts = |m: &NodeMetrics| [m.connections_opened, m.connections_closed, m.requests, m.responses];
@@ -283,7 +283,7 @@ fn net_7_a_response_that_has_arrived_counts_though_it_takes_several_polls_to_rea
     both_ways_on(Conditions::PERFECT, |world| {
         world.brokers().held.insert(ApiKey::FETCH);
         let mut client = world.connected(manual());
-        let ticket = client.send(&node(0), RawRequest::new(ApiKey::FETCH, 4, Bytes::new())).unwrap();
+        let ticket = client.send(node(0), RawRequest::new(ApiKey::FETCH, 4, Bytes::new())).unwrap();
         world.pass(&mut client, MS);
         let request = world.brokers().last(ApiKey::FETCH);
         let frame = [&request.header.correlation_id.to_be_bytes()[..], &[0; 900_000]].concat();
@@ -298,7 +298,7 @@ fn a_ticket_does_not_match_another_clients_response() {
     both_ways(|world| {
         let [mut one, mut other] = [(); 2].map(|()| world.connected(manual()));
         let tickets = [&mut one, &mut other]
-            .map(|client| client.send(&node(0), CreateTopicsRequest::default()).unwrap());
+            .map(|client| client.send(node(0), CreateTopicsRequest::default()).unwrap());
         assert!(one.take_response(&tickets[1]).is_none() && one.take_response(&tickets[0]).is_some());
     });
 }

@@ -33,7 +33,7 @@ fn the_largest_durations_do_not_overflow() {
             config.connection_setup_timeout(max, max).reconnect_backoff(max, max).retry_backoff(max, max);
         let mut client = ConsumerNetworkClient::wrap(world.client(config.connections_max_idle(Some(max))));
         client.ensure_fresh_metadata(max).unwrap();
-        let mut future = client.send(&node(1), ask("far"));
+        let mut future = client.send(node(1), ask("far"));
         assert_eq!(client.poll_until(&mut future, max).unwrap().unwrap().host, "far");
         world.brokers().kill(1);
         assert!(world.pass(&mut client, HOUR) < 5);

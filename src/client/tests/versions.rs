@@ -9,7 +9,7 @@ fn versions_asked(world: &World) -> Vec<i16> {
 fn refuse(world: &World, answers: &[(ErrorCode, Option<i16>)]) -> NetworkClient {
     world.brokers().held.insert(ApiKey::API_VERSIONS);
     let mut client = world.client(manual());
-    client.ready(&node(0));
+    client.ready(node(0));
     for &(error, max) in answers {
         world.pass(&mut client, MS);
         let listed = max.map(|max| ApiVersion::default().api_key(ApiKey::API_VERSIONS).max_version(max));
@@ -45,7 +45,7 @@ fn wire_10_only_a_strictly_lower_version_is_tried() {
             let client = refuse(world, answers);
             assert_eq!(versions_asked(world), asked);
             assert_says(
-                client.connection_failed(&node(0)).unwrap(),
+                client.connection_failed(node(0)).unwrap(),
                 &["refused with", answers[0].0.name().unwrap()],
             );
             assert_eq!(world.brokers().connections_to(0), []);

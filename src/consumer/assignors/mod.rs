@@ -13,6 +13,7 @@ use bytes::Bytes;
 pub use self::simple::{Range, RoundRobin};
 pub use self::sticky::{CooperativeSticky, Sticky};
 use super::TopicPartition;
+use crate::client::Cluster;
 use crate::common::by_topic;
 use crate::protocol::messages::TopicNamePartitions;
 
@@ -35,8 +36,36 @@ pub trait Assignor: Send + Sync {
     }
 
     /// An assignment for each of `members`, in their order. `topics` has the partition count of each topic that
-    /// exists and that some member wants.
-    fn assign(&self, members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment>;
+    /// exists and that some member wants. `cluster` has their replicas, and the racks of those.
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        cluster: &Cluster,
+    ) -> Vec<MemberAssignment>;
+}
+
+impl<A: Assignor + ?Sized> Assignor for Box<A> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn is_cooperative(&self) -> bool {
+        (**self).is_cooperative()
+    }
+
+    fn user_data(&self, last: &LastAssignment) -> Option<Bytes> {
+        (**self).user_data(last)
+    }
+
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        cluster: &Cluster,
+    ) -> Vec<MemberAssignment> {
+        (**self).assign(members, topics, cluster)
+    }
 }
 
 impl fmt::Debug for dyn Assignor {
@@ -67,8 +96,8 @@ pub struct GroupMember {
 
 impl GroupMember {
     /// A member that has nothing yet, as a test of an assignor needs.
-    pub fn new(member_id: impl Into<String>, topics: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let mut topics = Vec::from_iter(topics.into_iter().map(Into::into));
+    pub fn new(member_id: impl Into<String>, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut topics = Vec::from_iter(topics.into_iter().map(|topic| topic.as_ref().to_owned()));
         topics.sort_unstable();
         Self { member_id: member_id.into(), topics, ..Self::default() }
     }
@@ -142,7 +171,7 @@ pub(super) fn from_wire(topics: Vec<TopicNamePartitions>) -> Vec<TopicPartition>
             .partitions
             .into_iter()
             .filter(|&index| index >= 0)
-            .map(move |index| TopicPartition::new(name.clone(), index))
+            .map(move |index| TopicPartition::sharing(&name, index))
     };
     topics.into_iter().flat_map(expand).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Assignor, GroupMember, MemberAssignment};
+use crate::client::Cluster;
 use crate::common::TopicPartition;
 
 /// `range`: each topic is cut into consecutive runs, one for each member. So partition n of topics of the same
@@ -29,7 +30,12 @@ impl Assignor for Range {
         "range"
     }
 
-    fn assign(&self, members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        _: &Cluster,
+    ) -> Vec<MemberAssignment> {
         let (order, mut assignments) = (in_order(members), vec![MemberAssignment::default(); members.len()]);
         for (topic, &count) in topics {
             let takers = Vec::from_iter(order.iter().filter(|&&place| members[place].wants(topic)));
@@ -38,9 +44,7 @@ impl Assignor for Range {
             for (rank, &&place) in takers.iter().enumerate() {
                 let run =
                     indexes.by_ref().take(count / takers.len() + usize::from(rank < count % takers.len()));
-                assignments[place]
-                    .partitions
-                    .extend(run.map(|index| TopicPartition::new(name.clone(), index)));
+                assignments[place].partitions.extend(run.map(|index| TopicPartition::sharing(&name, index)));
             }
         }
         assignments
@@ -52,7 +56,12 @@ impl Assignor for RoundRobin {
         "roundrobin"
     }
 
-    fn assign(&self, members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        _: &Cluster,
+    ) -> Vec<MemberAssignment> {
         let (order, mut assignments) = (in_order(members), vec![MemberAssignment::default(); members.len()]);
         let mut turns = order.iter().cycle();
         for (topic, &count) in
@@ -63,7 +72,7 @@ impl Assignor for RoundRobin {
                 turns.by_ref().filter(|&&place| members[place].wants(topic)),
             );
             for (index, &place) in (0..count).zip(takers) {
-                assignments[place].partitions.push(TopicPartition::new(name.clone(), index));
+                assignments[place].partitions.push(TopicPartition::sharing(&name, index));
             }
         }
         assignments

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::balance::balance;
 use super::{Assignor, GroupMember, LastAssignment, MemberAssignment, from_wire, owners, to_wire};
+use crate::client::Cluster;
 use crate::common::TopicPartition;
 use crate::protocol::{Reader, Wire, Writer};
 
@@ -31,7 +32,12 @@ impl Assignor for Sticky {
         Some(out.into_bytes())
     }
 
-    fn assign(&self, members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        _: &Cluster,
+    ) -> Vec<MemberAssignment> {
         let past = |member: &GroupMember| -> Option<(Vec<TopicPartition>, Option<i32>)> {
             let mut input = Reader::new(member.user_data.as_ref()?, 0, false);
             Some((from_wire(Wire::read(&mut input).ok()?), i32::read(&mut input).ok()))
@@ -58,7 +64,12 @@ impl Assignor for CooperativeSticky {
         Some(Bytes::copy_from_slice(&last.generation.unwrap_or(-1).to_be_bytes()))
     }
 
-    fn assign(&self, members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        topics: &BTreeMap<String, i32>,
+        _: &Cluster,
+    ) -> Vec<MemberAssignment> {
         // A subscription has had a generation of its own only since version 2.
         let in_user_data =
             |member: &GroupMember| Some(i32::from_be_bytes(member.user_data.as_deref()?.try_into().ok()?));

@@ -36,13 +36,17 @@ pub(super) struct Session {
 impl Session {
     /// `wanted` has each partition with its generation, in the order in which the broker should serve them.
     pub(super) fn request(&mut self, wanted: Vec<(TopicPartition, Wanted, u64)>) -> FetchRequest {
+        // Before version 13 partitions go by name, and forgetting a topic's old id would also forget its new one.
+        let has_new_id =
+            |partition, id| self.members.get(partition).is_some_and(|old| old.wanted.topic_id != id);
+        if wanted.iter().any(|(partition, wanted, _)| has_new_id(partition, wanted.topic_id)) {
+            self.restart();
+        }
         let mut old = if self.epoch == 0 { BTreeMap::new() } else { std::mem::take(&mut self.members) };
         self.members.clear();
         let mut listed = Vec::new();
         for (partition, wanted, generation) in &wanted {
-            // Under a new topic id it is another partition, and the old one is forgotten.
-            let is_known = old.get(partition).is_some_and(|member| member.wanted.topic_id == wanted.topic_id);
-            let before = is_known.then(|| old.remove(partition)).flatten();
+            let before = old.remove(partition);
             if before.as_ref().is_none_or(|member| member.wanted != *wanted) {
                 let entry = FetchPartition::default()
                     .partition(partition.partition)
@@ -127,7 +131,7 @@ impl Session {
             for result in topic.partitions {
                 let (partition, _) = self
                     .members
-                    .get_key_value(&TopicPartition::new(name.clone(), result.partition_index))
+                    .get_key_value(&TopicPartition::sharing(&name, result.partition_index))
                     .ok_or(MISMATCH)?;
                 if seen.insert(partition) {
                     results.push((partition.clone(), result));

@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::leader::{self, Leadership};
 use super::link::Link;
+use super::membership::LEAVE_TIMEOUT;
 use super::standing::{Standing, check_size};
 use crate::client::{ClientRequest, RequestFuture, Sendable};
 use crate::common::{after, millis};
@@ -20,8 +21,6 @@ use crate::protocol::messages::*;
 use crate::protocol::{ApiKey, ErrorCode};
 
 const PROTOCOL_TYPE: &str = "consumer";
-/// How long a leave may take, the search for the coordinator included. It is not retried.
-pub(in crate::consumer) const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Classic {
     assignors: Vec<Arc<dyn Assignor>>,

@@ -94,7 +94,7 @@ impl Leadership {
         let metadata = cx.client.metadata();
         let (counts, _) = self.assigned.insert((self.counts(metadata.cluster()), metadata.version()));
         let Some(assignor) = assignor else { return Ok(Vec::new()) };
-        let mut assignments = assignor.assign(members, counts);
+        let mut assignments = assignor.assign(members, counts, metadata.cluster());
         assignments.resize_with(members.len(), Default::default);
 
         // A partition that moves goes to nobody in this round. Its owner gives it up, and joins again.

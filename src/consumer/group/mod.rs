@@ -5,23 +5,23 @@ mod commits;
 mod committed;
 mod leader;
 mod link;
+mod membership;
 mod modern;
 mod standing;
 
 use std::time::Instant;
 
 use self::classic::Classic;
-pub(super) use self::classic::LEAVE_TIMEOUT;
 pub(super) use self::commits::Commits;
 use self::committed::Lookups;
 pub(super) use self::link::Link;
+pub(super) use self::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use self::modern::Modern;
-pub(super) use self::modern::{heartbeat_interval, new_member_id};
 use self::standing::Standing;
 pub(super) use self::standing::check_size;
-use super::context::{Context, Life};
+use super::context::Context;
 use super::{GroupProtocol, Notice, OperationError};
-use crate::common::{GroupMetadata, after};
+use crate::common::{GroupMetadata, Life, after};
 
 pub(super) struct Group {
     link: Link,

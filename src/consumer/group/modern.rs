@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::classic::LEAVE_TIMEOUT;
 use super::link::Link;
+use super::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use super::standing::{Standing, check_size};
 use crate::client::RequestFuture;
 use crate::common::{Uuid, after, millis};
@@ -18,12 +18,9 @@ use crate::protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, TopicIdPartitions,
 };
 
-/// So that a broker's answer cannot make the member spin.
-const MIN_INTERVAL: Duration = Duration::from_millis(10);
 /// A static member that restarts can arrive before its own leave has.
 const MAX_UNRELEASED: u32 = 3;
-/// The epochs with which a member leaves for good, and a static one for a while.
-const GONE: i32 = -1;
+/// The epoch with which a static member leaves for a while.
 const AWAY: i32 = -2;
 
 type ById = BTreeMap<Uuid, BTreeSet<i32>>;
@@ -225,7 +222,7 @@ impl Modern {
     /// Partitions that are being revoked are among them. Leaving one out is what frees it for another member.
     fn owned(&self, cx: &Context) -> Vec<TopicIdPartitions> {
         let of_topic = |(&id, name): (&Uuid, &Arc<str>)| {
-            let range = TopicPartition::new(name.clone(), 0)..=TopicPartition::new(name.clone(), i32::MAX);
+            let range = TopicPartition::sharing(name, 0)..=TopicPartition::sharing(name, i32::MAX);
             let partitions = Vec::from_iter(
                 cx.assignment.partitions.range(range).map(|(partition, _)| partition.partition),
             );
@@ -329,7 +326,7 @@ impl Modern {
         }
 
         let all = new_ids.iter().flat_map(|(name, id)| {
-            self.target[id].iter().map(|&index| TopicPartition::new(name.clone(), index))
+            self.target[id].iter().map(move |&index| TopicPartition::sharing(name, index))
         });
         let added = Vec::from_iter(all.filter(|new| !cx.assignment.partitions.contains_key(new)));
         if self.target.keys().any(|id| name_of(id).is_none()) {
@@ -342,14 +339,6 @@ impl Modern {
             standing.assign(added, cx);
         }
     }
-}
-
-pub(in crate::consumer) fn new_member_id(cx: &mut Context) -> String {
-    Uuid(cx.rng.u128(1..).to_be_bytes()).to_string()
-}
-
-pub(in crate::consumer) fn heartbeat_interval(given_ms: i32) -> Duration {
-    Duration::from_millis(given_ms.try_into().unwrap_or(0)).max(MIN_INTERVAL)
 }
 
 /// The topics and the pattern. An empty one stands for none.

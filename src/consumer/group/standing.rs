@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Commits;
+use crate::common::Life;
 use crate::consumer::assignment::Phase;
-use crate::consumer::context::{Context, Life};
+use crate::consumer::context::Context;
 use crate::consumer::{ConsumerError, Event, OperationError, Revoked, TopicPartition};
 
 /// Each costs a few hundred bytes outside the budget, and a peer can name one in four.

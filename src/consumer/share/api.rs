@@ -8,8 +8,8 @@ use super::fetcher::Fetcher;
 use super::member::Member;
 use super::{ShareConsumerConfig, ShareConsumerMetrics, ShareEvent};
 use crate::client::{ConfigError, NetworkClient};
-use crate::common::{OperationId, Pollable};
-use crate::consumer::context::{Context, Life, MAX_OPERATIONS};
+use crate::common::{Life, OperationId, Pollable};
+use crate::consumer::context::Context;
 use crate::consumer::subscription::Subscription;
 use crate::consumer::topics::Topics;
 use crate::consumer::{OperationError, UsageError};
@@ -46,8 +46,6 @@ pub struct ShareConsumer {
     pub(super) topics: Topics,
     pub(super) member: Member,
     pub(super) fetcher: Fetcher,
-    last_operation: OperationId,
-    pub(super) open_operations: usize,
     /// `next_event` has said that there is nothing more since the last poll.
     pub(super) is_drained: bool,
 }
@@ -55,10 +53,10 @@ pub struct ShareConsumer {
 impl ShareConsumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
     pub fn new(config: ShareConsumerConfig) -> Result<Self, ConfigError> {
-        Self::with_selector(config, KSelector::new)
+        Self::on_selector(config, KSelector::new)
     }
 
-    pub(crate) fn with_selector(
+    pub(crate) fn on_selector(
         config: ShareConsumerConfig,
         selector: impl FnOnce(SelectorConfig) -> io::Result<KSelector>,
     ) -> Result<Self, ConfigError> {
@@ -70,8 +68,6 @@ impl ShareConsumer {
             topics: Topics::default(),
             member: Member::new(&group_id, &mut cx),
             fetcher: Fetcher::new(pool, config.has_strict_limit, &cx),
-            last_operation: OperationId::default(),
-            open_operations: 0,
             is_drained: true,
             cx,
         })
@@ -123,7 +119,7 @@ impl ShareConsumer {
         let events = &mut self.fetcher.outcomes.events;
         let event =
             events.remove(events.iter().rposition(|event| event.operation().is_some_and(&is_wanted))?)?;
-        self.open_operations -= 1;
+        self.cx.open_operations -= 1;
         Some((event.operation()?, event))
     }
 
@@ -137,13 +133,7 @@ impl ShareConsumer {
     }
 
     fn start_commit(&mut self, timeout: Duration) -> Result<OperationId, UsageError> {
-        if self.is_closed() {
-            return Err(UsageError::Closed);
-        } else if self.open_operations == MAX_OPERATIONS {
-            return Err(UsageError::TooManyOperations(MAX_OPERATIONS));
-        }
-        (self.open_operations, self.cx.has_work) = (self.open_operations + 1, true);
-        let id = self.last_operation.advance();
+        let id = self.cx.start_operation()?;
         self.fetcher.outcomes.start_commit(id, self.fetcher.ledger.commit(), self.cx.expiry(timeout));
         Ok(id)
     }

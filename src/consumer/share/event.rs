@@ -42,7 +42,7 @@ impl ShareEvent {
 }
 
 /// What is to become of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Acknowledgement {
     /// It has been dealt with.

@@ -10,8 +10,8 @@ use super::outcomes::Outcomes;
 use super::session::{Call, InFlight, Session};
 use super::{PartitionId, ShareEvent};
 use crate::client::{ClientRequest, Lane};
-use crate::common::{NodeId, millis};
-use crate::consumer::context::{Context, Life};
+use crate::common::{Life, NodeId, millis};
+use crate::consumer::context::Context;
 use crate::consumer::fetch::Budget;
 use crate::consumer::{Notice, OperationError, TopicPartition};
 use crate::network::MemoryPool;
@@ -79,7 +79,7 @@ impl Fetcher {
                     Session::new(leader.clone(), self.last_serial)
                 });
                 session.node = leader.clone();
-                session.wanted.insert((id, index), TopicPartition::new(Arc::clone(&name), index));
+                session.wanted.insert((id, index), TopicPartition::sharing(&name, index));
             }
         }
         if !is_complete {

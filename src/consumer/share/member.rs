@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use super::PartitionId;
 use crate::client::RequestFuture;
-use crate::common::after;
-use crate::consumer::context::{Context, Life, Retry};
-use crate::consumer::group::{LEAVE_TIMEOUT, Link, check_size, heartbeat_interval, new_member_id};
+use crate::common::{Life, after};
+use crate::consumer::context::{Context, Retry};
+use crate::consumer::group::{GONE, LEAVE_TIMEOUT, Link, check_size, heartbeat_interval, new_member_id};
 use crate::consumer::{ConsumerError, Notice, OperationError};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
@@ -110,7 +110,7 @@ impl Member {
             }
             State::Leaving { until, is_sent } => {
                 if let Some(coordinator) = (!is_sent).then(|| self.link.find(cx)).flatten() {
-                    self.in_flight = Some(cx.send(coordinator, self.request(-1)));
+                    self.in_flight = Some(cx.send(coordinator, self.request(GONE)));
                     self.state = State::Leaving { until, is_sent: true };
                 }
             }

@@ -6,8 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::{ShareConsumer, ShareEvent};
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
-use crate::consumer::context::Life;
+use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 use crate::consumer::{Event, Notice, UsageError};
 
 impl ShareConsumer {
@@ -26,7 +25,7 @@ impl ShareConsumer {
             _ => {}
         }
         if let Some(event) = self.fetcher.outcomes.events.pop_front() {
-            self.open_operations -= usize::from(event.operation().is_some());
+            self.cx.open_operations -= usize::from(event.operation().is_some());
             return Some(event);
         } else if cx.must_yield(now) {
             return None;

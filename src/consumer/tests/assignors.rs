@@ -3,13 +3,18 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::*;
+use crate::client::Cluster;
 
 fn counts(topics: &[(&str, i32)]) -> BTreeMap<String, i32> {
     topics.iter().map(|&(name, count)| (name.to_owned(), count)).collect()
 }
 
 fn shown(assignor: &dyn Assignor, members: &[GroupMember], topics: &[(&str, i32)]) -> Vec<String> {
-    assignor.assign(members, &counts(topics)).iter().map(|given| format!("{:?}", given.partitions)).collect()
+    assignor
+        .assign(members, &counts(topics), &Cluster::default())
+        .iter()
+        .map(|given| format!("{:?}", given.partitions))
+        .collect()
 }
 
 fn bytes(parts: &[&[u8]]) -> Bytes {
@@ -95,7 +100,7 @@ fn a_sticky_assignment_is_whole_balanced_and_stable_and_moves_no_more_than_it_mu
             for _ in 0..rng.u8(1..4) {
                 members.push(GroupMember::new("m", topics.keys().filter(|_| is_uniform || rng.bool())));
             }
-            let given = CooperativeSticky.assign(&members, &topics);
+            let given = CooperativeSticky.assign(&members, &topics, &Cluster::default());
             let wanted = topics.iter().filter(|(name, _)| members.iter().any(|member| member.wants(name)));
             let total = wanted.map(|(_, &count)| count as usize).sum::<usize>();
             let all = Vec::from_iter(given.iter().flat_map(|own| &own.partitions));
@@ -114,7 +119,7 @@ fn a_sticky_assignment_is_whole_balanced_and_stable_and_moves_no_more_than_it_mu
                 assert!(!is_uniform || kept == member.owned.len().min(own.partitions.len()), "seed {seed}");
             }
             members.iter_mut().zip(given).for_each(|(member, own)| member.owned = own.partitions);
-            let again = CooperativeSticky.assign(&members, &topics);
+            let again = CooperativeSticky.assign(&members, &topics, &Cluster::default());
             assert!(
                 members.iter().zip(again).all(|(member, own)| BTreeSet::from_iter(&member.owned)
                     == BTreeSet::from_iter(&own.partitions))

@@ -22,7 +22,7 @@ fn join(
     number: usize,
     history: &Arc<Mutex<History>>,
 ) -> Arc<Mutex<Member>> {
-    let mut consumer = Consumer::with_selector(config.clone(), |config| Ok(sim.selector(config))).unwrap();
+    let mut consumer = Consumer::on_selector(config.clone(), |config| Ok(sim.selector(config))).unwrap();
     consumer.subscribe(["t"]).unwrap();
     let member = Arc::new(Mutex::new(Member::new(number, consumer)));
     let (stepped, history, actor) = (Arc::clone(&member), Arc::clone(history), sim.clone());

@@ -69,7 +69,7 @@ fn a_session_lists_only_what_is_new_changed_or_dropped() {
 
 /// FET-4, META-9
 #[test]
-fn a_topic_that_is_created_again_is_reported_reset_and_forgotten_under_its_old_id() {
+fn a_topic_that_is_created_again_is_reported_and_reset_and_starts_a_new_session() {
     reading(config().offset_reset(OffsetReset::Earliest), 2, |rig| {
         let second = open_session(rig);
         rig.world.brokers().metadata.topics[0].topic_id = Uuid([9; 16]);
@@ -79,7 +79,7 @@ fn a_topic_that_is_created_again_is_reported_reset_and_forgotten_under_its_old_i
         rig.answer(&second, &of_t(vec![data(0, batch(1..2))]).session_id(7));
         let third = rig.expect::<FetchRequest>();
         assert_eq!((third.topics[0].topic_id, third.listed()), (Uuid([9; 16]), vec![(1, 0), (0, 0)]));
-        assert_eq!((third.forgotten_topics_data[0].topic_id, rig.events()), (Uuid([1; 16]), vec![]));
+        assert_eq!((third.session(), third.forgotten_topics_data.len(), rig.events()), ((7, 0), 0, vec![]));
     });
 }
 

@@ -50,7 +50,7 @@ struct Rig<'a, C = Consumer> {
 
 fn rig(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {
     rig_of(
-        |world| Consumer::with_selector(config.clone(), |config| Ok(world.sim.selector(config))).unwrap(),
+        |world| Consumer::on_selector(config.clone(), |config| Ok(world.sim.selector(config))).unwrap(),
         test,
     );
 }

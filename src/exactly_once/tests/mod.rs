@@ -21,7 +21,7 @@ struct Rig {
 }
 
 fn consumer(sim: &Sim, config: ConsumerConfig) -> Consumer {
-    Consumer::with_selector(config.isolation_level(IsolationLevel::ReadCommitted), |config| {
+    Consumer::on_selector(config.isolation_level(IsolationLevel::ReadCommitted), |config| {
         Ok(sim.selector(config))
     })
     .unwrap()
@@ -69,7 +69,10 @@ impl Rig {
         };
         while self.sim.now() < end {
             while let Some(outcome) = self.pipeline.step(&mut transform).unwrap() {
-                outcomes.push(format!("{outcome:?}").chars().take(15).collect());
+                outcomes.push(match outcome {
+                    Outcome::Committed { records } => format!("Committed({records})"),
+                    other => format!("{other:?}").chars().take(15).collect(),
+                });
             }
             self.sim.drive_each(&mut self.pipeline.clients(), end - self.sim.now());
         }
@@ -123,7 +126,7 @@ fn output_that_outgrows_the_producer_waits_and_keeps_its_order() {
 fn offsets_are_refused_once_a_partition_has_gone_with_records_of_the_transaction() {
     let mut rig = Rig::new();
     rig.write(1);
-    let (member, mut has_read) = (rig.pipeline.consumer(), false);
+    let (member, mut has_read) = (rig.pipeline.consumer_mut(), false);
     lock(&rig.cluster).inject(Fault::new(ApiKey::HEARTBEAT, Effect::Error(ErrorCode::ILLEGAL_GENERATION)));
     while !has_read || member.metrics().rebalances < 2 {
         crate::Pollable::poll(member, None).unwrap();

@@ -296,6 +296,10 @@ impl KSelector {
         self.host.register_listener(listener)
     }
 
+    pub(crate) fn unwatch_listener(&mut self, listener: &mut dyn ListeningSocket) {
+        self.host.deregister_listener(listener);
+    }
+
     /// Whether the last poll heard that some listener has connections to accept.
     pub(crate) fn is_acceptable(&self) -> bool {
         self.found.is_acceptable

@@ -125,7 +125,7 @@ fn sel_12_each_disconnect_is_reported_once_and_a_close_never() {
 #[test]
 fn sel_13_idle_channels_expire_least_recently_used_first() {
     both_ways(
-        || SelectorConfig::new().max_idle(Some(10 * SECOND)),
+        || SelectorConfig::new().connections_max_idle(Some(10 * SECOND)),
         |rig| {
             let [(first, mut first_peer), (second, _kept), (third, mut third_peer)] =
                 [(); 3].map(|()| rig.outbound());
@@ -149,7 +149,7 @@ fn sel_13_idle_channels_expire_least_recently_used_first() {
 #[test]
 fn the_largest_timeouts_do_not_overflow() {
     both_ways(
-        || SelectorConfig::new().max_idle(Some(Duration::MAX)).frame_timeout(Duration::MAX),
+        || SelectorConfig::new().connections_max_idle(Some(Duration::MAX)).frame_timeout(Duration::MAX),
         |rig| {
             let (_, mut peer) = rig.inbound();
             put(&mut peer, b"\0\0\0\x09a");
@@ -180,7 +180,7 @@ fn sel_11_a_response_to_a_peer_that_has_finished_sending_goes_out_whole() {
 #[test]
 fn sel_13_delivering_staged_frames_is_activity() {
     both_ways(
-        || SelectorConfig::new().max_idle(Some(10 * SECOND)),
+        || SelectorConfig::new().connections_max_idle(Some(10 * SECOND)),
         |rig| {
             let (id, mut peer) = rig.inbound();
             put(&mut peer, &frame(b"a").repeat(30));
@@ -197,7 +197,7 @@ fn sel_13_delivering_staged_frames_is_activity() {
 #[test]
 fn sel_13_data_saves_a_channel_even_if_its_event_did_not_fit_in_the_list() {
     both_ways(
-        || SelectorConfig::new().max_idle(Some(10 * SECOND)),
+        || SelectorConfig::new().connections_max_idle(Some(10 * SECOND)),
         |rig| {
             let mut peers = Vec::from_iter((0..20).map(|_| rig.outbound().1));
             peers.iter_mut().for_each(|peer| put(peer, &frame(b"a")));

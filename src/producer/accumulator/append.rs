@@ -30,7 +30,7 @@ impl RecordAccumulator {
         timestamp: i64,
         cluster: &Cluster,
     ) -> Result<Home, SendError> {
-        let slot = self.slot_for(record.topic)?;
+        let slot = self.slot_for(&record.topic)?;
         let topic = &mut self.topics[slot];
         let choice = topic.is_open.then(|| self.chooser.choose(record, topic, cluster));
         let fields =

@@ -26,7 +26,6 @@ use self::enlistment::Enlistment;
 pub(super) use self::packing::PACKED_PER_POLL;
 use self::staging::Stage;
 use super::buffer_pool::BufferPool;
-use super::config::Settings;
 use super::ledger::Ledger;
 use super::metrics::Recorder;
 use super::outbox::Ending;
@@ -35,6 +34,7 @@ use super::partitioner::Chooser;
 use super::producer_id::ProducerId;
 use super::record::Naming;
 use super::routes::Routes;
+use super::settings::Settings;
 use super::topic::TopicState;
 use super::{SendError, TopicRef};
 use crate::client::NetworkClient;
@@ -108,9 +108,9 @@ impl RecordAccumulator {
         }
     }
 
-    /// The topic's slot, which is made if it is new.
+    /// The topic's slot, which is made if it is new. Copying `topic` would stall on the stores that just made it.
     #[inline(always)]
-    pub(super) fn slot_for(&mut self, topic: TopicRef<'_>) -> Result<usize, SendError> {
+    pub(super) fn slot_for(&mut self, topic: &TopicRef<'_>) -> Result<usize, SendError> {
         match topic.0 {
             Naming::Handle(handle)
                 if self.topics.get(handle.slot()).is_some_and(|own| own.handle.is(handle)) =>

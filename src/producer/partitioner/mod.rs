@@ -48,6 +48,17 @@ pub trait Partitioner: Send {
     ) -> Option<i32>;
 }
 
+impl<P: Partitioner + ?Sized> Partitioner for Box<P> {
+    fn partition(
+        &mut self,
+        record: &Record<'_>,
+        partitions: &[PartitionMetadata],
+        cluster: &Cluster,
+    ) -> Option<i32> {
+        (**self).partition(record, partitions, cluster)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Choice {
     Partition(i32),

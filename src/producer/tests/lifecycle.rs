@@ -12,7 +12,7 @@ fn pro_28_a_flush_waits_for_earlier_records_and_their_pieces_but_not_for_later_o
             rig.answer(&request, result);
         }
         assert!(
-            matches!(rig.events()[..], [Event::Delivered(_), Event::Failed(_), Event::Flushed(id)] if id == flush)
+            matches!(rig.events()[..], [Event::Delivered(_), Event::Failed(_), Event::Flushed { id }] if id == flush)
         );
         rig.send("three", 0, 2);
         rig.pass(SECOND);
@@ -24,7 +24,7 @@ fn pro_28_a_flush_waits_for_earlier_records_and_their_pieces_but_not_for_later_o
 fn a_flush_of_nothing_ends_at_once_and_a_wait_that_runs_out_says_why() {
     warm(config(), |rig| {
         let flush = rig.producer.flush();
-        assert!(matches!(rig.events()[..], [Event::Flushed(id)] if id == flush));
+        assert!(matches!(rig.events()[..], [Event::Flushed { id }] if id == flush));
         rig.world.brokers().kill(0);
         rig.send("one", 0, 0);
         assert_says(
@@ -65,7 +65,11 @@ fn pro_29_at_the_timeout_every_record_and_operation_ends() {
         assert!(events[..3].iter().flat_map(endings_in).eq(expected));
         assert!(matches!(
             events[3..],
-            [Event::Partitions { result: Err(FailureCause::Closed), .. }, Event::Flushed(_), Event::Closed]
+            [
+                Event::Partitions { result: Err(FailureCause::Closed), .. },
+                Event::Flushed { .. },
+                Event::Closed
+            ]
         ));
     });
 }

@@ -253,7 +253,7 @@ fn endings_in(event: &Event) -> Vec<(u64, End)> {
             batch.records().map(|record| (record.tag, End::At(record.offset))).collect()
         }
         Event::Failed(batch) => {
-            let end = |error: &DeliveryError| End::Failed(error.delivery(), error.cause().code());
+            let end = |error: &DeliveryError| End::Failed(error.delivery(), error.code());
             batch.records().map(|failed| (failed.record.tag, end(failed.error))).collect()
         }
         other => panic!("{other:?}"),

@@ -286,11 +286,7 @@ fn pro_19_blaming_every_record_takes_little_memory() {
             refused(ErrorCode::INVALID_RECORD).record_errors(Vec::from_iter((0..5000).map(blame))),
         );
         assert!(rig.producer.metrics().buffer_used < before + 50_000);
-        assert!(
-            rig.failure()
-                .records()
-                .all(|record| record.error.cause().code() == Some(ErrorCode::INVALID_RECORD))
-        );
+        assert!(rig.failure().records().all(|record| record.error.code() == Some(ErrorCode::INVALID_RECORD)));
     });
 }
 

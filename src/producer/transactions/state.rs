@@ -5,7 +5,7 @@ use thiserror::Error;
 use crate::producer::FailureCause;
 
 /// Where a transactional producer stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TransactionState {
     /// It needs `init_transactions`.
@@ -47,15 +47,16 @@ impl fmt::Display for TransactionState {
 pub enum TransactionError {
     /// Make the same call again. After a wait that ran out it is still running, and no other call may come first.
     #[error("it has not succeeded yet, so make the same call again: {0}")]
-    Retry(FailureCause),
+    Retry(#[source] FailureCause),
     /// Abort the transaction. Nothing of it will be committed, and the next one may succeed.
     #[error("the transaction has failed, so abort it: {0}")]
-    Abort(FailureCause),
+    Abort(#[source] FailureCause),
     /// Close the producer. A new one with the same id settles the open transaction.
     #[error("{}, so close it: {cause}", if *.may_have_committed { "the commit may have taken effect, and the producer has failed" } else { "the producer has failed" })]
     #[non_exhaustive]
     Fatal {
         /// Why.
+        #[source]
         cause: FailureCause,
         /// Whether a commit was sent whose outcome is unknown. If not, the transaction is not committed.
         may_have_committed: bool,

@@ -28,6 +28,16 @@ impl<M: Mechanism + ?Sized> Mechanism for Arc<M> {
     }
 }
 
+impl<M: Mechanism + ?Sized> Mechanism for Box<M> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn start(&self, host: &str) -> Box<dyn Exchange> {
+        (**self).start(host)
+    }
+}
+
 /// One login, as the client sees it.
 pub trait Exchange: Send {
     /// Says what to do next, without waiting. `challenge` is the server's last token, or `None` at the start.
@@ -59,6 +69,16 @@ pub trait ServerMechanism: Send + Sync {
 
     /// Begins one login.
     fn start(&self) -> Box<dyn ServerExchange>;
+}
+
+impl<M: ServerMechanism + ?Sized> ServerMechanism for Box<M> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn start(&self) -> Box<dyn ServerExchange> {
+        (**self).start()
+    }
 }
 
 /// One login, as the server sees it.

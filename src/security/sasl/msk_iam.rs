@@ -75,6 +75,7 @@ impl MskIam {
     }
 
     /// The token that a login to `host` sends at `time`. It is a secret for 15 minutes.
+    #[doc(hidden)] // For the test that compares it with Amazon's own.
     pub fn payload(
         &self,
         credentials: &AwsCredentials,

@@ -228,7 +228,7 @@ fn short_sessions_are_renewed_under_load_with_no_disconnect() {
         };
         let _cluster = start_cluster(&sim, ClusterConfig::new().security(security));
         let settings = ConsumerConfig::from(config.clone()).group_id("g").offset_reset(OffsetReset::Earliest);
-        let mut consumer = Consumer::with_selector(settings, |config| Ok(sim.selector(config))).unwrap();
+        let mut consumer = Consumer::on_selector(settings, |config| Ok(sim.selector(config))).unwrap();
         let (mut producer, mut read) = (producer_on(&sim, config), 0);
         consumer.subscribe(["t"]).unwrap();
         for round in 0..400 {

@@ -118,7 +118,7 @@ impl ChannelBuilder for TlsClient {
     fn transport(&self, peer: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>> {
         let name = match peer.host {
             None => peer.address.ip().into(),
-            Some(host) => ServerName::try_from(host.to_owned()).map_err(|_| {
+            Some(host) => ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(|_| {
                 AuthenticationError::new(format!("no certificate can have the host name {host}"))
             })?,
         };

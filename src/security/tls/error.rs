@@ -16,6 +16,7 @@ pub enum TlsError {
         /// Which file.
         what: String,
         /// Why.
+        #[source]
         error: io::Error,
     },
     /// Certificates or a key are not what is wanted.

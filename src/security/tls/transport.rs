@@ -26,6 +26,10 @@ impl TlsTransport {
     fn decrypt(&mut self) -> io::Result<usize> {
         match self.tls.process_new_packets() {
             Ok(state) => Ok(state.plaintext_bytes_to_read()),
+            // Only inside a handshake is this an error. The peer is going away, and has refused nothing.
+            Err(rustls::Error::AlertReceived(rustls::AlertDescription::CloseNotify)) => {
+                Err(ErrorKind::ConnectionAborted.into())
+            }
             Err(failure) if self.has_had_data => Err(io::Error::new(ErrorKind::InvalidData, failure)),
             Err(failure) => {
                 Err(AuthenticationError::new(format!("in TLS, {failure}{}", remedy(&failure))).into())

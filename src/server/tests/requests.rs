@@ -34,9 +34,11 @@ fn srv_4_a_connections_events_come_in_order_and_a_response_from_elsewhere_ends_t
         rig.pass(60 * SECOND);
         assert_eq!((reports.try_recv(), client.answered()), (Ok((true, at)), vec![1]));
 
-        rig.server.close(info.id);
+        rig.server.disconnect(info.id);
         assert_eq!(rig.pass(SECOND), 2);
-        assert!(matches!(&rig.events_for(MS)[..], [ServerEvent::Disconnected(gone)] if gone.id == info.id));
+        assert!(
+            matches!(&rig.events_for(MS)[..], [ServerEvent::Disconnected { connection: gone, cause: None }] if gone.id == info.id)
+        );
     });
 }
 
@@ -46,13 +48,13 @@ fn srv_5_a_late_response_does_not_reach_the_slots_next_user() {
         rig.client().ask([1]);
         let mut events = rig.events_for(MS);
         let Some(ServerEvent::Request(request, late)) = events.pop() else { panic!("{events:?}") };
-        rig.server.close(request.connection.id);
+        rig.server.disconnect(request.connection.id);
 
         let mut next = rig.client();
         next.ask([2]);
         let (current, (report, reports)) = (rig.the_request(2), mpsc::channel());
         answer(late.when_written(move |is_written| report.send(is_written).unwrap()));
-        rig.server.close(request.connection.id);
+        rig.server.disconnect(request.connection.id);
         rig.pass(MS);
         assert_eq!((next.answered(), reports.try_recv()), (vec![], Ok(false)));
         answer(current);

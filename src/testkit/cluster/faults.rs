@@ -4,7 +4,7 @@ use crate::common::NodeId;
 use crate::protocol::{ApiKey, ErrorCode};
 
 /// Something that goes wrong with a request. ApiVersions is never affected.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Fault {
     api: ApiKey,

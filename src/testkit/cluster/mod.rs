@@ -101,7 +101,7 @@ impl EmbeddedCluster {
         let bind: Bind = Box::new(move |name, address| {
             let apis = Arc::clone(&advertised);
             Ok(bind(name, address)?
-                .channel_builder(security.clone().channel_builder(move || lock(&apis).clone())))
+                .channel_builder(security.clone().into_channel_builder(move || lock(&apis).clone())))
         });
         let mut addresses = Vec::new();
         for node in 0..config.nodes {

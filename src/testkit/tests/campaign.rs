@@ -29,7 +29,7 @@ impl World for Simulated {
     }
 
     fn consumer(&mut self, config: ConsumerConfig) -> Consumer {
-        Consumer::with_selector(config, |config| Ok(self.sim.selector(config))).unwrap()
+        Consumer::on_selector(config, |config| Ok(self.sim.selector(config))).unwrap()
     }
 
     fn now(&self) -> Instant {

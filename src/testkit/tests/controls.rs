@@ -32,7 +32,7 @@ fn fetch(offset: i64) -> FetchRequest {
 
 impl Rig {
     fn call<R: Sendable>(&mut self, to: u16, request: R) -> Result<R::Response, RequestError> {
-        let mut future = self.client.send(&node(to), request);
+        let mut future = self.client.send(node(to), request);
         self.client.poll_until(&mut future, 60 * SECOND).unwrap()
     }
 
@@ -137,7 +137,7 @@ fn a_capped_version_is_what_clients_negotiate() {
         .into_iter()
         .for_each(|(api, max)| lock(&rig.cluster).cap_version(api, max));
     assert_eq!(rig.write(0).1, 0);
-    let versions = rig.client.network_client().api_versions(&node(0)).unwrap();
+    let versions = rig.client.network_client().api_versions(node(0)).unwrap();
     assert_eq!([ApiKey::API_VERSIONS, ApiKey::PRODUCE].map(|api| versions.range(api).unwrap().max), [2, 5]);
     assert!(matches!(
         rig.call(0, ClientRequest::new(fetch(0))),

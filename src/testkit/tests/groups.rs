@@ -80,7 +80,7 @@ impl Rig {
     }
 
     fn call_on<R: Sendable>(&mut self, to: NodeId, request: R) -> Result<R::Response, RequestError> {
-        let future = self.client.send(&node(to), request);
+        let future = self.client.send(node(to), request);
         self.finish(future)
     }
 

@@ -138,7 +138,7 @@ pub(super) fn settings(scene: &mut Scene) {
         assert_eq!(found[&absent].as_ref().unwrap_err().code(), Some(Code::UNKNOWN_TOPIC_OR_PARTITION));
         found[&one].clone().ok().filter(|found| found["cleanup.policy"].value.as_deref() == Some("compact"))
     });
-    let entry = |name: &str| (found[name].value.as_deref().unwrap(), found[name].source.clone());
+    let entry = |name: &str| (found[name].value.as_deref().unwrap(), found[name].source);
     assert_eq!(entry("max.message.bytes"), ("500", ConfigSource::Topic));
     assert_eq!(entry("retention.ms"), ("604800000", ConfigSource::Default));
 

@@ -26,9 +26,8 @@ fn settings() -> ShareConsumerConfig {
 }
 
 fn subscribed(config: ShareConsumerConfig, test: impl Fn(&mut Queue<'_>)) {
-    let make = |world: &World| {
-        ShareConsumer::with_selector(config.clone(), |it| Ok(world.sim.selector(it))).unwrap()
-    };
+    let make =
+        |world: &World| ShareConsumer::on_selector(config.clone(), |it| Ok(world.sim.selector(it))).unwrap();
     rig_of(make, |queue| {
         queue.consumer.subscribe(["t"]).unwrap();
         test(queue);

@@ -1,0 +1,46 @@
+use std::io;
+
+use thiserror::Error;
+
+use crate::record::BuildError;
+
+/// Why a client could not be made.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// An entry in the bootstrap list is not an address.
+    #[error("invalid bootstrap entry {entry:?}: {problem}")]
+    #[non_exhaustive]
+    BootstrapEntry {
+        /// The entry.
+        entry: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A setting is out of range.
+    #[error("the setting {setting} {requirement}")]
+    #[non_exhaustive]
+    Setting {
+        /// The name of the method that sets it.
+        setting: &'static str,
+        /// What it must be.
+        requirement: &'static str,
+    },
+    /// Two settings cannot hold together.
+    #[error("the settings {first} and {second} conflict: {reason}")]
+    #[non_exhaustive]
+    Conflict {
+        /// The name of the method that sets one.
+        first: &'static str,
+        /// That of the other.
+        second: &'static str,
+        /// Why, and what would do.
+        reason: &'static str,
+    },
+    /// The codec is not in this build, or has no such level.
+    #[error("the setting compression is unusable: {0}")]
+    Compression(#[source] BuildError),
+    /// The system refused a poller, most likely for want of descriptors.
+    #[error("cannot create the selector: {0}")]
+    Io(#[from] io::Error),
+}
