@@ -26,7 +26,7 @@ pub(crate) fn consumer(job: &Job) -> Result<Consumer> {
         config = config
             .fetch_max_wait(Duration::from_millis(job.fetch_wait_ms))
             .buffer_memory(knob("BUFFER", 64 << 20))
-            .fetch_max_bytes(knob("FETCH_BYTES", 50 << 20))
+            .fetch_max_bytes(knob("FETCH_BYTES", 2_000_000))
             .max_partition_fetch_bytes(knob("PARTITION_BYTES", 1 << 20))
             .max_poll_records(knob("POLL", 500));
     }

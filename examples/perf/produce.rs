@@ -26,8 +26,7 @@ pub(crate) fn producer(job: &Job) -> Result<Producer> {
         config = config.linger(Duration::from_millis(job.linger_ms));
     }
     if job.is_tuned && job.mode == Mode::Produce {
-        // A second connection keeps the broker busy.
-        config = config.connections_per_broker(knob("CONNECTIONS", 2));
+        config = config.connections_per_broker(knob("CONNECTIONS", 1));
         config = config.batch_size(knob("BATCH", 500_000)).buffer_memory(budget());
     }
     Ok(Producer::new(config)?)
