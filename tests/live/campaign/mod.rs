@@ -3,6 +3,8 @@
 mod relay;
 #[path = "../../campaign/mod.rs"]
 mod shared;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod soak;
 
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -90,10 +92,13 @@ impl World for Real {
     }
 }
 
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap())
+}
+
 #[test]
 #[ignore = "kills brokers: run scripts/test"]
 fn alone_real_kafka_shows_no_anomaly() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let (seconds, seed) =
         (number("KLOOP_CAMPAIGN_SECONDS").unwrap_or(25), number("KLOOP_SEED").unwrap_or(now_ms() as u64));
     // A long campaign is many short ones, so that each kind of group has its turn.
