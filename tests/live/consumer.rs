@@ -10,6 +10,7 @@ use kloop::record::{Compression, Record};
 use crate::cluster::{Kafka, Topic, config, java, now_ms, one_record, unique, waiting};
 use crate::lines::{self, show};
 use crate::support::{Driver, PATIENCE, assert_says, both_ways};
+use crate::too_old;
 
 pub(crate) fn settings() -> ConsumerConfig {
     ConsumerConfig::from(config())
@@ -266,7 +267,9 @@ fn a_pattern_picks_its_topics_and_close_commits() {
 }
 
 #[test]
-#[ignore = "needs real Kafka 4.4: run scripts/test"]
+#[ignore = "needs real Kafka: run scripts/test"]
 fn a_pattern_picks_its_topics_and_close_commits_in_kip_848() {
-    follows_a_pattern(GroupProtocol::Consumer);
+    if !too_old::refuses_kip_848() {
+        follows_a_pattern(GroupProtocol::Consumer);
+    }
 }

@@ -3,14 +3,15 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node, Sendable};
+use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, Sendable};
 use kloop::common::Uuid;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode as Code, Request, VersionRange};
+use kloop::protocol::{ErrorCode as Code, Request};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
-use crate::cluster::{Kafka, Topic, one_record, unique, waiting};
+use crate::cluster::{Kafka, Topic, in_version, one_record, unique, waiting};
 use crate::support::Driver;
+use crate::too_old;
 
 type Check = fn(&mut Kafka<'_>);
 
@@ -34,13 +35,11 @@ fn real_kafka_conforms() {
 }
 
 #[test]
-#[ignore = "needs real Kafka 4.4: run scripts/test"]
+#[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms_in_kip_848() {
-    KIP_848_SUITE.into_iter().for_each(waiting);
-}
-
-fn in_version<R: Request>(version: i16, request: R) -> ClientRequest<R::Response> {
-    ClientRequest::new(request).versions(VersionRange::new(version, version))
+    if !too_old::refuses_kip_848() {
+        KIP_848_SUITE.into_iter().for_each(waiting);
+    }
 }
 
 /// A new group, whose coordinator is ready.

@@ -14,6 +14,7 @@ use kloop::consumer::*;
 use crate::cluster::{Kafka, Process, Topic, java_command, one_record, unique, waiting};
 use crate::consumer::settings;
 use crate::support::PATIENCE;
+use crate::too_old;
 
 /// Makes a member from a topic, a group and an assignor. It prints each record's partition and offset.
 pub(crate) type Foreign = fn(&str, &str, &str) -> Command;
@@ -182,7 +183,9 @@ fn we_share_a_classic_group_with_java_under_either_leader() {
 
 /// GRP-20, GRP-23
 #[test]
-#[ignore = "needs real Kafka 4.4: run scripts/test"]
+#[ignore = "needs real Kafka: run scripts/test"]
 fn we_share_a_kip_848_group_with_java() {
-    (0..2).for_each(|first| share_a_topic(&[JAVA], KIP_848, first));
+    if !too_old::refuses_kip_848() {
+        (0..2).for_each(|first| share_a_topic(&[JAVA], KIP_848, first));
+    }
 }

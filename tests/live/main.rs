@@ -31,6 +31,7 @@ mod share;
 #[path = "../support/mod.rs"]
 mod support;
 mod system_calls;
+mod too_old;
 #[cfg(feature = "cli")]
 mod tool;
 #[cfg(feature = "cli")]

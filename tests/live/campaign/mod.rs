@@ -112,7 +112,7 @@ fn alone_real_kafka_shows_no_anomaly() {
             duration: Duration::from_secs((seconds - round * 300).min(300)),
             pace: Duration::from_millis(200),
             calm: 25,
-            uses_kip_848: (seed + round) % 2 == 0 && !setting("KAFKA_VERSION").starts_with('3'),
+            uses_kip_848: (seed + round) % 2 == 0 && !crate::too_old::is_kafka_3(),
         };
         let mut world =
             Real { set: PollSet::new().unwrap(), topic: topics.remove(0), fault: None, broker_faults: 0 };

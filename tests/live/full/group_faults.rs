@@ -14,6 +14,7 @@ use kloop::protocol::messages::FindCoordinatorRequest;
 use self::hand_overs::{History, Member};
 use crate::cluster::{Kafka, kafka_cluster, unique, waiting};
 use crate::support::PATIENCE;
+use crate::too_old;
 use crate::{consumer, producer};
 
 const SESSION: Duration = Duration::from_secs(6);
@@ -144,7 +145,9 @@ fn nor_does_a_cooperative_group() {
 }
 
 #[test]
-#[ignore = "kills brokers of Kafka 4.4: run scripts/test --full"]
+#[ignore = "kills brokers: run scripts/test --full"]
 fn nor_does_a_kip_848_group() {
-    survives(consumer::settings().group_protocol(GroupProtocol::Consumer));
+    if !too_old::refuses_kip_848() {
+        survives(consumer::settings().group_protocol(GroupProtocol::Consumer));
+    }
 }

@@ -6,16 +6,17 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
-use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node, Sendable};
+use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, Sendable};
 use kloop::common::Uuid;
+use kloop::protocol::ErrorCode as Code;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode as Code, Request, VersionRange};
 use kloop::record::{BatchReader, Batches, Compressor, Marker, ProducerStamp, RecordBatchBuilder};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
 use self::rig::Rig;
-use crate::cluster::{Kafka, Topic, now_ms, unique, waiting};
+use crate::cluster::{Kafka, Topic, in_version, now_ms, unique, waiting};
 use crate::support::{Driver, PATIENCE};
+use crate::too_old;
 
 type Check = fn(&mut Rig<'_, '_>);
 /// A producer id and an epoch.
@@ -49,13 +50,11 @@ fn real_kafka_conforms() {
 }
 
 #[test]
-#[ignore = "needs real Kafka 4.4: run scripts/test"]
+#[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms_in_kip_890() {
-    kip_890::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
-}
-
-fn in_version<R: Request>(version: i16, request: R) -> ClientRequest<R::Response> {
-    ClientRequest::new(request).versions(VersionRange::new(version, version))
+    if !too_old::refuses_kip_890() {
+        kip_890::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
+    }
 }
 
 fn bumped((id, epoch): Identity, by: i16) -> Identity {
