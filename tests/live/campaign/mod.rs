@@ -18,7 +18,7 @@ use kloop::producer::{Producer, ProducerConfig};
 
 use self::relay::{Harm, Relay};
 use self::shared::{PARTITIONS, Plan, World};
-use crate::cluster::{Topic, java_command, kafka_cluster, now_ms, setting, waiting};
+use crate::cluster::{Topic, java_command, kafka_cluster, now_ms, waiting};
 
 struct Real {
     set: PollSet,
