@@ -51,6 +51,9 @@ impl Consumer {
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     ///
     /// It waits for no [`Revoked`](super::Revoked) to be dropped, so mark or commit your records first.
+    /// `Ok` does not mean that the last auto-commit succeeded: if it did not, the events hold a
+    /// [`Notice::AutoCommitFailed`](super::Notice::AutoCommitFailed). To get that as an error, call
+    /// [`commit_done_and_wait`](Self::commit_done_and_wait) first.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.close_unattended(timeout);
         while !self.is_closed() {
