@@ -5,22 +5,16 @@ use std::process::{Child, Command, Stdio};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use kloop::client::{
-    ClientConfig, ClientRequest, ConsumerNetworkClient, Destination, Lane, Node, RequestError, Sendable,
-};
+use kloop::client::{ClientConfig, ConsumerNetworkClient, Destination, Lane, Node, RequestError, Sendable};
 use kloop::common::Uuid;
+use kloop::protocol::ErrorCode;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode, Request, VersionRange};
 use kloop::record::{Batches, Compressor, RecordBatchBuilder};
 
 use crate::support::{Driver, PATIENCE};
 
 pub(crate) fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; scripts/test runs these tests"))
-}
-
-pub(crate) fn in_version<R: Request>(version: i16, request: R) -> ClientRequest<R::Response> {
-    ClientRequest::new(request).versions(VersionRange::new(version, version))
 }
 
 pub(crate) fn config() -> ClientConfig {

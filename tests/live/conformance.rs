@@ -3,7 +3,7 @@
 use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node};
 use kloop::common::{NodeId, Uuid};
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode as Code, VersionRange};
+use kloop::protocol::{ErrorCode as Code, Request, VersionRange};
 use kloop::record::{Batches, Compressor, ProducerStamp, RecordBatchBuilder};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
@@ -12,6 +12,10 @@ use crate::support::Driver;
 
 const SUITE: [fn(&mut Kafka<'_>); 7] =
     [refused_batches, long_polling, idempotence, fetching, offsets, leaders, topics];
+
+pub(crate) fn in_version<R: Request>(version: i16, request: R) -> ClientRequest<R::Response> {
+    ClientRequest::new(request).versions(VersionRange::new(version, version))
+}
 
 #[test]
 fn the_embedded_cluster_conforms() {

@@ -9,7 +9,8 @@ use kloop::protocol::messages::*;
 use kloop::protocol::{ErrorCode as Code, Request};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
-use crate::cluster::{Kafka, Topic, in_version, one_record, unique, waiting};
+use crate::cluster::{Kafka, Topic, one_record, unique, waiting};
+use crate::conformance::in_version;
 use crate::support::Driver;
 use crate::too_old;
 

@@ -1,10 +1,8 @@
 //! On Kafka 3, a test of a newer feature checks the error that a user would get instead.
 
-use kloop::client::RequestError;
 use kloop::consumer::{Consumer, ConsumerError, Event, GroupProtocol};
-use kloop::protocol::messages::EndTxnRequest;
 
-use crate::cluster::{in_version, setting, unique, waiting};
+use crate::cluster::{setting, unique};
 use crate::consumer::settings;
 use crate::support::Driver;
 
@@ -22,18 +20,6 @@ pub(crate) fn refuses_kip_848() -> bool {
             _ => None,
         });
         assert!(cause.is_unsupported(), "{cause}");
-    }
-    is_kafka_3()
-}
-
-/// The producer picks the first protocol there by itself, so only a raw request can meet the error.
-pub(crate) fn refuses_kip_890() -> bool {
-    if is_kafka_3() {
-        waiting(|kafka| {
-            let node = kafka.any_node();
-            let ended = kafka.call(&node, in_version(5, EndTxnRequest::default()));
-            assert!(matches!(ended, Err(RequestError::UnsupportedVersion { .. })), "{ended:?}");
-        });
     }
     is_kafka_3()
 }

@@ -6,7 +6,7 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
-use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, Sendable};
+use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, RequestError, Sendable};
 use kloop::common::Uuid;
 use kloop::protocol::ErrorCode as Code;
 use kloop::protocol::messages::*;
@@ -14,7 +14,8 @@ use kloop::record::{BatchReader, Batches, Compressor, Marker, ProducerStamp, Rec
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
 use self::rig::Rig;
-use crate::cluster::{Kafka, Topic, in_version, now_ms, unique, waiting};
+use crate::cluster::{Kafka, Topic, now_ms, unique, waiting};
+use crate::conformance::in_version;
 use crate::support::{Driver, PATIENCE};
 use crate::too_old;
 
@@ -52,7 +53,14 @@ fn real_kafka_conforms() {
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms_in_kip_890() {
-    if !too_old::refuses_kip_890() {
+    if too_old::is_kafka_3() {
+        // The producer picks the first protocol there by itself, so only a raw request can meet the error.
+        waiting(|kafka| {
+            let node = kafka.any_node();
+            let ended = kafka.call(&node, in_version(5, EndTxnRequest::default()));
+            assert!(matches!(ended, Err(RequestError::UnsupportedVersion { .. })), "{ended:?}");
+        });
+    } else {
         kip_890::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
     }
 }
