@@ -80,7 +80,7 @@ pub(super) struct Context {
     pub(super) next_timer: Option<Instant>,
     /// Another turn could do something at once.
     pub(super) has_work: bool,
-    /// A request has been queued that the next I/O would write.
+    /// A request has been queued that should be written before the poll returns.
     pub(super) has_sent: bool,
     /// The topics in use may have changed.
     pub(super) topics_changed: bool,

@@ -24,12 +24,16 @@ use crate::protocol::messages::{FetchRequest, FetchResponse};
 
 /// One response is read while the next is fetched.
 const MAX_CHUNKS: usize = 2;
+/// Writing the next fetch takes longer than reading this many bytes of records does.
+const TRICKLE: usize = 16 * 1024;
 
 pub(super) struct Fetcher {
     brokers: BTreeMap<NodeId, Broker>,
     pub(super) budget: Budget,
     /// In the last response that had any.
     largest_batch: usize,
+    /// The bytes of records that came in this turn.
+    arrived: usize,
     /// The earliest end of a backoff that the last plan ran into.
     retry_at: Option<Instant>,
     /// How much of the pool must be free before planning is worth it again.
@@ -72,6 +76,7 @@ impl Fetcher {
             brokers: BTreeMap::new(),
             budget: Budget::new(pool, cx),
             largest_batch: 0,
+            arrived: 0,
             retry_at: None,
             awaited_room: None,
             awaits_reserve: false,
@@ -164,8 +169,10 @@ impl Fetcher {
             .timeout(config.client.request_timeout.saturating_add(config.fetch_max_wait));
         cx.counters.fetches += 1;
         broker.last_fetch = cx.counters.fetches;
-        broker.in_flight =
-            Some(InFlight { future: cx.send(node.lane(Lane::FETCH), request), sent_at: cx.now, max_bytes });
+        // At the end of the log there is nothing to fetch ahead, so a few fresh records go to the caller first.
+        cx.has_sent |= plan.lagging > 0 || !(1..=TRICKLE).contains(&self.arrived);
+        let future = cx.client.send(node.lane(Lane::FETCH), request);
+        broker.in_flight = Some(InFlight { future, sent_at: cx.now, max_bytes });
         self.budget.end_starvation();
     }
 

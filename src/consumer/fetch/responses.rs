@@ -25,6 +25,7 @@ struct Source<'a> {
 
 impl Fetcher {
     pub(in crate::consumer) fn collect(&mut self, cx: &mut Context) {
+        self.arrived = 0;
         let is_done = |fetch: &mut InFlight| fetch.future.is_done();
         while let Some((node, mut fetch)) =
             self.brokers.iter_mut().find_map(|(&node, it)| Some((node, it.in_flight.take_if(is_done)?)))
@@ -106,6 +107,7 @@ impl Fetcher {
                     (cx.counters.fetches, Retry::default(), None);
                 state.is_id_doubtful = false;
                 cx.counters.bytes_fetched += records.len() as u64;
+                self.arrived += records.len();
                 let aborted = result
                     .aborted_transactions
                     .filter(|_| is_committed)

@@ -16,6 +16,20 @@ fn fet_1_one_fetch_is_in_flight_and_one_response_is_fetched_ahead() {
 }
 
 #[test]
+fn a_few_records_from_the_end_of_the_log_do_not_wait_for_the_next_fetch_to_be_written() {
+    for (end, size, written) in [(2, 4, 0), (3, 4, 1), (2, 10_000, 1)] {
+        reading(config(), 1, |rig| {
+            let first = rig.expect::<FetchRequest>();
+            let records = data(0, batch_with(0..2, size, Compression::None, None)).high_watermark(end);
+            rig.world.brokers().answer(&first.seen, &of_t(vec![records]));
+            rig.world.until(&mut rig.consumer, |consumer| consumer.metrics().bytes_fetched > 0);
+            assert_eq!(rig.consumer.network_client().in_flight_request_count(), written);
+            assert_eq!(rig.expect::<FetchRequest>().listed(), [(0, 2)]);
+        });
+    }
+}
+
+#[test]
 fn fet_2_a_fetch_says_who_asks_and_partitions_that_were_served_go_to_the_back() {
     reading(
         config().rack("a").isolation_level(IsolationLevel::ReadCommitted).fetch_max_bytes(30),
