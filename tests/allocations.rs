@@ -4,7 +4,7 @@
 #[path = "support/counting.rs"]
 mod counting;
 
-use counting::{HELD, PEAK, SEEN};
+use counting::{HELD, SEEN};
 use kloop::record::{BatchReader, Batches, Compression, Compressor, Header, RecordBatchBuilder};
 
 fn allocations(work: impl FnOnce()) -> (usize, usize) {
@@ -110,6 +110,7 @@ mod producer {
     use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic};
     use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
+    use super::counting::PEAK;
     use super::*;
 
     const BUDGET: usize = 16 << 20;
@@ -172,6 +173,7 @@ mod consumer {
     use kloop::producer::{Producer, ProducerConfig, Record};
     use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
+    use super::counting::PEAK;
     use super::*;
 
     const BUDGET: usize = 16 << 20;
