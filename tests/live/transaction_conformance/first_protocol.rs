@@ -211,10 +211,8 @@ fn classic_members(rig: &mut Rig<'_, '_>) {
     let producer = rig.init(NOBODY).unwrap();
     rig.add_offsets(3, producer).unwrap();
     let request = rig.offsets(producer, 1);
-    assert_eq!(
-        rig.commit(3, request.clone().member_id("a").generation_id_or_member_epoch(1)),
-        Err(Code::ILLEGAL_GENERATION)
-    );
+    let no_group = if rig.is_kafka_3 { Code::UNKNOWN_MEMBER_ID } else { Code::ILLEGAL_GENERATION };
+    assert_eq!(rig.commit(3, request.clone().member_id("a").generation_id_or_member_epoch(1)), Err(no_group));
     let join = JoinGroupRequest::default()
         .group_id(&*rig.id)
         .group_instance_id("one")

@@ -47,7 +47,13 @@ fn the_embedded_cluster_conforms() {
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms() {
-    first_protocol::SUITE.into_iter().for_each(|check| waiting(|kafka| check(&mut Rig::new(kafka))));
+    for check in first_protocol::SUITE {
+        waiting(|kafka| {
+            let mut rig = Rig::new(kafka);
+            rig.is_kafka_3 = too_old::is_kafka_3();
+            check(&mut rig);
+        });
+    }
 }
 
 #[test]
