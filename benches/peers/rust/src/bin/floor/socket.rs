@@ -23,7 +23,11 @@ impl Socket {
         let Some(path) = &job.roots else { return Self { stream: Box::new(tcp), response: Vec::new() } };
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(path).unwrap()).unwrap();
-        let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         let tls =
             rustls::ClientConnection::new(Arc::new(config), tcp.peer_addr().unwrap().ip().into()).unwrap();
         Self { stream: Box::new(rustls::StreamOwned::new(tls, tcp)), response: Vec::new() }
