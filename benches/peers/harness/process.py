@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from . import cluster, drivers
+from . import cluster, drivers, tuning
 from .workloads import Workload
 
 Result = dict[str, float]
@@ -66,7 +66,8 @@ def launch(driver: str, mode: str, workload: Workload, topic: str) -> Iterator[R
         cluster.admin("from-start", *(variables["PEER_GROUP"] + suffix for suffix in ["", "-1", "-2", "-3"]))
     size = [str(workload.size)] if mode in ("produce", "paced", "latency") else []
     arguments = [*drivers.command(driver), mode, cluster.bootstrap(workload.has_tls), topic, str(workload.records), *size]
-    with subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | variables) as process:
+    tuned = {f"PEER_{name}": str(size) for name, size in tuning.sizes(driver, workload).items()}
+    with subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=tuned | os.environ | variables) as process:
         try:
             yield Run(process)
         finally:

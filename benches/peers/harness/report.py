@@ -61,10 +61,16 @@ def cells(figures: dict[str, float], names: list[str]) -> list[str]:
     return [f"**{shown(least)}**" if name in figures and figures[name] == least else shown(figures.get(name)) for name in names]
 
 
+def costs(samples: list[Sample], row: str) -> dict[str, float]:
+    """The floor gets its best round, so that noise cannot bring it nearer."""
+    floors = [cpu_ns(result) for *which, result in samples if which == [row, "floor"] and not isinstance(result, str)]
+    return medians(samples, row, cpu_ns) | ({"floor": min(floors)} if floors else {})
+
+
 def cpu_table(samples: list[Sample], names: list[str]) -> str:
     rows = []
     for row, target in TARGETS.items():
-        if figures := medians(samples, row, cpu_ns):
+        if figures := costs(samples, row):
             to_peer, to_floor, verdict = ratio(figures, best_peer(figures)), ratio(figures, "floor"), ""
             if target and to_peer:
                 is_near = to_floor is not None and to_floor <= NEAR_THE_FLOOR

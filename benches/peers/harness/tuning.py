@@ -1,0 +1,20 @@
+"""Sizes that did better than a driver's own in sweeps. The environment overrides them."""
+from .workloads import Workload
+
+MIB: int = 1 << 20
+SMALL_FETCH: int = 2_000_000
+
+
+def sizes(driver: str, workload: Workload) -> dict[str, int]:
+    if workload.partitions >= 100 and workload.mode == "produce":
+        # Java allocates each batch whole, so large ones would leave most partitions without any.
+        return {"BUFFER": 32 * MIB, "BATCH": 16_384} if driver == "java" else {"BUFFER": 32 * MIB}
+    has_large_records = workload.size > 1000
+    chosen = {}
+    if has_large_records or driver not in ("kacrab", "krafka"):
+        chosen["FETCH_BYTES"] = SMALL_FETCH
+    if driver == "franz-go" or driver in ("librdkafka", "rdkafka") and has_large_records:
+        chosen["BUFFER"] = 4 * MIB
+    if driver.startswith("kloop"):
+        chosen["CONNECTIONS"] = 2
+    return chosen
