@@ -52,6 +52,11 @@ impl Fetcher {
         let session = &mut broker.session;
         let mut response = match ending {
             Ok(response) => response,
+            // It waited for a poll that the caller was slow to make, which is no fault of the broker's.
+            Err(RequestError::Expired { problem: None, .. }) => {
+                session.restart();
+                return true;
+            }
             Err(error) => {
                 session.restart();
                 cx.client.metadata_mut().request_update();

@@ -30,6 +30,19 @@ fn a_few_records_from_the_end_of_the_log_do_not_wait_for_the_next_fetch_to_be_wr
 }
 
 #[test]
+fn a_fetch_that_outwaits_a_slow_caller_is_made_again_at_once() {
+    reading(config(), 1, |rig| {
+        let first = rig.expect::<FetchRequest>();
+        rig.world.brokers().answer(&first.seen, &of_t(vec![data(0, batch(0..2)).high_watermark(2)]));
+        rig.world.until(&mut rig.consumer, |consumer| consumer.metrics().bytes_fetched > 0);
+        let updates = rig.world.brokers().seen(ApiKey::METADATA).len();
+        rig.world.sim.sleep(60 * SECOND);
+        assert_eq!(rig.unseen(ApiKey::FETCH), 1);
+        assert_eq!(rig.world.brokers().seen(ApiKey::METADATA).len(), updates);
+    });
+}
+
+#[test]
 fn fet_2_a_fetch_says_who_asks_and_partitions_that_were_served_go_to_the_back() {
     reading(
         config().rack("a").isolation_level(IsolationLevel::ReadCommitted).fetch_max_bytes(30),
