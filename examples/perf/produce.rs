@@ -10,9 +10,9 @@ use crate::{Result, client_config};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A small one keeps the batches in the processor's cache. Many partitions need more, or their batches stay tiny.
+/// A small one keeps the batches in the processor's cache.
 pub(crate) fn budget() -> usize {
-    knob("BUFFER", if knob("PARTITIONS", 1) < 100 { 4 << 20 } else { 32 << 20 })
+    knob("BUFFER", 4 << 20)
 }
 
 pub(crate) fn producer(job: &Job) -> Result<Producer> {

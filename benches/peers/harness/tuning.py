@@ -7,8 +7,8 @@ SMALL_FETCH: int = 2_000_000
 
 def sizes(driver: str, workload: Workload) -> dict[str, int]:
     if workload.partitions >= 100 and workload.mode == "produce":
-        # Java allocates each batch whole, so large ones would leave most partitions without any.
-        return {"BUFFER": 32 * MIB, "BATCH": 16_384} if driver == "java" else {"BUFFER": 32 * MIB}
+        # These reserve each batch whole, so large ones would leave most partitions without any.
+        return {"BATCH": 16_384} if driver in ("java", "kacrab") else {"BUFFER": 32 * MIB}
     has_large_records = workload.size > 1000
     chosen = {}
     if has_large_records or driver not in ("kacrab", "krafka"):
