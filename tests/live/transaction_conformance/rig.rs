@@ -39,7 +39,8 @@ impl<'a, 'b> Rig<'a, 'b> {
         let has_kip_890 = features
             .iter()
             .any(|feature| feature.name == "transaction.version" && feature.max_version_level >= 2);
-        let mut rig = Self { kafka, topic, id, coordinator, group_coordinator, has_kip_890, is_kafka_3: false };
+        let mut rig =
+            Self { kafka, topic, id, coordinator, group_coordinator, has_kip_890, is_kafka_3: false };
         rig.until(|rig| rig.end(3, (0, 0), ABORT) == Err(Code::INVALID_PRODUCER_ID_MAPPING));
         rig
     }
