@@ -92,7 +92,6 @@ fn run(bootstrap: Option<String>) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    env_logger::init();
     let outcome = run(std::env::args().nth(1));
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
