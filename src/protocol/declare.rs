@@ -90,7 +90,9 @@ macro_rules! wire_structs {
             }
         }
 
+        // `#[inline]` leaves a method uncompiled until it is used, and a client uses one direction of each.
         impl $crate::protocol::Wire for $name {
+            #[inline]
             fn write(
                 &self,
                 out: &mut $crate::protocol::Writer,
@@ -106,6 +108,7 @@ macro_rules! wire_structs {
                 $crate::protocol::Wire::write(section, out)
             }
 
+            #[inline]
             fn read(
                 input: &mut $crate::protocol::Reader<'_>,
             ) -> ::std::result::Result<Self, $crate::protocol::DecodeError> {
@@ -122,6 +125,7 @@ macro_rules! wire_structs {
                 Ok(value)
             }
 
+            #[inline]
             fn fitting_versions(&self) -> $crate::protocol::VersionRange {
                 $crate::protocol::VersionRange::ALL$(.intersect(
                     $crate::wire_structs!(@field $name.$field $($spec)*)

@@ -1,5 +1,6 @@
-//! What one declared field does in each version. `wire_structs!` expands to calls of these methods, and
-//! they are always inlined so that the declaration folds into plain comparisons.
+//! What one declared field does in each version. `wire_structs!` expands to calls of these methods. A
+//! release build inlines them, so that the declaration folds into plain comparisons. A debug build folds
+//! nothing, and would only compile a thousand copies.
 
 use std::ops::RangeBounds;
 
@@ -22,32 +23,32 @@ pub struct Field {
 
 #[doc(hidden)]
 impl Field {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(name: &'static str, versions: impl RangeBounds<i16>) -> Self {
         let versions = VersionRange::of(versions);
         Self { name, versions, null_versions: VersionRange::ALL, tag: None, ignorable: false }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn null(self, versions: impl RangeBounds<i16>) -> Self {
         Self { null_versions: VersionRange::of(versions), ..self }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn tag(self, tag: u32) -> Self {
         Self { tag: Some(tag), ..self }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ignorable(self) -> Self {
         Self { ignorable: true, ..self }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write<T: Wire + PartialEq>(
         self,
         value: &T,
-        default: impl FnOnce() -> T,
+        default: fn() -> T,
         out: &mut Writer,
     ) -> Result<(), EncodeError> {
         let version = out.version();
@@ -62,11 +63,11 @@ impl Field {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write_tagged<T: Wire + PartialEq>(
         self,
         value: &T,
-        default: impl FnOnce() -> T,
+        default: fn() -> T,
         version: i16,
         section: &mut TaggedFields,
     ) -> Result<(), EncodeError> {
@@ -81,19 +82,15 @@ impl Field {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn read<T: Wire>(
-        self,
-        default: impl FnOnce() -> T,
-        input: &mut Reader<'_>,
-    ) -> Result<T, DecodeError> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn read<T: Wire>(self, default: fn() -> T, input: &mut Reader<'_>) -> Result<T, DecodeError> {
         if self.tag.is_some() || !self.versions.contains(input.version()) {
             return Ok(default());
         }
         self.checked(T::read(input), input.version())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read_tagged<T: Wire>(
         self,
         value: &mut T,
@@ -106,12 +103,8 @@ impl Field {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn fitting_versions<T: Wire + PartialEq>(
-        self,
-        value: &T,
-        default: impl FnOnce() -> T,
-    ) -> VersionRange {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn fitting_versions<T: Wire + PartialEq>(self, value: &T, default: fn() -> T) -> VersionRange {
         let inner = if value.is_null() { self.null_versions } else { value.fitting_versions() };
         if self.versions == VersionRange::ALL {
             inner
@@ -124,17 +117,17 @@ impl Field {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn allows<T: Wire>(self, value: &T, version: i16) -> bool {
         !value.is_null() || self.null_versions.contains(version)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn tag_in(self, version: i16) -> Option<u32> {
         self.tag.filter(|_| self.versions.contains(version))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn checked<T: Wire>(self, read: Result<T, DecodeError>, version: i16) -> Result<T, DecodeError> {
         match read {
             Ok(value) if self.allows(&value, version) => Ok(value),
