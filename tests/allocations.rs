@@ -104,9 +104,10 @@ fn a_thousand_claims_of_100_mb_cost_the_server_little_and_others_are_served() {
 
 #[cfg(feature = "testkit")]
 mod producer {
-    use std::time::Duration;
+    use std::time::{Duration, Instant};
 
     use kloop::Pollable;
+    use kloop::consumer::{self, Consumer, ConsumerConfig, OffsetReset, TopicPartition};
     use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic};
     use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
@@ -161,6 +162,34 @@ mod producer {
         let (count, peak) = measure(5000);
         println!("5,000 partitions: {count} allocations, and a peak of {peak}");
         assert!((BUDGET / 2..BUDGET + (8 << 20)).contains(&peak));
+    }
+
+    #[test]
+    fn it_and_a_consumer_give_back_the_memory_of_a_burst() {
+        const RECORDS: usize = 200_000;
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 6).unwrap();
+        let (servers, _cluster) = (cluster.bootstrap_servers(), cluster.spawn().unwrap());
+        let (before, started) = (HELD.get(), Instant::now());
+        let mut producer = Producer::new(ProducerConfig::new(&servers)).unwrap();
+        let topic = producer.topic("t").unwrap();
+        send_all(&mut producer, &topic, RECORDS as u64);
+        let producers = HELD.get() - before;
+
+        let mut consumer =
+            Consumer::new(ConsumerConfig::new(&servers).offset_reset(OffsetReset::Earliest)).unwrap();
+        consumer.assign((0..6).map(|index| TopicPartition::new("t", index))).unwrap();
+        let (mut read, mut most) = (0, 0);
+        while read < RECORDS || HELD.get() - before > 1 << 20 {
+            consumer.poll(Some(Duration::from_millis(100))).unwrap();
+            producer.poll(Some(Duration::ZERO)).unwrap();
+            while let Some(consumer::Event::Records(records)) = consumer.next_event() {
+                read += records.iter().count();
+            }
+            most = most.max(HELD.get() - before);
+            assert!(started.elapsed() < PATIENCE, "{} bytes are still held", HELD.get() - before);
+        }
+        assert!(producers > 4 << 20 && most > producers + (4 << 20), "{producers} and {most} make no burst");
     }
 }
 

@@ -1,9 +1,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use bytes::Bytes;
 
-use crate::common::{Waiters, Waker, lock};
+use crate::common::{Shelf, Waiters, Waker, lock};
 
 /// Enough to reuse the buffers of a few large fetches.
 const CACHE_LIMIT: usize = 32 << 20;
@@ -18,7 +19,8 @@ fn class(size: usize) -> usize {
     SIZES_PER_DOUBLING * doublings as usize + (size >> step.ilog2()) - SIZES_PER_DOUBLING
 }
 
-/// Lends receive buffers, counts them, and keeps up to 32 MiB of returned ones for reuse.
+/// Lends receive buffers, counts them, and keeps up to 32 MiB of returned ones for reuse. A poll frees
+/// those that have gone unused for 10 seconds.
 ///
 /// Clones share one pool, across selectors and threads. A buffer is charged whole until the last slice of it
 /// is dropped. An accepted connection gets a buffer of any size while a byte is free, and otherwise stops
@@ -38,9 +40,8 @@ struct State {
     used: usize,
     /// Buffers lent while the pool was full, so that a frame could finish.
     overdrafts: usize,
-    cached: usize,
     /// Returned buffers, by their size's [`class`].
-    cache: Vec<Vec<Box<[u8]>>>,
+    cache: Shelf,
     /// One for each selector that has a starved channel.
     waiters: Waiters,
 }
@@ -78,6 +79,10 @@ impl MemoryPool {
     /// Wakes `waker` when memory next returns.
     pub(crate) fn wake_on_return(&self, waker: &Waker) {
         lock(&self.0.state).waiters.add(waker);
+    }
+
+    pub(super) fn sweep(&self, now: Instant) {
+        lock(&self.0.state).cache.sweep(now);
     }
 
     /// Whether less than a tenth is free.
@@ -129,10 +134,9 @@ impl MemoryPool {
 
     /// Charges a cached buffer from one of the `classes` that start at `size`, or else a new one of that size.
     fn take(&self, mut state: MutexGuard<'_, State>, size: usize, classes: usize) -> Box<[u8]> {
-        if let Some(reused) = state.cache.iter_mut().skip(class(size)).take(classes).find_map(Vec::pop) {
-            state.cached -= reused.len();
+        if let Some(reused) = state.cache.take(class(size)..class(size) + classes) {
             state.used += reused.len();
-            return reused;
+            return reused.into();
         }
         state.used += size;
         state.trim_cache(self.capacity(), 0);
@@ -145,12 +149,7 @@ impl MemoryPool {
         state.used -= bytes.len();
         state.overdrafts -= usize::from(overdraft);
         if state.trim_cache(self.capacity(), bytes.len()) {
-            state.cached += bytes.len();
-            let class = class(bytes.len());
-            if state.cache.len() <= class {
-                state.cache.resize_with(class + 1, Vec::new);
-            }
-            state.cache[class].push(bytes);
+            state.cache.put(class(bytes.len()), bytes.into());
         }
         if overdraft || state.used < self.capacity() {
             state.waiters.wake_all();
@@ -164,11 +163,7 @@ impl State {
         let Some(room) = capacity.saturating_sub(self.used).min(CACHE_LIMIT).checked_sub(incoming) else {
             return false;
         };
-        while self.cached > room
-            && let Some(evicted) = self.cache.iter_mut().rev().find_map(Vec::pop)
-        {
-            self.cached -= evicted.len();
-        }
+        self.cache.shrink_to(room);
         true
     }
 }

@@ -1,3 +1,7 @@
+use std::time::Instant;
+
+use crate::common::{Shelf, after};
+
 /// The smallest buffer that a batch starts with.
 const SMALLEST: usize = 256;
 /// How far idle buffers may pass the budget. With no slack, a producer at its limit would free and allocate a
@@ -11,14 +15,14 @@ pub(super) struct BufferPool {
     limit: usize,
     used: usize,
     batch_size: usize,
-    /// At index n, buffers of 2^n bytes; at 0, those of `batch_size`.
-    idle: Vec<Vec<Vec<u8>>>,
-    idle_bytes: usize,
+    /// In class n, buffers of 2^n bytes; in 0, those of `batch_size`.
+    idle: Shelf,
+    next_sweep: Option<Instant>,
 }
 
 impl BufferPool {
     pub(super) fn new(limit: usize, batch_size: usize) -> Self {
-        Self { limit, batch_size, used: 0, idle: vec![Vec::new(); usize::BITS as usize], idle_bytes: 0 }
+        Self { limit, batch_size, used: 0, idle: Shelf::default(), next_sweep: None }
     }
 
     pub(super) fn used(&self) -> usize {
@@ -32,11 +36,7 @@ impl BufferPool {
     pub(super) fn charge(&mut self, bytes: usize) {
         self.used += bytes;
         // Batches grow through the small sizes and end in the large ones, so the small ones are more use.
-        while self.used + self.idle_bytes > self.limit.saturating_add(IDLE_SLACK)
-            && let Some(buffer) = self.idle.iter_mut().rev().find_map(Vec::pop)
-        {
-            self.idle_bytes -= buffer.capacity();
-        }
+        self.idle.shrink_to(self.limit.saturating_add(IDLE_SLACK).saturating_sub(self.used));
     }
 
     pub(super) fn release(&mut self, bytes: usize) {
@@ -57,8 +57,7 @@ impl BufferPool {
 
     /// Charges for an empty buffer.
     pub(super) fn take(&mut self, capacity: usize) -> Vec<u8> {
-        let reused = self.class(capacity).and_then(Vec::pop);
-        self.idle_bytes -= reused.as_ref().map_or(0, Vec::capacity);
+        let reused = self.class(capacity).and_then(|class| self.idle.take(class..class + 1));
         self.charge(capacity);
         reused.unwrap_or_else(|| Vec::with_capacity(capacity))
     }
@@ -66,26 +65,26 @@ impl BufferPool {
     /// Keeps a buffer whose charge has been released, if there is room for it.
     pub(super) fn recycle(&mut self, mut buffer: Vec<u8>) {
         let capacity = buffer.capacity();
-        if self.used + self.idle_bytes + capacity <= self.limit.saturating_add(IDLE_SLACK)
+        if self.used + self.idle.bytes() + capacity <= self.limit.saturating_add(IDLE_SLACK)
             && let Some(class) = self.class(capacity)
         {
             buffer.clear();
-            class.push(buffer);
-            self.idle_bytes += capacity;
+            self.idle.put(class, buffer);
         }
     }
 
-    pub(super) fn free_idle_buffers(&mut self) {
-        self.idle.fill(Vec::new());
-        self.idle_bytes = 0;
+    pub(super) fn sweep(&mut self, now: Instant) {
+        if Some(now) >= self.next_sweep {
+            self.next_sweep = Some(after(now, Shelf::SWEEP_INTERVAL));
+            self.idle.sweep(now);
+        }
     }
 
-    fn class(&mut self, capacity: usize) -> Option<&mut Vec<Vec<u8>>> {
-        let index = if capacity == self.batch_size {
+    fn class(&self, capacity: usize) -> Option<usize> {
+        if capacity == self.batch_size {
             Some(0)
         } else {
-            capacity.is_power_of_two().then(|| capacity.ilog2())
-        };
-        index.map(|index| &mut self.idle[index as usize])
+            capacity.is_power_of_two().then(|| capacity.ilog2() as usize)
+        }
     }
 }

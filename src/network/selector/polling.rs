@@ -4,11 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use super::{Found, KSelector};
+use crate::common::Shelf;
 use crate::network::channel::{KafkaChannel, Turn};
 use crate::network::host::Event;
 use crate::network::login::LoginState;
 use crate::network::socket::Traffic;
-use crate::network::stopwatch::Nanos;
+use crate::network::stopwatch::{Nanos, to_nanos};
 use crate::network::{ChannelState, Disconnect, DisconnectCause};
 
 /// How many channels one poll may serve, and how many it may expire.
@@ -31,6 +32,10 @@ impl KSelector {
 
         self.polls += 1;
         self.read_events(timeout)?;
+        if self.time.now >= self.next_sweep {
+            self.next_sweep = self.time.now + to_nanos(Shelf::SWEEP_INTERVAL);
+            self.pool.sweep(self.time.to_instant(self.time.now));
+        }
 
         // In a fixed order, the same channels would always come too late for the last of the memory.
         if self.schedule.active.len() > 1 && self.pool.is_low() {

@@ -160,6 +160,7 @@ impl RecordAccumulator {
     pub(super) fn advance(&mut self, client: &NetworkClient) {
         self.place_waiting(client.metadata().cluster());
         self.expire(client);
+        self.pool.sweep(self.now);
         while let Some(&(at, id)) = self.timers.first()
             && at <= self.now
         {

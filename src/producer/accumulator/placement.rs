@@ -36,9 +36,6 @@ impl RecordAccumulator {
                 super::partition_in(&mut self.topics, id).is_some_and(|it| it.listed_on == Some(key))
             });
         }
-        if self.ledger.is_empty() {
-            self.pool.free_idle_buffers();
-        }
     }
 
     fn forget(&mut self, slot: usize) {

@@ -17,9 +17,11 @@ use crate::tool_runner::kloop;
 
 const PACE: Duration = Duration::from_millis(200);
 const EACH_ROUND: usize = 200;
+/// Each reading follows 15 s of traffic without faults, which outlasts the buffers of the last backlog.
+const CALM_ROUNDS: usize = 75;
 /// Which brokers a client has cause to be connected to changes as leaders move.
 const SPARE_DESCRIPTORS: usize = 4;
-/// A backlog during a fault leaves buffers in the pool for the next.
+/// The allocator cannot return a page that is partly in use.
 const SPARE_KIB: usize = 2048;
 
 #[derive(Debug)]
@@ -69,20 +71,30 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
         Real { set: PollSet::new().unwrap(), topic: topics.remove(0), fault: None, broker_faults: 0 };
     let (mut rng, mut written, started) = (Rng::with_seed(seed), 0, Instant::now());
     let [early, late] = [60, seconds].map(|until| {
-        while started.elapsed().as_secs() < until {
+        let mut round = |world: &mut Real| {
             let text =
                 String::from_iter((written..written + EACH_ROUND).map(|number| format!("{number:100}\n")));
             processes[0].0.stdin.as_ref().unwrap().write_all(text.as_bytes()).unwrap();
             written += EACH_ROUND;
+            world.poll(&mut [], PACE);
+            written
+        };
+        let catch_up = |world: &mut Real, written: usize| {
+            while !world.heal() || read.load(Ordering::Relaxed) < written {
+                assert!(started.elapsed().as_secs() < until + 180, "{read:?} of {written} records were read");
+                world.poll(&mut [], PACE);
+            }
+        };
+        while started.elapsed().as_secs() < until {
+            round(&mut world);
             // The tool gives up on a cluster that it has never reached.
             if read.load(Ordering::Relaxed) > 0 && rng.u32(..25) == 0 {
                 world.harm(&mut rng);
             }
-            world.poll(&mut [], PACE);
         }
-        while !world.heal() || read.load(Ordering::Relaxed) < written {
-            assert!(started.elapsed().as_secs() < until + 180, "{read:?} of {written} records were read");
-            world.poll(&mut [], PACE);
+        for rounds in [1, CALM_ROUNDS] {
+            let written = (0..rounds).fold(0, |_, _| round(&mut world));
+            catch_up(&mut world, written);
         }
         let holdings = processes.each_ref().map(Holdings::of);
         println!(
