@@ -182,7 +182,9 @@ mod producer {
         let (mut read, mut most) = (0, 0);
         while read < RECORDS || HELD.get() - before > 1 << 20 {
             consumer.poll(Some(Duration::from_millis(100))).unwrap();
-            producer.poll(Some(Duration::ZERO)).unwrap();
+            if read == RECORDS {
+                producer.poll(Some(Duration::ZERO)).unwrap();
+            }
             while let Some(consumer::Event::Records(records)) = consumer.next_event() {
                 read += records.iter().count();
             }
@@ -254,6 +256,34 @@ mod consumer {
         let (count, ..) = measure(6, 25, 2000, 100, Compression::None);
         println!("{count} allocations for 300,000 records");
         assert!(count < 2000);
+    }
+
+    #[test]
+    fn small_batches_let_go_of_the_buffers_that_large_ones_were_unpacked_into() {
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 1).unwrap();
+        let (servers, _cluster) = (cluster.bootstrap_servers(), cluster.spawn().unwrap());
+        let config = ProducerConfig::new(&servers).compression(Compression::Lz4).linger(Duration::ZERO);
+        let (mut producer, sizes) =
+            (Producer::new(config).unwrap(), [[900_000; 2].as_slice(), &[100; 300]].concat());
+        for &size in &sizes {
+            producer.send_and_wait(Record::new("t").value(&vec![7; size]), PATIENCE).unwrap();
+        }
+
+        let (before, started) = (HELD.get(), Instant::now());
+        let mut consumer =
+            Consumer::new(ConsumerConfig::new(&servers).offset_reset(OffsetReset::Earliest)).unwrap();
+        consumer.assign([TopicPartition::new("t", 0)]).unwrap();
+        let mut held = Vec::new();
+        while held.len() < sizes.len() {
+            match consumer.next_event() {
+                Some(Event::Records(records)) => held.extend(records.iter().map(|_| HELD.get() - before)),
+                _ => consumer.poll(Some(PATIENCE)).unwrap(),
+            }
+            assert!(started.elapsed() < PATIENCE, "it hangs");
+        }
+        let (soon, at_last) = (held[10], held[sizes.len() - 1]);
+        assert!(soon > 900_000 && at_last < 500_000, "{soon} bytes were held, and then {at_last}");
     }
 
     #[test]

@@ -54,6 +54,9 @@ impl Shelf {
         for class in &mut self.classes {
             let old = class.partition_point(|(_, since)| since.is_none_or(|since| now - since >= SHELF_LIFE));
             self.bytes -= class.drain(..old).map(|(buffer, _)| buffer.capacity()).sum::<usize>();
+            if old > 0 {
+                class.shrink_to_fit();
+            }
         }
     }
 }

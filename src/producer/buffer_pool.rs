@@ -35,7 +35,7 @@ impl BufferPool {
 
     pub(super) fn charge(&mut self, bytes: usize) {
         self.used += bytes;
-        // Batches grow through the small sizes and end in the large ones, so the small ones are more use.
+        // Every full batch needs a buffer of class 0, and grows through the small sizes, so those are kept.
         self.idle.shrink_to(self.limit.saturating_add(IDLE_SLACK).saturating_sub(self.used));
     }
 

@@ -1,6 +1,6 @@
-//! What one declared field does in each version. `wire_structs!` expands to calls of these methods. A
-//! release build inlines them, so that the declaration folds into plain comparisons. A debug build folds
-//! nothing, and would only compile a thousand copies.
+//! What one declared field does in each version. `wire_structs!` expands to calls of these methods. They
+//! are inlined so that the declaration folds into plain comparisons, except with debug assertions: such a
+//! build is seldom optimized, and would only compile a thousand copies.
 
 use std::ops::RangeBounds;
 

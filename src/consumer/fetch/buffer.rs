@@ -276,7 +276,7 @@ impl Opener {
         let opened = self.reader.records(batch).map(|records| {
             // A small batch is copied, so that holding it does not tie up a large buffer.
             let is_copied = batch.magic() < 2 || records.rest.len() <= capacity / 4;
-            (records.frame, records.rest.len(), is_copied.then(|| self.reserve.hold(records.rest.to_vec())))
+            (records.frame, records.rest.len(), is_copied.then(|| self.reserve.copy(records.rest)))
         });
         let opened = opened.map(|(frame, len, copy)| {
             (frame, len, copy.or_else(|| Some(self.reserve.take_from(&mut self.reader, len))))

@@ -5,6 +5,9 @@ use bytes::Bytes;
 use crate::common::{Waiters, Waker, lock};
 use crate::record::BatchReader;
 
+/// After this many batches in a row that left most of the buffer empty, the large ones are over.
+const SMALL_RUN: usize = 256;
+
 /// The part of the budget that holds decompressed batches. Each is charged until its last record is dropped.
 #[derive(Clone)]
 pub(super) struct Reserve(Arc<Shared>);
@@ -19,6 +22,7 @@ struct State {
     used: usize,
     /// The buffer that last came back, for the next batch.
     spare: Vec<u8>,
+    copies_in_a_row: usize,
     waiters: Waiters,
 }
 
@@ -47,18 +51,31 @@ impl Reserve {
 
     /// Takes over the buffer that `reader` has just filled with `len` bytes.
     pub(super) fn take_from(&self, reader: &mut BatchReader, len: usize) -> Bytes {
-        let spare = std::mem::take(&mut lock(&self.0.state).spare);
-        self.hold(reader.exchange_unpacked(spare)).slice(..len)
+        let mut state = lock(&self.0.state);
+        state.copies_in_a_row = 0;
+        let filled = reader.exchange_unpacked(std::mem::take(&mut state.spare));
+        drop(state);
+        self.hold(filled).slice(..len)
     }
 
-    /// Keeps `reader` from sitting on a buffer that one huge batch has left it with.
+    /// Copies a batch, and leaves the reader its buffer.
+    pub(super) fn copy(&self, records: &[u8]) -> Bytes {
+        lock(&self.0.state).copies_in_a_row += 1;
+        self.hold(records.to_vec())
+    }
+
+    /// Keeps `reader` from sitting on a buffer that one huge batch, or a past burst, has left it with.
     pub(super) fn trim(&self, reader: &mut BatchReader) {
-        if reader.unpacked_capacity() > self.0.limit {
+        let mut state = lock(&self.0.state);
+        if state.copies_in_a_row >= SMALL_RUN {
+            (state.copies_in_a_row, state.spare) = (0, Vec::new());
+            reader.exchange_unpacked(Vec::new());
+        } else if reader.unpacked_capacity() > self.0.limit {
             reader.exchange_unpacked(Vec::new());
         }
     }
 
-    pub(super) fn hold(&self, bytes: Vec<u8>) -> Bytes {
+    fn hold(&self, bytes: Vec<u8>) -> Bytes {
         lock(&self.0.state).used += bytes.capacity();
         Bytes::from_owner(Unpacked { bytes, reserve: self.clone() })
     }

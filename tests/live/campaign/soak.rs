@@ -21,7 +21,7 @@ const EACH_ROUND: usize = 200;
 const CALM_ROUNDS: usize = 75;
 /// Which brokers a client has cause to be connected to changes as leaders move.
 const SPARE_DESCRIPTORS: usize = 4;
-/// The allocator cannot return a page that is partly in use.
+/// The allocator keeps some of what is freed.
 const SPARE_KIB: usize = 2048;
 
 #[derive(Debug)]
@@ -69,8 +69,9 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
 
     let mut world =
         Real { set: PollSet::new().unwrap(), topic: topics.remove(0), fault: None, broker_faults: 0 };
-    let (mut rng, mut written, started) = (Rng::with_seed(seed), 0, Instant::now());
-    let [early, late] = [60, seconds].map(|until| {
+    let (mut rng, mut written, launched) = (Rng::with_seed(seed), 0, Instant::now());
+    let [early, late] = [60, seconds.saturating_sub(60)].map(|until| {
+        let (started, mut faults) = (Instant::now(), 0);
         let mut round = |world: &mut Real| {
             let text =
                 String::from_iter((written..written + EACH_ROUND).map(|number| format!("{number:100}\n")));
@@ -85,11 +86,13 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
                 world.poll(&mut [], PACE);
             }
         };
-        while started.elapsed().as_secs() < until {
+        while started.elapsed().as_secs() < until || faults == 0 {
+            assert!(started.elapsed().as_secs() < until + 180, "no record was read");
             round(&mut world);
             // The tool gives up on a cluster that it has never reached.
             if read.load(Ordering::Relaxed) > 0 && rng.u32(..25) == 0 {
                 world.harm(&mut rng);
+                faults += 1;
             }
         }
         for rounds in [1, CALM_ROUNDS] {
@@ -99,7 +102,7 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
         let holdings = processes.each_ref().map(Holdings::of);
         println!(
             "after {:.0?}, {written} records and {} faults of brokers: {holdings:?}",
-            started.elapsed(),
+            launched.elapsed(),
             world.broker_faults
         );
         holdings
