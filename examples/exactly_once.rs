@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kloop::common::{BoxError, PollSet};
-use kloop::consumer::{Consumer, ConsumerConfig, IsolationLevel, OffsetReset};
+use kloop::consumer::{Consumer, ConsumerConfig, OffsetReset};
 use kloop::exactly_once::{ExactlyOnce, Outcome, Output};
 use kloop::producer::{Producer, ProducerConfig, Record, Topic};
 
@@ -33,9 +33,7 @@ fn run(arguments: &[String]) -> Result<(), BoxError> {
     // As a static member, it takes its own place back at once after a crash.
     let config =
         ConsumerConfig::new(servers).group_id(group).group_instance_id(transactional_id).auto_commit(false);
-    let mut consumer = Consumer::new(
-        config.offset_reset(OffsetReset::Earliest).isolation_level(IsolationLevel::ReadCommitted),
-    )?;
+    let mut consumer = Consumer::new(config.offset_reset(OffsetReset::Earliest))?;
     consumer.subscribe([input])?;
     let mut producer = Producer::new(ProducerConfig::new(servers).transactional_id(transactional_id))?;
     let (topic, mut set) = (producer.topic(output)?, PollSet::new()?);
@@ -44,21 +42,28 @@ fn run(arguments: &[String]) -> Result<(), BoxError> {
 
     let (mut copied, mut aborts) = (0, 0);
     loop {
-        // A signal ends the wait. The timeout is for one that comes just before it.
-        set.poll(&mut pipeline.clients(), Some(Duration::from_secs(1)))?;
         if is_interrupted.swap(false, Ordering::Relaxed) {
             pipeline.close(Duration::from_secs(30));
         }
-        while let Some(outcome) = pipeline.step(|_, record, output| copy(&record, &topic, output))? {
-            match outcome {
-                Outcome::Committed { records, .. } => (copied, aborts) = (copied + records, 0),
-                Outcome::Aborted(cause) if aborts == MAX_ABORTS_IN_A_ROW => return Err(cause.into()),
-                Outcome::Aborted(_) => aborts += 1,
-                _ => {
-                    println!("copied {copied} records");
-                    return Ok(());
-                }
+        match pipeline.step(|_, record, output| copy(&record, &topic, output)) {
+            // A signal ends the wait. The timeout is for one that comes just before it.
+            Ok(None) => set.poll(&mut pipeline.clients(), Some(Duration::from_secs(1)))?,
+            Ok(Some(Outcome::Committed { records, .. })) => {
+                copied += records;
+                aborts = 0;
             }
+            Ok(Some(Outcome::Aborted(cause))) if aborts == MAX_ABORTS_IN_A_ROW => return Err(cause.into()),
+            Ok(Some(Outcome::Aborted(_))) => aborts += 1,
+            Ok(Some(Outcome::Closed)) => {
+                println!("copied {copied} records");
+                return Ok(());
+            }
+            Ok(Some(_)) => {}
+            Err(error) if error.is_retriable() => eprintln!("{error}"),
+            Err(error) => return Err(error.into()),
+        }
+        while let Some(notice) = pipeline.next_notice() {
+            eprintln!("{notice}");
         }
     }
 }

@@ -87,6 +87,7 @@ impl Mirror {
                     self.copies.insert(self.next_tag, Copying { records, sent: 0, acknowledged: 0 });
                 }
                 consumer::Event::Revoked(revoked) => self.revoked.push(revoked),
+                consumer::Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
                 consumer::Event::Error(error) => return Err(error.into()),
                 consumer::Event::Notice(Notice::AutoCommitFailed(error)) if self.is_closing => {
                     return Err(error.into());

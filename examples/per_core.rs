@@ -61,6 +61,7 @@ impl Core<'_> {
                     self.consumer.pause(&partition)?;
                     self.open_partitions -= 1;
                 }
+                consumer::Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
                 consumer::Event::Error(error) => return Err(error.into()),
                 _ => {}
             }

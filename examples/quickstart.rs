@@ -79,6 +79,7 @@ fn run(bootstrap: Option<String>) -> Result<()> {
                     records.done();
                     read += records.record_count();
                 }
+                consumer::Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
                 consumer::Event::Error(error) => return Err(error.into()),
                 consumer::Event::Closed => return Ok(()),
                 _ => {}

@@ -57,6 +57,7 @@ impl Store {
         }
         self.file.write_all(&lines)?;
         self.offsets.insert(partition, records.last_offset() + 1);
+        records.done();
         Ok(())
     }
 }
@@ -84,6 +85,7 @@ fn run(arguments: &[String]) -> Result<()> {
                     }
                 }
                 Event::Records(records) => store.apply(&records)?,
+                Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
                 Event::Error(error) => return Err(error.into()),
                 _ => {}
             }

@@ -11,9 +11,7 @@ use std::time::Duration;
 
 use kloop::Pollable;
 use kloop::common::BoxError;
-use kloop::consumer::{
-    Acknowledgement, ConsumerError, ShareConsumer, ShareConsumerConfig, ShareEvent, ShareRecords,
-};
+use kloop::consumer::{Acknowledgement, ShareConsumer, ShareConsumerConfig, ShareEvent, ShareRecords};
 
 fn work(jobs: &ShareRecords) -> Result<(), BoxError> {
     for record in jobs {
@@ -52,10 +50,8 @@ fn serve(consumer: &mut ShareConsumer, is_interrupted: &AtomicBool) -> Result<()
         while let Some(event) = consumer.next_event() {
             match event {
                 ShareEvent::Records(jobs) => work(&jobs)?,
-                ShareEvent::Error(error @ ConsumerError::Group { is_fatal: true, .. }) => {
-                    return Err(error.into());
-                }
-                ShareEvent::Error(error) => eprintln!("{error}"),
+                ShareEvent::Error(error) if error.is_retriable() => eprintln!("{error}"),
+                ShareEvent::Error(error) => return Err(error.into()),
                 _ => {}
             }
         }

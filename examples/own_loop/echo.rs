@@ -62,6 +62,7 @@ impl Echo {
         while let Some(event) = self.consumer.next_event() {
             match event {
                 consumer::Event::Records(records) => self.answer(&records),
+                consumer::Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
                 consumer::Event::Error(error) => return Err(error.into()),
                 _ => {}
             }

@@ -1,9 +1,10 @@
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use super::connection::SILENCE;
 use super::{ConsumerNetworkClient, Destination, Lane, Node, RequestError, RequestFuture};
-use crate::common::{Backoff, after};
+use crate::common::{Backoff, NodeId, after};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
@@ -19,8 +20,41 @@ pub(crate) struct Coordinator {
 
 enum State {
     Unknown { not_before: Option<Instant> },
-    Finding(RequestFuture<FindCoordinatorResponse>),
+    Finding(Question),
     Known(Destination),
+}
+
+struct Question {
+    future: RequestFuture<FindCoordinatorResponse>,
+    node: NodeId,
+    /// When to see whether another broker should be asked instead.
+    review_at: Instant,
+    patience: Duration,
+}
+
+impl Question {
+    fn ask(
+        key: &str,
+        node: &Node,
+        patience: Duration,
+        client: &mut ConsumerNetworkClient,
+        now: Instant,
+    ) -> Self {
+        let future = client.send(node, FindCoordinatorRequest::default().key(key));
+        Self { future, node: node.id(), review_at: after(now, patience), patience }
+    }
+
+    /// Turns to another broker if this one may be hung. The patience grows, so that a slow cluster answers in the end.
+    fn review(&mut self, key: &str, client: &mut ConsumerNetworkClient, now: Instant) {
+        if now < self.review_at {
+            return;
+        }
+        self.patience = self.patience.saturating_mul(2);
+        self.review_at = after(now, self.patience);
+        if let Some(other) = client.least_loaded_node().filter(|other| other.id() != self.node) {
+            *self = Self::ask(key, &other, self.patience, client, now);
+        }
+    }
 }
 
 /// How the search stands.
@@ -46,14 +80,17 @@ impl Coordinator {
                 return Search::Waiting(Some(until));
             }
             State::Unknown { .. } => {
-                if let Some(node) = client.least_loaded_node() {
-                    self.state =
-                        State::Finding(client.send(&node, FindCoordinatorRequest::default().key(&*self.key)));
-                }
-                return Search::Waiting(None);
+                let Some(node) = client.least_loaded_node() else { return Search::Waiting(None) };
+                let question = Question::ask(&self.key, &node, SILENCE, client, now);
+                let review_at = question.review_at;
+                self.state = State::Finding(question);
+                return Search::Waiting(Some(review_at));
             }
-            State::Finding(future) => match future.take() {
-                None => return Search::Waiting(None),
+            State::Finding(question) => match question.future.take() {
+                None => {
+                    question.review(&self.key, client, now);
+                    return Search::Waiting(Some(question.review_at));
+                }
                 Some(Err(error)) => Search::Failed(error),
                 Some(Ok(found)) if found.error_code.is_error() => Search::Refused(found.error_code),
                 Some(Ok(found)) => match Node::advertised(found.node_id, &found.host, found.port, None) {

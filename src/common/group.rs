@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Offset, TopicPartition};
+use super::{Offset, StartMark, TopicPartition};
 
 /// Who a consumer is in its group, as a coordinator knows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,4 +25,6 @@ pub struct GroupOffsets {
     pub group: GroupMetadata,
     /// The next offset to read in each partition.
     pub offsets: BTreeMap<TopicPartition, Offset>,
+    /// What to store after the metadata of each topic's offsets.
+    pub(crate) marks: BTreeMap<Arc<str>, StartMark>,
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use super::assignment::{PartitionState, Phase, Reset};
 use super::context::Context;
 use super::fetch::Fetcher;
-use super::group::Group;
+use super::group::{Author, Group, Purpose};
 use super::metrics::Counters;
 use super::offsets::Position;
-use super::positions::{self, Positions};
+use super::pacer::Pacer;
+use super::positions::Positions;
 use super::queries::Queries;
 use super::subscription::{Subscription, legal};
-use super::topics::Topics;
+use super::topics::{Topics, raise_epoch};
 use super::{
     ConsumerConfig, ConsumerMetrics, Interceptor, Offset, OffsetQuery, Seek, TopicPartition, UsageError,
 };
@@ -24,8 +25,9 @@ use crate::network::{KSelector, SelectorConfig};
 /// Reads records from Kafka, alone or in a group, on the caller's thread.
 ///
 /// [`poll`](crate::Pollable::poll) does the I/O, the heartbeats and the commits, and
-/// [`next_event`](Self::next_event) hands over what has come. There is no heartbeat thread, so the time between two
-/// polls must stay under the session timeout. Dropping the consumer commits nothing and tells the group nothing:
+/// [`next_event`](Self::next_event) hands over what has come. There is no heartbeat thread, so a member sizes
+/// its events by how long the last ones took, and one record must take well under the session timeout.
+/// Dropping the consumer commits nothing and tells the group nothing:
 /// [`close`](Self::close) it first.
 ///
 /// ```no_run
@@ -42,6 +44,7 @@ use crate::network::{KSelector, SelectorConfig};
 ///                 records.iter().for_each(|record| println!("{:?}", record.value()));
 ///                 records.done();
 ///             }
+///             Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
 ///             Event::Error(error) => return Err(error.into()),
 ///             _ => {}
 ///         }
@@ -54,6 +57,7 @@ pub struct Consumer {
     pub(super) topics: Topics,
     pub(super) positions: Positions,
     pub(super) fetcher: Fetcher,
+    pub(super) pacer: Pacer,
     pub(super) group: Option<Group>,
     pub(super) queries: Queries,
     pub(super) interceptors: Vec<Box<dyn Interceptor>>,
@@ -76,6 +80,7 @@ impl Consumer {
             topics: Topics::default(),
             positions: Positions::default(),
             fetcher: Fetcher::new(pool, &cx),
+            pacer: Pacer::new(&cx.config),
             group: cx.config.group_id.clone().map(|id| Group::new(&id, &mut cx)),
             queries: Queries::default(),
             interceptors: Vec::new(),
@@ -159,18 +164,19 @@ impl Consumer {
 
     /// Changes where a partition is read from. No record from before this call is handed over after it.
     ///
-    /// It also restarts a partition that an error has stopped, and lets auto-commit pass earlier records that were
-    /// dropped unmarked, or that will be.
+    /// It also restarts a partition that an error has stopped. After a seek back, commits still wait for unfinished
+    /// records before that offset. A seek past all that was read skips the records that you have dropped unmarked, and
+    /// those of the partition's last event if you drop them before you ask for the next.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Seek>) -> Result<(), UsageError> {
         let (to, state) = (to.into(), self.cx.assignment.get(partition)?);
         if let Seek::To(Offset { offset: number, .. }) | Seek::Time(number) = to {
             valid(partition, number)?;
         }
-        state.progress.forgive();
+        state.progress.on_seek();
         let query = match to {
             Seek::To(offset) => {
                 self.cx.assignment.move_to(partition, Position::from(&offset));
-                positions::raise_epoch(partition, offset.leader_epoch, &mut self.cx);
+                raise_epoch(partition, offset.leader_epoch, &mut self.cx);
                 self.cx.on_progress();
                 return Ok(());
             }
@@ -179,6 +185,9 @@ impl Consumer {
             Seek::Time(time) => OffsetQuery::Time(time),
         };
         self.cx.assignment.restart(partition, Phase::Resetting(Reset::To(query.timestamp())));
+        if let Some(state) = self.cx.assignment.partitions.get_mut(partition) {
+            state.must_store_reset = false;
+        }
         Ok(())
     }
 
@@ -198,9 +207,13 @@ impl Consumer {
             .partitions
             .get_mut(partition)
             .ok_or_else(|| UsageError::NotAssigned(partition.clone()))?;
+        let is_unplaced = state.phase != Phase::Fetching;
         if std::mem::replace(&mut state.is_paused, is_paused) != is_paused {
             assignment.enqueue(partition);
             assignment.needs_fetch = true;
+            // A partition that waits for its position must be watched for a stall again.
+            assignment.needs_positions |= !is_paused && is_unplaced;
+            self.cx.stalls.on_idle(partition);
         }
         Ok(())
     }
@@ -227,6 +240,9 @@ impl Consumer {
 
     /// Stores offsets for the group. Commits take effect in the order made, and each ends in
     /// [`Event::Committed`](super::Event::Committed).
+    ///
+    /// Every record before such an offset counts as done, and auto-commit does not go behind it until the position
+    /// jumps, as by a seek.
     ///
     /// # Errors
     /// A member can commit only for the partitions that it has.
@@ -265,7 +281,13 @@ impl Consumer {
         }
         // A revocation that `close` has begun is the last chance to commit.
         let (id, group, cx) = self.start_group_operation()?;
-        group.standing.commits.push(Some(id), offsets, timeout, cx);
+        for (partition, offset) in &offsets {
+            if let Some(state) = cx.assignment.partitions.get_mut(partition) {
+                state.stored.on_explicit_commit(offset);
+                state.progress.finish_before(offset.into());
+            }
+        }
+        group.standing.commits.push(Author::Application(id), offsets, timeout, cx);
         Ok(id)
     }
 
@@ -286,7 +308,7 @@ impl Consumer {
         let wanted = BTreeMap::from_iter(partitions.into_iter().map(|partition| (partition.into(), 0)));
         wanted.keys().try_for_each(|partition| valid(partition, 0))?;
         let (id, group, cx) = self.start_group_operation()?;
-        group.lookups.start(wanted, Some((id, cx.expiry(timeout))), &group.standing.commits);
+        group.lookups.start(wanted, Purpose::Query(id, cx.expiry(timeout)), &group.standing.commits);
         Ok(id)
     }
 

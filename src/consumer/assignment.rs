@@ -8,8 +8,9 @@ use super::context::{Retry, Signal};
 use super::fetch::Buffer;
 use super::offsets::Position;
 use super::progress::Progress;
+use super::stored::Stored;
 use super::{Offset, TopicPartition, UsageError};
-use crate::common::{NodeId, Uuid};
+use crate::common::{NodeId, StartMark, Uuid};
 use crate::protocol::ErrorCode;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +36,10 @@ pub(super) enum Reset {
     EndFor(i64),
     /// So the time is looked up once more, with that end to fall back on.
     Again { timestamp: i64, end: i64 },
+    /// This offset was out of range. If retention has passed it, the oldest record is next.
+    StartIfAfter(i64),
+    /// Otherwise it should lie beyond the end, and the end is next.
+    EndIfBefore(i64),
 }
 
 pub(super) struct PartitionState {
@@ -75,7 +80,9 @@ pub(super) struct PartitionState {
     pub(super) reported_error: Option<ErrorCode>,
 
     pub(super) progress: Arc<Progress>,
-    pub(super) committed: Option<Position>,
+    pub(super) stored: Stored,
+    /// The reset that is under way must be committed before any record is given out.
+    pub(super) must_store_reset: bool,
     /// Where it was first read from. A rewind goes there if nothing is committed.
     pub(super) first_read: Option<Position>,
     /// Records were handed over that no offsets for a transaction have covered.
@@ -97,9 +104,10 @@ impl PartitionState {
     }
 
     /// The highest offset that no unfinished record lies before.
-    pub(super) fn committable(&self) -> Option<Position> {
-        self.position
-            .map(|position| self.progress.first_unfinished().map_or(position, |first| first.min(position)))
+    pub(super) fn committable(&self) -> Option<Offset> {
+        let position = self.position?;
+        let done = self.progress.first_unfinished().map_or(position, |first| first.min(position));
+        Some(self.stored.next_commit(done))
     }
 }
 
@@ -110,7 +118,9 @@ pub(super) struct Assignment {
     generations: u64,
     #[cfg(all(unix, feature = "runtime"))]
     withheld: Vec<TopicPartition>,
-    /// For an unmarked drop, if auto-commit is on.
+    /// Those whose latest records the application has sought past, and may drop before it asks for more.
+    excused: BTreeMap<TopicPartition, Arc<Progress>>,
+    /// For an unmarked drop, if there is a group.
     signal: Option<Arc<Signal>>,
     /// Some partition may need a request to get or to check its position.
     pub(super) needs_positions: bool,
@@ -128,6 +138,7 @@ impl Assignment {
             generations: 0,
             #[cfg(all(unix, feature = "runtime"))]
             withheld: Vec::new(),
+            excused: BTreeMap::new(),
             signal,
             needs_positions: false,
             needs_fetch: false,
@@ -156,7 +167,7 @@ impl Assignment {
         self.partitions
             .iter()
             .filter(|(_, state)| !state.is_released)
-            .filter_map(|(partition, state)| Some((partition.clone(), state.committable()?.into())))
+            .filter_map(|(partition, state)| Some((partition.clone(), state.committable()?)))
             .collect()
     }
 
@@ -187,7 +198,8 @@ impl Assignment {
             reported_end: None,
             reported_error: None,
             progress: Progress::new(self.signal.clone()),
-            committed: None,
+            stored: Stored::default(),
+            must_store_reset: false,
             first_read: None,
             is_ahead_of_snapshot: false,
         };
@@ -238,11 +250,43 @@ impl Assignment {
         self.needs_fetch = true;
     }
 
+    /// Has the position jump, for a seek, a reset or a truncation.
     pub(super) fn move_to(&mut self, partition: &TopicPartition, position: Position) {
+        self.resume_at(partition, position);
+        let Some(state) = self.partitions.get_mut(partition) else { return };
+        state.stored.on_move();
+        if state.progress.on_move(position.offset) {
+            self.excused.insert(partition.clone(), Arc::clone(&state.progress));
+        }
+    }
+
+    /// Goes on from a position that was in doubt.
+    pub(super) fn resume_at(&mut self, partition: &TopicPartition, position: Position) {
         self.restart(partition, if position.epoch.is_some() { Phase::Validating } else { Phase::Fetching });
         if let Some(state) = self.partitions.get_mut(partition) {
-            (state.position, state.reported_end) = (Some(position), None);
+            state.position = Some(position);
+            state.reported_end = None;
+            state.must_store_reset = false;
         }
+    }
+
+    pub(super) fn end_excuses(&mut self) {
+        while let Some((_, progress)) = self.excused.pop_first() {
+            progress.end_excuse();
+        }
+    }
+
+    /// The group's coordinator has this offset for the partition.
+    pub(super) fn on_stored(&mut self, partition: &TopicPartition, offset: &Offset, mark: Option<StartMark>) {
+        if let Some(state) = self.partitions.get_mut(partition)
+            && state.stored.on_stored(offset, mark, state.position)
+        {
+            self.needs_fetch = true;
+        }
+    }
+
+    pub(super) fn lacks_any_start(&self) -> bool {
+        self.partitions.values().any(|state| state.stored.lacks_start() && !state.is_released)
     }
 
     /// Gives the partition a turn at handing over.

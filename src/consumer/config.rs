@@ -5,6 +5,9 @@ use super::{Assignor, CooperativeSticky, IsolationLevel, Range};
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
 use crate::record::BatchReader;
 
+/// That of a classic member, and of the broker for KIP-848 and share groups.
+pub(super) const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+
 /// Where a partition starts if it has no committed offset, or goes if its position is no longer in the log.
 /// Java's `auto.offset.reset`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,7 +15,10 @@ use crate::record::BatchReader;
 pub enum OffsetReset {
     /// The oldest record.
     Earliest,
-    /// The next record to be written.
+    /// The next record to be written, for a new group or a topic that you add to the subscription.
+    ///
+    /// From then on nothing is skipped. A partition or a topic that comes later starts at its oldest record, and so
+    /// does a position that retention has passed.
     #[default]
     Latest,
     /// The first record that is at most this old.
@@ -64,6 +70,8 @@ pub struct ConsumerConfig {
     pub(super) fetch_max_wait: Duration,
     pub(super) max_partition_fetch_bytes: usize,
     pub(super) max_poll_records: usize,
+    /// How many records a handler is given before anything is known of its speed.
+    pub(super) first_allowance: usize,
     pub(super) buffer_memory: usize,
     pub(super) max_decompressed_size: usize,
     pub(super) check_crcs: bool,
@@ -96,6 +104,7 @@ impl From<ClientConfig> for ConsumerConfig {
             fetch_max_wait: Duration::from_millis(500),
             max_partition_fetch_bytes: 1 << 20,
             max_poll_records: 500,
+            first_allowance: 1,
             buffer_memory: 64 << 20,
             max_decompressed_size: BatchReader::DEFAULT_MAX_DECOMPRESSED_SIZE,
             check_crcs: true,
@@ -153,7 +162,7 @@ impl ConsumerConfig {
     }
 
     /// How long a classic group waits for a heartbeat before it drops the member. Heartbeats go out only inside
-    /// `poll`, so this bounds the time between two polls. By default 45 s. Java's `session.timeout.ms`.
+    /// `poll`, so this bounds the time that one record may take. By default 45 s. Java's `session.timeout.ms`.
     pub fn session_timeout(self, timeout: Duration) -> Self {
         Self { session_timeout: Some(timeout), ..self }
     }
@@ -218,7 +227,8 @@ impl ConsumerConfig {
         Self { max_partition_fetch_bytes: bytes, ..self }
     }
 
-    /// The most records in one event. By default 500. Java's `max.poll.records`.
+    /// The most records in one event. In a group, events start with one record and grow for as long as your handler
+    /// comes back in time. By default 500. Java's `max.poll.records`.
     pub fn max_poll_records(self, records: usize) -> Self {
         Self { max_poll_records: records, ..self }
     }
@@ -252,7 +262,8 @@ impl ConsumerConfig {
         Self { exclude_internal_topics: exclude, ..self }
     }
 
-    /// How long a commit or a query for offsets is retried. By default 60 s. Java's `default.api.timeout.ms`.
+    /// How long a commit or a query for offsets is retried, and how long a partition or the group may make no
+    /// progress before a notice says so. By default 60 s. Java's `default.api.timeout.ms`.
     pub fn operation_timeout(self, timeout: Duration) -> Self {
         Self { operation_timeout: timeout, ..self }
     }
@@ -261,12 +272,13 @@ impl ConsumerConfig {
         self.assignors.clone().unwrap_or_else(|| vec![Arc::new(Range), Arc::new(CooperativeSticky)])
     }
 
-    pub(super) fn classic_session_timeout(&self) -> Duration {
-        self.session_timeout.unwrap_or(Duration::from_secs(45))
+    /// In a KIP-848 group the broker decides this, and does not say.
+    pub(super) fn assumed_session_timeout(&self) -> Duration {
+        self.session_timeout.unwrap_or(DEFAULT_SESSION_TIMEOUT)
     }
 
     pub(super) fn classic_heartbeat_interval(&self) -> Duration {
-        self.heartbeat_interval.unwrap_or(Duration::from_secs(3).min(self.classic_session_timeout() / 3))
+        self.heartbeat_interval.unwrap_or(Duration::from_secs(3).min(self.assumed_session_timeout() / 3))
     }
 
     pub(super) fn commits_automatically(&self) -> bool {
@@ -315,7 +327,7 @@ impl ConsumerConfig {
         const BROKERS: &str = "in a KIP-848 group the broker decides this";
         const NO_GROUP: &str = "there is no group";
         let (is_modern, has_group) = (self.protocol == GroupProtocol::Consumer, self.group_id.is_some());
-        let is_too_rare = self.classic_heartbeat_interval() >= self.classic_session_timeout();
+        let is_too_rare = self.classic_heartbeat_interval() >= self.assumed_session_timeout();
         let is_classic = self.protocol == GroupProtocol::Classic;
         let conflicts = [
             ("auto_commit", "group_id", self.commits_automatically() && !has_group, NO_GROUP),

@@ -1,6 +1,6 @@
 //! What every part of the consumer works on.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -9,14 +9,17 @@ use fastrand::Rng;
 
 use super::assignment::Assignment;
 use super::metrics::Counters;
+use super::origins::Origins;
+use super::stall::Stalls;
 use super::subscription::Subscription;
 use super::{
-    ConsumerConfig, ConsumerError, Event, Notice, Offset, OperationError, TopicPartition, UsageError,
+    ConsumerConfig, ConsumerError, Event, Notice, Offset, OffsetReset, OperationError, TopicPartition,
+    UsageError,
 };
 use crate::client::{
     ConfigError, ConsumerNetworkClient, Destination, NetworkClient, RequestFuture, Sendable,
 };
-use crate::common::{Life, OperationId, Pollable, Waker, after, earliest};
+use crate::common::{Life, OperationId, Pollable, StartMark, Waker, after, earliest};
 use crate::network::{KSelector, MemoryPool, SelectorConfig};
 
 /// With this many events unread, further notices are only logged.
@@ -24,7 +27,7 @@ pub(super) const MAX_UNREAD: usize = 10_000;
 /// How many commits and queries may be open, or have their events unread.
 const MAX_OPERATIONS: usize = 10_000;
 /// How long a backlog may keep the caller from polling when no timer is due. Responses lie unread meanwhile.
-const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
+pub(super) const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
 
 /// Tells the consumer, from any thread, that a guard or a handle has been dropped.
 pub(super) struct Signal {
@@ -58,6 +61,18 @@ pub(super) struct Expiry {
     timeout: Duration,
 }
 
+/// Who stores the group's offsets.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Committer {
+    AutoCommit,
+    /// The application, by `commit` or `commit_done`, or nobody.
+    Application,
+    /// The application's transactions. A plain commit could overtake one of them.
+    Transactions,
+    /// The transactions of an `ExactlyOnce`, which begins one whenever offsets are due.
+    Pipeline,
+}
+
 pub(super) struct Context {
     pub(super) client: ConsumerNetworkClient,
     pub(super) config: ConsumerConfig,
@@ -67,6 +82,9 @@ pub(super) struct Context {
     last_operation: OperationId,
     pub(super) subscription: Subscription,
     pub(super) assignment: Assignment,
+    /// Kept only under `OffsetReset::Latest`.
+    pub(super) origins: Origins,
+    pub(super) stalls: Stalls,
     /// All but records and partitions' ends, which are made on demand.
     pub(super) events: VecDeque<Event>,
     /// Offsets that were committed, for the interceptors.
@@ -84,6 +102,8 @@ pub(super) struct Context {
     pub(super) has_sent: bool,
     /// The topics in use may have changed.
     pub(super) topics_changed: bool,
+    pub(super) committer: Committer,
+    /// When the consumer is next to have its offsets stored, if the application does not decide that.
     pub(super) auto_commit_at: Option<Instant>,
     /// When `next_event` must make way for a poll. `None` until it has given records since the last.
     pub(super) yield_at: Option<Instant>,
@@ -108,7 +128,9 @@ impl Context {
             open_operations: 0,
             last_operation: OperationId::default(),
             subscription: Subscription::None,
-            assignment: Assignment::new(config.commits_automatically().then(|| Arc::clone(&signal))),
+            assignment: Assignment::new(config.group_id.is_some().then(|| Arc::clone(&signal))),
+            origins: Origins::default(),
+            stalls: Stalls::default(),
             events: VecDeque::new(),
             committed: Vec::new(),
             counters: Counters::default(),
@@ -117,6 +139,11 @@ impl Context {
             has_work: false,
             has_sent: false,
             topics_changed: false,
+            committer: if config.commits_automatically() {
+                Committer::AutoCommit
+            } else {
+                Committer::Application
+            },
             auto_commit_at: None,
             yield_at: None,
             signal,
@@ -213,7 +240,8 @@ impl Context {
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {
-        log::warn!("{notice}");
+        let is_good_news = matches!(notice, Notice::Recovered { .. } | Notice::GroupRecovered);
+        log::log!(if is_good_news { log::Level::Info } else { log::Level::Warn }, "{notice}");
         if self.events.len() < MAX_UNREAD {
             self.events.push_back(Event::Notice(notice));
         }
@@ -231,10 +259,43 @@ impl Context {
 
     /// A position has moved, so there may be something to commit.
     pub(super) fn on_progress(&mut self) {
-        if self.auto_commit_at.is_none() && self.config.commits_automatically() {
-            let at = after(self.now, self.config.auto_commit_interval);
-            self.auto_commit_at = Some(at);
-            self.has_passed(at);
+        if self.auto_commit_at.is_none() && self.committer == Committer::AutoCommit {
+            self.commit_within(self.config.auto_commit_interval);
         }
+    }
+
+    /// Whether the consumer can have offsets stored when it needs to, and not only when the application says so.
+    pub(super) fn stores_offsets(&self) -> bool {
+        matches!(self.committer, Committer::AutoCommit | Committer::Pipeline)
+    }
+
+    pub(super) fn commit_within(&mut self, delay: Duration) {
+        if self.stores_offsets() {
+            let at = after(self.now, delay);
+            self.auto_commit_at = earliest([self.auto_commit_at, Some(at)]);
+            self.has_work |= self.has_passed(at);
+        }
+    }
+
+    /// The mark to store with each topic of these partitions. One that is no longer subscribed to keeps its last.
+    pub(super) fn marks_of<'a>(
+        &mut self,
+        partitions: impl Iterator<Item = &'a TopicPartition>,
+    ) -> BTreeMap<Arc<str>, StartMark> {
+        let mut marks = BTreeMap::new();
+        if self.config.offset_reset != OffsetReset::Latest {
+            return marks;
+        }
+        let now_ms = self.wall_ms() as u64;
+        let mut mark_of = self.origins.marks(now_ms);
+        for partition in partitions {
+            let last = || self.assignment.get(partition).ok()?.stored.mark().copied();
+            if !marks.contains_key(&partition.topic)
+                && let Some(mark) = mark_of(partition.topic()).or_else(last)
+            {
+                marks.insert(Arc::clone(&partition.topic), mark);
+            }
+        }
+        marks
     }
 }

@@ -146,7 +146,22 @@ pub enum ConsumerError {
     Metadata(MetadataError),
 }
 
-/// Why a commit or a query failed.
+impl ConsumerError {
+    /// Whether the consumer goes on by itself, so that a loop should log this and keep polling. It recovers once the
+    /// cause has gone, as when an ACL is granted. Any other error waits for a seek or a new subscription.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Skipped { .. } | Self::Topic { .. } | Self::Metadata(_) => true,
+            Self::Group { is_fatal, .. } => !is_fatal,
+            Self::Unreadable { .. }
+            | Self::NoOffset(_)
+            | Self::OutOfRange { .. }
+            | Self::Truncated { .. } => false,
+        }
+    }
+}
+
+/// Why a commit or a query failed, or what keeps the consumer from making progress.
 #[derive(Clone, Debug, Error)]
 #[non_exhaustive]
 pub enum OperationError {

@@ -52,7 +52,7 @@ pub enum Event {
     },
     /// Something that you should know of, though the consumer carries on. It is also logged.
     Notice(Notice),
-    /// Something that keeps records from coming.
+    /// Something that keeps records from coming. Keep polling if it [is retriable](ConsumerError::is_retriable).
     Error(ConsumerError),
     /// [`close`](super::Consumer::close) has ended.
     Closed,
@@ -121,7 +121,7 @@ impl fmt::Debug for Revoked {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Notice {
-    /// The position was not in the log, so `offset_reset` applies. Records may have been missed.
+    /// The position was not in the log, so it has been reset. Retention may have removed records that were not read.
     #[non_exhaustive]
     OutOfRange {
         /// The partition.
@@ -136,14 +136,16 @@ pub enum Notice {
         partition: TopicPartition,
         /// The position that it had.
         offset: i64,
-        /// The first offset that differs, from which it goes on. If that is unknown, `offset_reset` applies.
+        /// The first offset that differs, from which it goes on.
         diverges_at: Option<i64>,
     },
     /// This topic does not exist, or does no longer. It is read if it appears.
     TopicMissing(String),
-    /// This topic was deleted and created again. Its positions are dropped, and `offset_reset` applies.
+    /// This topic was deleted and created again. Its positions are dropped, and `offset_reset` applies. Under `Latest`,
+    /// the new topic is read from its oldest record.
     TopicRecreated(String),
-    /// Records were dropped without being marked done. Auto-commit stays before them until you seek.
+    /// Records were dropped without being marked done. Auto-commit and `commit_done` stay before them, until you seek
+    /// back to them, seek past all that was read, or commit past them yourself.
     #[non_exhaustive]
     Unfinished {
         /// The partition.
@@ -164,6 +166,29 @@ pub enum Notice {
     Expired(TopicPartition),
     /// The records that you hold have filled the budget for a second. Drop or [detach](Records::detach) some.
     Starved,
+    /// These partitions have made no progress for `operation_timeout`. The consumer keeps trying.
+    #[non_exhaustive]
+    Stalled {
+        /// The partitions, in order.
+        partitions: Vec<TopicPartition>,
+        /// What is in the way. Its [`code`](OperationError::code) is the broker's last, if there was one.
+        cause: OperationError,
+    },
+    /// These partitions had stalled, and make progress again.
+    #[non_exhaustive]
+    Recovered {
+        /// The partitions.
+        partitions: Vec<TopicPartition>,
+    },
+    /// The consumer has been unable to join its group for `operation_timeout`, or the coordinator has answered no
+    /// heartbeat for a session timeout. In the second case records are withheld, since another member may own them.
+    #[non_exhaustive]
+    GroupStalled {
+        /// What is in the way.
+        cause: OperationError,
+    },
+    /// The group had stalled, and the coordinator has confirmed the membership.
+    GroupRecovered,
     /// An auto-commit failed. The next one covers it, if the partitions are still here.
     AutoCommitFailed(OperationError),
     /// `next_event` was not called for `max_poll_interval`, so the member left. It joins again now.
@@ -178,7 +203,7 @@ impl fmt::Display for Notice {
             Self::OutOfRange { partition, offset } => {
                 write!(
                     f,
-                    "offset {offset} is outside the log of partition {partition}, so offset_reset applies"
+                    "offset {offset} is outside the log of partition {partition}, so its position is reset"
                 )
             }
             Self::Truncated { partition, offset, .. } => {
@@ -186,12 +211,12 @@ impl fmt::Display for Notice {
             }
             Self::TopicMissing(topic) => write!(f, "topic {} does not exist", Escaped(topic)),
             Self::TopicRecreated(topic) => {
-                write!(f, "topic {} was created again, so offset_reset applies", Escaped(topic))
+                write!(f, "topic {} was created again, so its positions are reset", Escaped(topic))
             }
             Self::Unfinished { partition, offset } => {
                 write!(
                     f,
-                    "records of partition {partition} were dropped without done(), so auto-commit stays at offset {offset}"
+                    "records of partition {partition} were dropped without done(), so commits stay at offset {offset}"
                 )
             }
             Self::Released { partition, offset } => {
@@ -203,12 +228,20 @@ impl fmt::Display for Notice {
             Self::Expired(partition) => {
                 write!(
                     f,
-                    "the lock on records of partition {partition} ran out while they waited; lower max_poll_records, and set strict_record_limit"
+                    "the lock on records of partition {partition} ran out while they waited, so they are delivered again"
                 )
             }
             Self::Starved => {
                 f.write_str("held records fill the budget; drop or detach some, or raise buffer_memory")
             }
+            Self::Stalled { partitions, cause } => {
+                write!(f, "no progress in {}: {cause}", Listed(partitions))
+            }
+            Self::Recovered { partitions } => write!(f, "progress has resumed in {}", Listed(partitions)),
+            Self::GroupStalled { cause } => {
+                write!(f, "the coordinator has not confirmed the membership: {cause}")
+            }
+            Self::GroupRecovered => f.write_str("the coordinator has confirmed the membership again"),
             Self::AutoCommitFailed(error) => write!(f, "an auto-commit failed: {error}"),
             Self::PollTimeout => f.write_str(
                 "next_event was not called within max_poll_interval, so the member left its group",
@@ -216,6 +249,19 @@ impl fmt::Display for Notice {
             Self::FellBackToClassic => {
                 f.write_str("the broker lacks KIP-848, so the group uses the classic protocol")
             }
+        }
+    }
+}
+
+/// Names the first few of some partitions.
+struct Listed<'a>(&'a [TopicPartition]);
+
+impl fmt::Display for Listed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.split_at(self.0.len().min(10)) {
+            ([only], _) => write!(f, "partition {only}"),
+            (all, []) => write!(f, "partitions {all:?}"),
+            (first, rest) => write!(f, "partitions {first:?} and {} more", rest.len()),
         }
     }
 }

@@ -77,6 +77,7 @@ impl<Q: Question> LeaderCalls<Q> {
                     {
                         cx.client.metadata_mut().request_update();
                         let retry = *next_retry.get_or_insert_with(|| cx.backed_off(retry));
+                        cx.stalls.explain(&partition, &error);
                         self.waiting.entry(partition).or_insert((question, retry));
                         self.last_error = Some(error);
                     }

@@ -5,16 +5,18 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::group::Group;
-use super::{Consumer, Event, Notice, OperationError, UsageError};
+use super::assignment::Phase;
+use super::context::Context;
+use super::group::{Group, Purpose};
+use super::{Consumer, Event, Notice, OperationError, TopicPartition, UsageError, stall};
 use crate::client::MetadataError;
 use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 
 impl Consumer {
     /// The next event. Calling it is what shows the group that the application is alive.
     ///
-    /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog cannot starve the
-    /// heartbeats. That poll then does not wait.
+    /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog or a slow
+    /// handler cannot starve the heartbeats. So always poll again after `None`.
     pub fn next_event(&mut self) -> Option<Event> {
         let (now, cx) = (self.network_client().now(), &mut self.cx);
         if let Some(group) = &mut self.group {
@@ -22,6 +24,8 @@ impl Consumer {
             cx.has_work |= std::mem::take(&mut group.standing.is_stalled);
         }
         self.is_drained = false;
+        self.pacer.on_return(now);
+        cx.assignment.end_excuses();
         if let Some(event) = cx.events.pop_front() {
             cx.open_operations -= usize::from(event.operation().is_some());
             if let Event::Assigned(partitions) = &event {
@@ -29,23 +33,54 @@ impl Consumer {
             }
             return Some(event);
         }
-        if cx.must_yield(now) {
+        if cx.must_yield(now) || self.pacer.is_round_full() && !cx.assignment.ready.is_empty() {
+            cx.has_work = true;
+            self.pacer.on_cut_short();
             return None;
         }
-        let event = if cx.life == Life::Open { self.fetcher.next_event(cx) } else { None };
+        let may_read = self.cx.life == Life::Open && !self.withholds_records(now);
+        let event = if may_read { self.fetcher.next_event(&self.pacer, &mut self.cx) } else { None };
         match &event {
             Some(Event::Records(records)) => {
-                self.interceptors.iter_mut().for_each(|interceptor| interceptor.on_consume(records))
+                self.pacer.on_records(records, now);
+                for interceptor in &mut self.interceptors {
+                    interceptor.on_consume(records);
+                }
             }
-            other => self.is_drained = other.is_none(),
+            Some(_) => {}
+            None => {
+                self.is_drained = true;
+                self.pacer.on_drained(now, self.cx.next_timer);
+            }
         }
         event
+    }
+
+    /// Whether records must wait, for a membership that is in doubt or for work that needs the loop more than they do.
+    fn withholds_records(&mut self, now: Instant) -> bool {
+        let Some(group) = &self.group else { return false };
+        let cx = &mut self.cx;
+        if group.is_fenced(now) && cx.is_group_assigned() {
+            // The session may have run out since the last poll, and the next is to say so.
+            cx.has_work |= !group.is_stall_reported();
+            return true;
+        }
+        // A reconnect takes many round trips, and a slow handler would allow it only one for each event.
+        let Some(limit) = self.pacer.hold_until(now) else { return false };
+        let wanted =
+            if group.is_busy(cx) { Some(limit) } else { cx.client.network_client().expects_answer_until() };
+        let Some(until) = wanted.map(|until| until.min(limit)).filter(|&until| now < until) else {
+            return false;
+        };
+        cx.has_passed(until);
+        true
     }
 
     /// For a caller that has no say in when the next poll comes. Assigned partitions wait for its next call.
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn next_event_amid_polls(&mut self) -> Option<Event> {
         self.cx.has_work |= self.cx.assignment.announce_withheld();
+        self.pacer.set_limit(self.cx.config.max_poll_interval);
         let event = self.next_event();
         if let Some(Event::Assigned(partitions)) = &event {
             self.cx.assignment.withhold(partitions);
@@ -65,7 +100,7 @@ impl Consumer {
         if cx.life == Life::Closed {
             return;
         }
-        if cx.signal.take() && cx.config.commits_automatically() {
+        if cx.signal.take() && self.group.is_some() {
             let dropped = cx.assignment.partitions.iter().filter_map(|(partition, state)| {
                 Some((partition.clone(), state.progress.take_unreported()?))
             });
@@ -98,6 +133,8 @@ impl Consumer {
         if std::mem::take(&mut self.cx.topics_changed) {
             self.topics
                 .track(self.queries.topics().chain(self.group.iter().flat_map(Group::topics)), &mut self.cx);
+            let Context { stalls, assignment, .. } = &mut self.cx;
+            stalls.retain(|partition| assignment.partitions.contains_key(partition));
             // A pattern may have matched just now.
             self.cx.has_work = true;
         }
@@ -106,10 +143,16 @@ impl Consumer {
     fn advance_partitions(&mut self) {
         let new = self.positions.advance(&mut self.cx);
         if let Some(group) = self.group.as_mut().filter(|_| !new.is_empty()) {
-            group.lookups.start(new.into_iter().collect(), None, &group.standing.commits);
+            group.lookups.start(new.into_iter().collect(), Purpose::Positions, &group.standing.commits);
             self.cx.has_work = true;
         }
         self.fetcher.send(&mut self.cx);
+        let explain = |partition: &TopicPartition, cx: &Context| {
+            let state = cx.assignment.get(partition).ok()?;
+            let needs_coordinator = state.phase == Phase::New || state.stored.lacks_start();
+            self.group.as_ref().filter(|_| needs_coordinator)?.last_error().cloned()
+        };
+        stall::review_partitions(explain, &mut self.cx);
     }
 
     fn advance_close(&mut self, deadline: Instant) {
@@ -147,7 +190,9 @@ impl Consumer {
 
 impl Pollable for Consumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        self.cx.client.poll(wait_limit(timeout, self.own_deadline(), self.network_client().now()))?;
+        let entered = self.network_client().now();
+        self.cx.client.poll(wait_limit(timeout, self.own_deadline(), entered))?;
+        self.pacer.on_poll(entered, self.network_client().polled_at().saturating_duration_since(entered));
         self.turn();
         // The next fetch, or a heartbeat, must be on its way while the caller works.
         if std::mem::take(&mut self.cx.has_sent) && self.cx.life != Life::Closed {

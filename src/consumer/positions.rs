@@ -1,13 +1,16 @@
 //! Gives each partition a position, and checks it against each new leader's log.
 
+use std::time::Duration;
+
 use super::assignment::{Phase, Reset};
 use super::context::{Context, Retry};
 use super::leader_calls::{EndOfEpoch, LeaderCalls, OffsetAt};
 use super::offsets::Position;
-use super::topics::follow_partition;
+use super::topics::raise_epoch;
 use super::{
     ConsumerError, FoundOffset, Notice, Offset, OffsetQuery, OffsetReset, OperationError, TopicPartition,
 };
+use crate::common::StartMark;
 use crate::protocol::ErrorCode;
 
 #[derive(Default)]
@@ -39,7 +42,11 @@ impl Positions {
 
         let mut new = Vec::new();
         while std::mem::take(&mut cx.assignment.needs_positions) {
-            cx.assignment.list().into_iter().for_each(|partition| new.extend(self.start(partition, cx)));
+            // One reading for all, so that partitions which start together are treated alike.
+            let now_ms = cx.wall_ms();
+            for partition in cx.assignment.list() {
+                new.extend(self.start(partition, now_ms, cx));
+            }
         }
         self.resets
             .retain(|partition, question| cx.assignment.current(partition, question.generation).is_some());
@@ -51,24 +58,37 @@ impl Positions {
     }
 
     /// Asks for what the partition's phase needs, or gives the partition back if that is its committed offset.
-    fn start(&mut self, partition: TopicPartition, cx: &mut Context) -> Option<(TopicPartition, u64)> {
+    fn start(
+        &mut self,
+        partition: TopicPartition,
+        now_ms: i64,
+        cx: &mut Context,
+    ) -> Option<(TopicPartition, u64)> {
         let state = cx
             .assignment
             .partitions
             .get_mut(&partition)
             .filter(|state| state.is_announced && !state.is_being_revoked)?;
-        if std::mem::replace(&mut state.is_asked, true) {
+        if !state.is_paused && !matches!(state.phase, Phase::Fetching | Phase::Stopped) {
+            cx.stalls.on_wait(&partition, cx.now);
+        }
+        let needs_origin = cx.config.offset_reset == OffsetReset::Latest
+            && matches!(state.phase, Phase::New | Phase::Lacking);
+        if needs_origin && !cx.origins.knows(partition.topic())
+            || std::mem::replace(&mut state.is_asked, true)
+        {
             return None;
         }
         let (generation, may_have_epochs) =
             (state.generation, state.leader.is_none() || state.leader_epoch.is_some());
         match (state.phase, state.position.and_then(|position| position.epoch)) {
             (Phase::New, _) if cx.config.group_id.is_some() => return Some((partition, generation)),
-            (Phase::New | Phase::Lacking, _) => apply_policy(partition, cx),
+            (Phase::New | Phase::Lacking, _) => apply_policy(partition, now_ms, cx),
             (Phase::Resetting(reset), _) => {
                 let timestamp = match reset {
                     Reset::To(timestamp) | Reset::Again { timestamp, .. } => timestamp,
-                    Reset::EndFor(_) => OffsetQuery::End.timestamp(),
+                    Reset::EndFor(_) | Reset::EndIfBefore(_) => OffsetQuery::End.timestamp(),
+                    Reset::StartIfAfter(_) => OffsetQuery::Beginning.timestamp(),
                 };
                 self.resets.ask(partition, OffsetAt { timestamp, generation }, Retry::default());
             }
@@ -98,57 +118,99 @@ impl Positions {
             (Reset::EndFor(timestamp), Some(end)) => {
                 return cx.assignment.restart(&partition, Phase::Resetting(Reset::Again { timestamp, end }));
             }
+            (Reset::StartIfAfter(offset), Some(start)) if start <= offset => {
+                return cx.assignment.restart(&partition, Phase::Resetting(Reset::EndIfBefore(offset)));
+            }
+            (Reset::EndIfBefore(offset), Some(end)) if end >= offset => {
+                return resume_in_range(&partition, offset, cx);
+            }
+            (Reset::StartIfAfter(offset) | Reset::EndIfBefore(offset), Some(nearest)) => {
+                cx.notice(Notice::OutOfRange { partition: partition.clone(), offset });
+                nearest
+            }
             (_, Some(offset)) | (Reset::Again { end: offset, .. }, None) => offset,
             (_, None) => {
                 let error = OperationError::broker(ErrorCode::OFFSET_NOT_AVAILABLE, Some(&partition), None);
                 return self.resets.ask(partition.clone(), question, on_refusal(&partition, error, cx));
             }
         };
+        let must_store =
+            cx.stores_offsets() && cx.assignment.get(&partition).is_ok_and(|it| it.must_store_reset);
         cx.assignment.move_to(&partition, Position { offset, epoch: None });
+        if let Some(state) = cx.assignment.partitions.get_mut(&partition).filter(|_| must_store) {
+            state.stored.require_start();
+            cx.commit_within(Duration::ZERO);
+        }
         raise_epoch(&partition, found.and_then(|found| found.leader_epoch), cx);
         cx.on_progress();
     }
 }
 
-pub(super) fn on_committed(partition: &TopicPartition, committed: Option<&Offset>, cx: &mut Context) {
-    let Some(position) = committed.map(Position::from) else {
-        return match cx.assignment.get(partition).ok().and_then(|state| state.first_read) {
-            Some(first) => cx.assignment.move_to(partition, first),
-            None => cx.assignment.restart(partition, Phase::Lacking),
-        };
-    };
-    cx.assignment.move_to(partition, position);
-    cx.assignment
-        .partitions
-        .get_mut(partition)
-        .into_iter()
-        .for_each(|state| state.committed = Some(position));
-    raise_epoch(partition, position.epoch, cx);
+/// The log has the offset after all, so the position stays.
+fn resume_in_range(partition: &TopicPartition, offset: i64, cx: &mut Context) {
+    cx.assignment.resume_at(partition, Position { offset, epoch: None });
+    let retry = cx.backed_off(Retry::default());
+    if let Some(state) = cx.assignment.partitions.get_mut(partition) {
+        state.retry = retry;
+    }
 }
 
-/// An epoch that the metadata has yet to reach shows that its leader is out of date.
-pub(super) fn raise_epoch(partition: &TopicPartition, epoch: Option<i32>, cx: &mut Context) {
-    if epoch.is_some_and(|epoch| {
-        cx.client.metadata_mut().raise_leader_epoch(partition.topic(), partition.partition, epoch)
-    }) {
-        follow_partition(partition, cx);
+pub(super) fn on_committed(
+    partition: &TopicPartition,
+    offset: &Offset,
+    mark: Option<StartMark>,
+    cx: &mut Context,
+) {
+    let position = Position::from(offset);
+    cx.assignment.move_to(partition, position);
+    cx.assignment.on_stored(partition, offset, mark);
+    raise_epoch(partition, position.epoch, cx);
+    match mark {
+        Some(mark) => cx.origins.adopt(partition.topic(), &mark),
+        // Another client made this commit. Until there is a mark, a partition that is added could not be told from an old one.
+        None if cx.config.offset_reset == OffsetReset::Latest => cx.commit_within(Duration::ZERO),
+        None => {}
+    }
+}
+
+pub(super) fn on_nothing_committed(partition: &TopicPartition, cx: &mut Context) {
+    match cx.assignment.get(partition).ok().and_then(|state| state.first_read) {
+        Some(first) => cx.assignment.move_to(partition, first),
+        None => cx.assignment.restart(partition, Phase::Lacking),
     }
 }
 
 pub(super) fn on_out_of_range(partition: TopicPartition, offset: i64, cx: &mut Context) {
-    if cx.config.offset_reset == OffsetReset::None {
-        cx.assignment.restart(&partition, Phase::Stopped);
-        cx.report(ConsumerError::OutOfRange { partition, offset });
-    } else {
-        cx.assignment.restart(&partition, Phase::Lacking);
-        cx.notice(Notice::OutOfRange { partition, offset });
+    let Some(state) = cx.assignment.partitions.get_mut(&partition) else { return };
+    let is_from_predecessor =
+        state.stored.mark().is_some_and(|it| cx.origins.is_from_predecessor(partition.topic(), it));
+    match cx.config.offset_reset {
+        OffsetReset::None => {
+            stop(&partition, cx);
+            cx.report(ConsumerError::OutOfRange { partition, offset });
+        }
+        OffsetReset::Latest if !is_from_predecessor => {
+            state.must_store_reset = true;
+            cx.assignment.restart(&partition, Phase::Resetting(Reset::StartIfAfter(offset)));
+        }
+        _ => {
+            cx.assignment.restart(&partition, Phase::Lacking);
+            cx.notice(Notice::OutOfRange { partition, offset });
+        }
     }
+}
+
+/// The partition waits for a seek. The error that says so stands in for any report of a stall.
+pub(super) fn stop(partition: &TopicPartition, cx: &mut Context) {
+    cx.assignment.restart(partition, Phase::Stopped);
+    cx.stalls.on_idle(partition);
 }
 
 /// Reports an error that lasts, once, and gives the partition's next retry.
 pub(super) fn on_refusal(partition: &TopicPartition, cause: OperationError, cx: &mut Context) -> Retry {
     let Some(state) = cx.assignment.partitions.get_mut(partition) else { return Retry::default() };
     let (code, retry) = (cause.code().unwrap_or_default(), state.retry);
+    cx.stalls.explain(partition, &cause);
     if state.reported_error.replace(code) != Some(code) {
         cx.report(ConsumerError::Topic { topic: partition.topic().to_owned(), cause });
     }
@@ -157,18 +219,25 @@ pub(super) fn on_refusal(partition: &TopicPartition, cause: OperationError, cx: 
     retry
 }
 
-fn apply_policy(partition: TopicPartition, cx: &mut Context) {
+fn apply_policy(partition: TopicPartition, now_ms: i64, cx: &mut Context) {
+    let Some(state) = cx.assignment.partitions.get_mut(&partition) else { return };
     let query = match cx.config.offset_reset {
         OffsetReset::Earliest => OffsetQuery::Beginning,
-        OffsetReset::Latest => OffsetQuery::End,
+        OffsetReset::Latest => {
+            // This start holds only for the topic as it is known now, so any other id must count as a new topic.
+            state.is_id_doubtful = false;
+            cx.origins.start_of(&partition, cx.config.group_id.is_some(), now_ms as u64)
+        }
         OffsetReset::ByDuration(age) => {
-            OffsetQuery::Time(cx.wall_ms() - age.as_millis().try_into().unwrap_or(i64::MAX))
+            OffsetQuery::Time(now_ms - age.as_millis().try_into().unwrap_or(i64::MAX))
         }
         OffsetReset::None => {
-            cx.assignment.restart(&partition, Phase::Stopped);
+            stop(&partition, cx);
             return cx.report(ConsumerError::NoOffset(partition));
         }
     };
+    // Under `Earliest`, a restart would find the same start.
+    state.must_store_reset |= cx.config.offset_reset != OffsetReset::Earliest;
     cx.assignment.restart(&partition, Phase::Resetting(Reset::To(query.timestamp())));
 }
 
@@ -176,20 +245,19 @@ fn on_end_of_epoch(partition: TopicPartition, end: Option<(i32, i64)>, cx: &mut 
     let Ok(Some(Position { offset, .. })) = cx.assignment.get(&partition).map(|state| state.position) else {
         return;
     };
-    let diverges_at = end.map(|(_, end)| end);
-    if diverges_at >= Some(offset) {
+    let Some((epoch, end)) = end else {
+        // The epoch is foreign to this log, which shows no truncation. A fetch will tell whether the log has the offset.
+        log::debug!("the leader of {partition} does not know the epoch of offset {offset}");
+        return cx.assignment.resume_at(&partition, Position { offset, epoch: None });
+    };
+    if end >= offset {
         return cx.assignment.restart(&partition, Phase::Fetching);
     } else if cx.config.offset_reset == OffsetReset::None {
-        cx.assignment.restart(&partition, Phase::Stopped);
-        return cx.report(ConsumerError::Truncated { partition, offset, diverges_at });
+        stop(&partition, cx);
+        return cx.report(ConsumerError::Truncated { partition, offset, diverges_at: Some(end) });
     }
-    match end {
-        Some((epoch, end)) => {
-            cx.assignment.move_to(&partition, Position { offset: end, epoch: Some(epoch) });
-            cx.assignment.restart(&partition, Phase::Fetching);
-            cx.on_progress();
-        }
-        None => cx.assignment.restart(&partition, Phase::Lacking),
-    }
-    cx.notice(Notice::Truncated { partition, offset, diverges_at });
+    cx.assignment.move_to(&partition, Position { offset: end, epoch: Some(epoch) });
+    cx.assignment.restart(&partition, Phase::Fetching);
+    cx.on_progress();
+    cx.notice(Notice::Truncated { partition, offset, diverges_at: Some(end) });
 }

@@ -36,7 +36,7 @@ impl Span {
 ///
 /// Each record is a view of the fetched or decompressed bytes, which count against `buffer_memory` until this is
 /// dropped. It can go to another thread. Mark it [`done`](Self::done) once its records are dealt with: a drop alone
-/// proves nothing, so auto-commit stays before records that were not marked.
+/// proves nothing, so commits stay before records that were not marked.
 pub struct Records {
     partition: TopicPartition,
     span: Span,
@@ -53,7 +53,7 @@ impl Records {
         start: Position,
         progress: &Arc<Progress>,
     ) -> Self {
-        let serial = progress.begin(start);
+        let serial = progress.begin(start, span.last_offset + 1);
         Self { partition, span, progress: Arc::clone(progress), serial, is_done: AtomicBool::new(false) }
     }
 

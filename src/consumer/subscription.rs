@@ -56,6 +56,11 @@ impl Subscription {
         }
     }
 
+    /// Whether it is a pattern that matches this name.
+    pub(super) fn matches(&self, topic: &str) -> bool {
+        matches!(self, Self::Pattern { regex, .. } if regex.is_match(topic))
+    }
+
     /// For a cluster whose topics have all been fetched.
     pub(super) fn match_topics(&mut self, cluster: &Cluster, exclude_internal: bool) {
         if let Self::Pattern { regex, matched, .. } = self {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::assignment::Phase;
 use super::context::Context;
+use super::stored::Stored;
 use super::subscription::Subscription;
-use super::{ConsumerError, Notice, TopicPartition};
+use super::{ConsumerError, Notice, OffsetReset, TopicPartition};
 use crate::client::{MetadataError, PartitionMetadata, TopicMetadata};
 use crate::common::{NodeId, Uuid};
 use crate::protocol::ErrorCode;
@@ -53,6 +54,9 @@ impl Topics {
                 (state.is_id_doubtful, self.confirming) = (true, Some(metadata.covering_request()));
             }
         }
+        if cx.config.offset_reset == OffsetReset::Latest {
+            cx.origins.track(&cx.subscription, cx.assignment.partitions.keys(), metadata);
+        }
         self.follow(cx);
     }
 
@@ -96,6 +100,7 @@ impl Topics {
         if self.listing.is_some_and(|request| cx.client.metadata().has_applied(request)) {
             cx.subscription.match_topics(cx.client.metadata().cluster(), cx.config.exclude_internal_topics);
         }
+        cx.origins.observe(&cx.subscription, &cx.assignment, cx.client.metadata());
         let mut recreated = BTreeSet::new();
         for partition in cx.assignment.list() {
             if follow_partition(&partition, cx) && recreated.insert(partition.topic.clone()) {
@@ -125,18 +130,38 @@ pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> 
     let is_recreated = std::mem::replace(&mut state.topic_id, id).known().is_some_and(|old| old != id)
         && !state.is_id_doubtful;
     let leader = state.leader.map(|leader| (leader, state.leader_epoch));
+    let is_first_leader = leader.is_some() && state.last_leader.is_none();
     let has_new_leader = leader.is_some() && std::mem::replace(&mut state.last_leader, leader) != leader;
     if has_new_leader {
         state.replica = None;
     }
+    // Under `Latest`, a start is not chosen until the topic has been seen.
+    cx.assignment.needs_positions |= matches!(state.phase, Phase::New | Phase::Lacking) && !state.is_asked;
+    let epoch = state.position.and_then(|position| position.epoch);
     if is_recreated {
         // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
-        (state.end, state.committed, state.progress) = (None, None, state.progress.renewed());
+        state.progress = state.progress.renewed();
+        state.stored = Stored::default();
+        state.end = None;
         state.first_read = None;
+        // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
+        state.must_store_reset = true;
         cx.assignment.restart(partition, Phase::Lacking);
     } else if has_new_leader && matches!(state.phase, Phase::Fetching | Phase::Validating) {
         cx.assignment.restart(partition, Phase::Validating);
+        // The position came before any metadata did, and may show that this metadata is out of date.
+        if is_first_leader {
+            raise_epoch(partition, epoch, cx);
+        }
     }
     cx.assignment.needs_fetch = true;
     is_recreated
+}
+
+/// An epoch that the metadata has yet to reach shows that its leader is out of date.
+pub(super) fn raise_epoch(partition: &TopicPartition, epoch: Option<i32>, cx: &mut Context) {
+    let metadata = cx.client.metadata_mut();
+    if epoch.is_some_and(|epoch| metadata.raise_leader_epoch(partition.topic(), partition.partition, epoch)) {
+        follow_partition(partition, cx);
+    }
 }

@@ -1,7 +1,11 @@
 //! The consumer's part in a producer's transactions.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use super::assignment::Phase;
-use super::{Consumer, UsageError};
+use super::context::Committer;
+use super::{Consumer, IsolationLevel, UsageError};
 use crate::common::GroupOffsets;
 
 impl Consumer {
@@ -24,7 +28,64 @@ impl Consumer {
             .partitions
             .values_mut()
             .for_each(|state| state.is_ahead_of_snapshot = state.progress.has_open());
-        Ok(GroupOffsets { group, offsets: assignment.committable().into_iter().collect() })
+        let offsets = BTreeMap::from_iter(assignment.committable());
+        if self.cx.committer == Committer::Application {
+            self.cx.committer = Committer::Transactions;
+        }
+        Ok(GroupOffsets { group, marks: self.cx.marks_of(offsets.keys()), offsets })
+    }
+
+    /// Hands the commits to an `ExactlyOnce`, and keeps aborted records from it.
+    pub(crate) fn enter_pipeline(&mut self) -> Result<(), UsageError> {
+        self.transaction_offsets()?;
+        let cx = &mut self.cx;
+        cx.committer = Committer::Pipeline;
+        let level = std::mem::replace(&mut cx.config.isolation_level, IsolationLevel::ReadCommitted);
+        for partition in cx.assignment.list() {
+            // What was fetched under the other level does not say which transactions were aborted.
+            let phase = cx.assignment.get(&partition)?.phase;
+            if level != IsolationLevel::ReadCommitted {
+                cx.assignment.restart(&partition, phase);
+            }
+            cx.commit_within(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// Whether a transaction should store the offsets, even if it has no records.
+    pub(crate) fn has_offsets_due(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| group.has_offsets_due(&self.cx))
+    }
+
+    /// Whether some partition's records are waiting for its start to be stored.
+    pub(crate) fn lacks_any_start(&self) -> bool {
+        self.cx.assignment.lacks_any_start()
+    }
+
+    /// The pipeline is committing the current offsets.
+    pub(crate) fn on_transaction_commit(&mut self) {
+        self.cx.auto_commit_at = None;
+    }
+
+    /// That commit has ended. `stored` has its offsets if it succeeded.
+    pub(crate) fn on_transaction_end(&mut self, stored: Option<&GroupOffsets>) {
+        for (partition, offset) in stored.iter().flat_map(|stored| &stored.offsets) {
+            let mark = stored.and_then(|stored| stored.marks.get(&partition.topic));
+            self.cx.assignment.on_stored(partition, offset, mark.copied());
+        }
+        if self.lacks_any_start() {
+            self.cx.commit_within(self.cx.config.client.retry_backoff.max);
+        }
+    }
+
+    /// Whether `next_event` last gave `None` for want of records, and not to ask for a poll.
+    pub(crate) fn is_drained(&self) -> bool {
+        self.is_drained
+    }
+
+    /// Has the loop wake by `at`. It holds until the next poll.
+    pub(crate) fn wake_by(&mut self, at: Instant) {
+        self.cx.has_work |= self.cx.has_passed(at);
     }
 
     /// After an abort, takes each partition that was read from back to its committed offset, or to its first record

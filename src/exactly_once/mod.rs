@@ -2,42 +2,55 @@
 
 mod output;
 
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use thiserror::Error;
 
 pub use self::output::Output;
 use self::output::Overflow;
-use crate::common::{BoxError, TopicPartition};
-use crate::consumer::{self, Consumer, ConsumerError, Records, Revoked, UsageError};
+use crate::common::{BoxError, GroupOffsets, TopicPartition, after};
+use crate::consumer::{self, Consumer, ConsumerError, Notice, Records, Revoked, UsageError};
 use crate::producer::{self, FailureCause, Producer, TransactionError, TransactionState};
 use crate::record::Record;
+
+/// How long a transaction takes in a backlog, if no commit interval is set.
+const LONGEST_BY_DEFAULT: Duration = Duration::from_millis(100);
+/// How many notices are kept for `next_notice`. All are logged.
+const MAX_NOTICES: usize = 1000;
 
 /// Runs a consumer and a transactional producer as one loop, and takes the events of both.
 ///
 /// A transaction holds the input that has come since the last one, with its output and its offsets. It is committed when no more
-/// input is at hand, or before partitions are handed over. If it fails, or partitions are lost, it is aborted and the consumer is
+/// input is at hand or after the [commit interval](Self::commit_interval), and before partitions are handed over.
+/// If it fails, or partitions are lost, it is aborted and the consumer is
 /// rewound. So a record may be transformed more than once, and only its output through Kafka is exactly once.
 ///
 /// ```no_run
 /// use kloop::common::PollSet;
-/// use kloop::consumer::{Consumer, ConsumerConfig, IsolationLevel};
+/// use kloop::consumer::{Consumer, ConsumerConfig};
 /// use kloop::exactly_once::ExactlyOnce;
 /// use kloop::producer::{Producer, ProducerConfig, Record};
 ///
 /// let config = ConsumerConfig::new("localhost:9092").group_id("shouting").auto_commit(false);
-/// let mut consumer = Consumer::new(config.isolation_level(IsolationLevel::ReadCommitted))?;
+/// let mut consumer = Consumer::new(config)?;
 /// consumer.subscribe(["words"])?;
 /// let producer = Producer::new(ProducerConfig::new("localhost:9092").transactional_id("shouting-1"))?;
 /// let (mut set, mut pipeline) = (PollSet::new()?, ExactlyOnce::new(consumer, producer)?);
 /// pipeline.clients().into_iter().try_for_each(|client| set.add(client))?;
 /// loop {
-///     set.poll(&mut pipeline.clients(), None)?;
-///     while let Some(outcome) = pipeline.step(|_, record, output| {
+///     let stepped = pipeline.step(|_, record, output| {
 ///         let loud = record.value().unwrap_or_default().to_ascii_uppercase();
 ///         Ok(output.send(Record::new("shouts").value(&loud))?)
-///     })? {
-///         println!("{outcome:?}");
+///     });
+///     match stepped {
+///         Ok(Some(outcome)) => println!("{outcome:?}"),
+///         Ok(None) => set.poll(&mut pipeline.clients(), None)?,
+///         Err(error) if error.is_retriable() => eprintln!("{error}"),
+///         Err(error) => return Err(error.into()),
+///     }
+///     while let Some(notice) = pipeline.next_notice() {
+///         eprintln!("{notice}");
 ///     }
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -55,6 +68,12 @@ pub struct ExactlyOnce {
     taken: u64,
     /// It has had to wait for room. The input may then never run dry, so it is committed at the next chance.
     has_waited: bool,
+    commit_interval: Option<Duration>,
+    /// When the open transaction is to be committed at the latest.
+    commit_at: Instant,
+    /// The offsets of the transaction that is being committed.
+    committing: Option<GroupOffsets>,
+    notices: VecDeque<Notice>,
     /// Why it is being aborted.
     aborting: Option<AbortCause>,
     /// The time that `close` gave the clients.
@@ -108,14 +127,26 @@ pub enum ExactlyOnceError {
     Usage(#[from] UsageError),
 }
 
+impl ExactlyOnceError {
+    /// Whether the loop goes on by itself, so that you should log this and call [`step`](ExactlyOnce::step) again.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Consumer(error) => error.is_retriable(),
+            Self::Transaction(error) => matches!(error, TransactionError::Retry(_)),
+            Self::Usage(_) => false,
+        }
+    }
+}
+
 impl ExactlyOnce {
     /// Takes a consumer with a group and with auto-commit off, and a producer with a `transactional_id` that has not been used.
-    /// To read the output of transactions, the consumer also needs `ReadCommitted`.
+    /// The consumer reads with `ReadCommitted` from now on, whatever its settings said.
     pub fn new(mut consumer: Consumer, mut producer: Producer) -> Result<Self, ExactlyOnceError> {
-        consumer.transaction_offsets()?;
+        consumer.enter_pipeline()?;
         producer.init_transactions()?;
         let (overflow, revoked) = (Overflow::default(), Vec::new());
         Ok(Self {
+            commit_at: consumer.network_client().now(),
             consumer,
             producer,
             input: None,
@@ -123,10 +154,29 @@ impl ExactlyOnce {
             revoked,
             taken: 0,
             has_waited: false,
+            commit_interval: None,
+            committing: None,
+            notices: VecDeque::new(),
             aborting: None,
             closing: None,
             has_closed: [false; 2],
         })
+    }
+
+    /// Keeps each transaction open for this long from its first record, and for at most half the `transaction_timeout`.
+    ///
+    /// Longer transactions cost the brokers less, but readers see the output later and an abort repeats more work. By
+    /// default a transaction is committed when no more input is at hand, or after 100 ms of it. Kafka Streams'
+    /// `commit.interval.ms`.
+    #[must_use]
+    pub fn commit_interval(self, interval: Duration) -> Self {
+        let longest = self.producer.transaction_timeout() / 2;
+        Self { commit_interval: Some(interval.min(longest)), ..self }
+    }
+
+    /// The oldest of the consumer's notices that [`step`](Self::step) has come across, such as a stall. The last 1,000 are kept.
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
     }
 
     /// The two clients, to poll.
@@ -210,10 +260,20 @@ impl ExactlyOnce {
         self.revoked.clear();
         self.has_waited = false;
         let taken = std::mem::take(&mut self.taken);
+        let stored = self.committing.take().filter(|_| self.aborting.is_none());
+        self.consumer.on_transaction_end(stored.as_ref());
         let Some(cause) = self.aborting.take() else {
             return (taken > 0).then_some(Outcome::Committed { records: taken });
         };
+        // A transaction that only renewed the offsets has nothing to repeat, and the next renewal follows by itself.
+        let had_input = taken > 0 || self.input.is_some();
+        if !had_input && !self.consumer.lacks_any_start() && matches!(cause, AbortCause::Failure(_)) {
+            log::warn!("the group's offsets were not renewed: {cause}");
+            return None;
+        }
         self.consumer.rewind();
+        // Before the rewind, dropping these would have been reported as a forgotten `done`.
+        self.input = None;
         Some(Outcome::Aborted(cause))
     }
 
@@ -245,7 +305,8 @@ impl ExactlyOnce {
             return Ok(true);
         }
         self.input.take().inspect(|(records, _)| records.done());
-        if self.closing.is_some() || self.has_waited { self.commit() } else { self.read() }
+        let is_due = self.commit_at <= self.consumer.network_client().now();
+        if self.closing.is_some() || self.has_waited || is_due { self.commit() } else { self.read() }
     }
 
     fn read(&mut self) -> Result<bool, ExactlyOnceError> {
@@ -253,7 +314,7 @@ impl ExactlyOnce {
         match self.consumer.next_event() {
             Some(consumer::Event::Records(records)) => {
                 if !is_open {
-                    self.producer.begin_transaction()?;
+                    self.begin()?;
                 }
                 self.input = Some((records, 0));
             }
@@ -263,11 +324,36 @@ impl ExactlyOnce {
             }
             Some(consumer::Event::Lost(_)) if is_open => return self.abort(AbortCause::Rebalance),
             Some(consumer::Event::Error(error)) => return Err(error.into()),
+            Some(consumer::Event::Notice(notice)) => self.keep(notice),
             Some(_) => {}
-            None if is_open => return self.commit(),
-            None => return Ok(false),
+            // A partition's start must be stored before its first record comes, and quiet offsets before they expire.
+            None if self.consumer.has_offsets_due() => {
+                if !is_open {
+                    self.begin()?;
+                }
+                return self.commit();
+            }
+            None if !is_open => return Ok(false),
+            None if self.commit_interval.is_none() && self.consumer.is_drained() => return self.commit(),
+            None => {
+                self.consumer.wake_by(self.commit_at);
+                return Ok(false);
+            }
         }
         Ok(true)
+    }
+
+    fn begin(&mut self) -> Result<(), TransactionError> {
+        let now = self.consumer.network_client().now();
+        self.commit_at = after(now, self.commit_interval.unwrap_or(LONGEST_BY_DEFAULT));
+        self.producer.begin_transaction()
+    }
+
+    fn keep(&mut self, notice: Notice) {
+        if self.notices.len() == MAX_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(notice);
     }
 
     fn commit(&mut self) -> Result<bool, ExactlyOnceError> {
@@ -275,6 +361,8 @@ impl ExactlyOnce {
             Err(UsageError::AssignmentEnded) => return self.abort(AbortCause::Rebalance),
             other => other?,
         };
+        self.consumer.on_transaction_commit();
+        self.committing = Some(offsets.clone());
         match self.producer.send_offsets(offsets).and_then(|()| self.producer.commit_transaction()) {
             Err(TransactionError::Abort(cause)) => self.abort(AbortCause::Failure(cause)),
             other => Ok(other.map(|_| false)?),
@@ -282,7 +370,8 @@ impl ExactlyOnce {
     }
 
     fn abort(&mut self, cause: AbortCause) -> Result<bool, ExactlyOnceError> {
-        (self.input, self.overflow, self.aborting) = (None, Overflow::default(), Some(cause));
+        self.overflow = Overflow::default();
+        self.aborting = Some(cause);
         Ok(self.producer.abort_transaction().map(|_| false)?)
     }
 
@@ -291,7 +380,11 @@ impl ExactlyOnce {
         self.consumer.close(timeout);
         self.producer.close(timeout);
         while let Some(event) = self.consumer.next_event() {
-            self.has_closed[0] |= matches!(event, consumer::Event::Closed);
+            match event {
+                consumer::Event::Notice(notice) => self.keep(notice),
+                consumer::Event::Closed => self.has_closed[0] = true,
+                _ => {}
+            }
         }
         (self.has_closed == [true; 2]).then(|| {
             self.has_closed = [false; 2];

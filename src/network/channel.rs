@@ -155,6 +155,10 @@ impl KafkaChannel {
         self.role == Role::Server && self.reader.holds_memory() && !(self.muted && self.is_ready())
     }
 
+    pub(super) fn is_mid_frame(&self) -> bool {
+        self.reader.holds_memory()
+    }
+
     /// Staged frames count too: the latch is cleared only by a read, and none is made until they are gone.
     fn can_receive(&self) -> bool {
         self.readable && !self.muted && !self.starved && !self.is_unproven()

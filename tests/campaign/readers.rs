@@ -69,7 +69,13 @@ impl Client for Reader {
                     .for_each(|partition| *self.spells.entry(partition.partition()).or_default() += 1),
                 Event::Revoked(_guard) => self.deal_with_held(history),
                 Event::Lost(_) => self.held.clear(),
-                Event::Notice(Notice::AutoCommitFailed(_)) => {}
+                Event::Notice(
+                    Notice::AutoCommitFailed(_)
+                    | Notice::Stalled { .. }
+                    | Notice::Recovered { .. }
+                    | Notice::GroupStalled { .. }
+                    | Notice::GroupRecovered,
+                ) => {}
                 other => panic!("{other:?}"),
             }
         }

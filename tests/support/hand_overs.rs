@@ -64,7 +64,13 @@ impl Member {
                 }
                 Event::Revoked(revoked) => self.going.extend(revoked.partitions().iter().cloned()),
                 Event::Lost(_) => self.going.clear(),
-                Event::Notice(Notice::AutoCommitFailed(_)) => {}
+                Event::Notice(
+                    Notice::AutoCommitFailed(_)
+                    | Notice::Stalled { .. }
+                    | Notice::Recovered { .. }
+                    | Notice::GroupStalled { .. }
+                    | Notice::GroupRecovered,
+                ) => {}
                 Event::Closed => self.consumer = None,
                 other => panic!("{other:?}"),
             }

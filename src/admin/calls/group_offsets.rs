@@ -10,7 +10,7 @@ use crate::admin::engine::{Batch, Task};
 use crate::admin::{
     Admin, AdminError, AdminErrorKind, Call, GroupType, IsolationLevel, OffsetQuery, Results,
 };
-use crate::common::{Offset, TopicPartition};
+use crate::common::{Offset, StartMark, TopicPartition};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitTopic, OffsetDeletePartition,
@@ -134,7 +134,8 @@ fn offsets_in(response: OffsetFetchResponse) -> Result<Stored, AdminErrorKind> {
         for (partition, found) in partitions_in(topic.name, topic.partitions, |it| it.partition_index) {
             let epoch = Some(found.committed_leader_epoch).filter(|&epoch| epoch >= 0);
             let offset = Offset::new(found.committed_offset).leader_epoch(epoch);
-            let offset = offset.metadata(found.metadata.unwrap_or_default());
+            let (metadata, _) = StartMark::split(found.metadata.as_deref().unwrap_or_default());
+            let offset = offset.metadata(metadata);
             match AdminErrorKind::check(found.error_code, None) {
                 Ok(()) if offset.offset < 0 => {}
                 checked => {

@@ -6,6 +6,9 @@ use crate::client::{ClientResponse, Destination, RequestError, RequestId};
 use crate::common::after;
 use crate::protocol::ApiKey;
 
+/// A response may take as long as it needs on a link of at least this many bytes a second.
+const SLOWEST_LINK: u64 = 1024;
+
 pub(crate) struct InFlightRequest {
     pub(crate) id: RequestId,
     pub(crate) correlation_id: i32,
@@ -76,6 +79,19 @@ impl InFlightRequests {
 
     pub(crate) fn pop_oldest(&mut self) -> Option<InFlightRequest> {
         self.requests.pop_front()
+    }
+
+    pub(super) fn oldest_sent_at(&self) -> Option<Instant> {
+        self.requests.front().map(|request| request.sent_at)
+    }
+
+    /// Part of a response has come. Each byte buys time, so that a peer cannot hold a request open by dribbling.
+    pub(crate) fn on_partial_response(&mut self, bytes: u64, now: Instant) {
+        let earned = Duration::from_micros(bytes.saturating_mul(1_000_000) / SLOWEST_LINK);
+        for request in &mut self.requests {
+            let extended = after(request.deadline, earned).min(after(now, request.timeout));
+            request.deadline = request.deadline.max(extended);
+        }
     }
 
     pub(super) fn may_last_until(&self, time: Instant) -> bool {

@@ -22,6 +22,9 @@ use crate::common::after;
 use crate::network::{ConnectionId, SecurityProtocol};
 use crate::protocol::ApiKey;
 
+/// A broker that owes an answer and has sent nothing for this long may be hung. Work that any broker can do goes to another.
+pub(super) const SILENCE: Duration = Duration::from_secs(1);
+
 /// One destination, across any number of sockets.
 pub(super) struct Connection {
     pub(super) destination: Destination,
@@ -32,6 +35,8 @@ pub(super) struct Connection {
     /// Failures since it last got past `Connecting`.
     setup_failures: u32,
     last_attempt: Option<Instant>,
+    /// When the broker last sent anything, or the attempt to connect began.
+    heard_at: Instant,
     protocol: SecurityProtocol,
     /// Kept until the connection is ready again.
     pub(super) error: Option<ConnectionError>,
@@ -87,6 +92,7 @@ impl Connection {
             failures: 0,
             setup_failures: 0,
             last_attempt: None,
+            heard_at: now,
             protocol: SecurityProtocol::Plaintext,
             error: None,
         }
@@ -149,10 +155,26 @@ impl Connection {
         }
     }
 
+    /// When the broker counts as silent, if it owes us something.
+    pub(super) fn silent_at(&self) -> Option<Instant> {
+        let since = match &self.state {
+            ConnectionState::Connecting { .. } | ConnectionState::CheckingApiVersions { .. } => self.heard_at,
+            ConnectionState::Ready(session) => session.in_flight.oldest_sent_at()?.max(self.heard_at),
+            _ => return None,
+        };
+        Some(after(since, SILENCE))
+    }
+
+    pub(super) fn on_sign_of_life(&mut self, now: Instant) {
+        self.heard_at = now;
+    }
+
     pub(super) fn on_attempt(&mut self, config: &ClientConfig, now: Instant, rng: &mut Rng) {
         let timeout = config.setup_timeout.delay(self.setup_failures, rng);
         self.state = ConnectionState::Connecting { step: SetupStep::Starting, started: now, timeout };
-        (self.last_attempt, self.protocol) = (Some(now), config.security_protocol());
+        self.last_attempt = Some(now);
+        self.heard_at = now;
+        self.protocol = config.security_protocol();
     }
 
     pub(super) fn on_setup_step(&mut self, next: SetupStep) {

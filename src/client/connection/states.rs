@@ -12,6 +12,8 @@ pub(crate) struct ClusterConnectionStates {
     connections: BTreeMap<Key, Connection>,
     channels: BTreeMap<ConnectionId, Key>,
     max_in_flight: usize,
+    /// When the sockets were last read. Time since then does not count as a broker's silence.
+    read_at: Instant,
 }
 
 /// How soon a node could take a request; sooner is less.
@@ -26,11 +28,21 @@ enum Load {
         is_unproven: bool,
         last_attempt: Option<Instant>,
     },
+    /// It has owed an answer for a while, and may be hung.
+    Silent,
 }
 
 impl ClusterConnectionStates {
-    pub(crate) fn new(max_in_flight: usize) -> Self {
-        Self { connections: BTreeMap::new(), channels: BTreeMap::new(), max_in_flight }
+    pub(crate) fn new(max_in_flight: usize, now: Instant) -> Self {
+        Self { connections: BTreeMap::new(), channels: BTreeMap::new(), max_in_flight, read_at: now }
+    }
+
+    pub(crate) fn on_read(&mut self, now: Instant) {
+        self.read_at = now;
+    }
+
+    pub(crate) fn is_silent(&self, key: Key) -> bool {
+        self.get(key).and_then(Connection::silent_at).is_some_and(|at| at <= self.read_at)
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<&Connection> {
@@ -114,8 +126,19 @@ impl ClusterConnectionStates {
 
     /// The node whose default lane could take a request soonest. Ties go to the first from `start` on.
     pub(crate) fn least_loaded<'a>(&self, nodes: &'a [Node], start: usize, now: Instant) -> Option<&'a Node> {
+        self.least_loaded_except(nodes, &[], start, now)
+    }
+
+    pub(crate) fn least_loaded_except<'a>(
+        &self,
+        nodes: &'a [Node],
+        avoided: &[NodeId],
+        start: usize,
+        now: Instant,
+    ) -> Option<&'a Node> {
         let (front, back) = nodes.split_at(start.checked_rem(nodes.len())?);
-        let loads = back.iter().chain(front).filter_map(|node| Some((self.load(node, now)?, node)));
+        let candidates = back.iter().chain(front).filter(|node| !avoided.contains(&node.id()));
+        let loads = candidates.filter_map(|node| Some((self.load(node, now)?, node)));
         loads.min_by_key(|&(load, _)| load).map(|(_, node)| node)
     }
 
@@ -124,11 +147,13 @@ impl ClusterConnectionStates {
         let connection = self.get(key);
         if self.can_connect(node, Lane::DEFAULT, now) {
             let last_attempt = connection.and_then(|connection| connection.last_attempt);
-            Some(Load::CanConnect { is_unproven: !self.has_ready_lane(node.id()), last_attempt })
-        } else if self.can_send(key, now) {
-            Some(Load::CanSend { in_flight: connection?.in_flight_count() })
-        } else {
-            connection?.held_until().is_none().then_some(Load::SettingUp)
+            return Some(Load::CanConnect { is_unproven: !self.has_ready_lane(node.id()), last_attempt });
         }
+        let load = if self.can_send(key, now) {
+            Load::CanSend { in_flight: connection?.in_flight_count() }
+        } else {
+            connection?.held_until().is_none().then_some(Load::SettingUp)?
+        };
+        Some(if self.is_silent(key) { Load::Silent } else { load })
     }
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use super::dissent::Dissent;
 use crate::client::Node;
 use crate::common::{NodeId, Uuid};
 use crate::protocol::ErrorCode;
@@ -79,6 +80,10 @@ pub struct TopicMetadata {
     pub(super) partitions: Vec<PartitionMetadata>,
     /// Answers in a row that listed fewer partitions than we know.
     pub(super) short_answers: u8,
+    /// The id that it had before it was created again.
+    pub(super) former_id: Uuid,
+    /// The answers that have given it that id since.
+    pub(super) dissent: Dissent,
 }
 
 impl TopicMetadata {
@@ -123,8 +128,8 @@ pub struct PartitionMetadata {
     pub(super) replicas: Vec<NodeId>,
     pub(super) in_sync_replicas: Vec<NodeId>,
     pub(super) offline_replicas: Vec<NodeId>,
-    /// Answers in a row whose epoch was below ours.
-    pub(super) older_answers: u8,
+    /// The answers whose epoch was below ours.
+    pub(super) dissent: Dissent,
 }
 
 impl PartitionMetadata {

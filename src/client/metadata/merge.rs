@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::dissent::{Dissent, MAX_STALE_ANSWERS, Source};
 use super::{Cluster, PartitionMetadata, TopicMetadata};
 use crate::client::Node;
 use crate::common::Uuid;
@@ -12,22 +13,39 @@ use crate::protocol::messages::{
 
 /// Earlier brokers could report a stale epoch during a reassignment.
 const FIRST_VERSION_WITH_RELIABLE_EPOCHS: i16 = 9;
-/// After this many answers in a row that look stale, the next is believed. An unclean election can really
-/// lower an epoch, and a cluster with no topic ids can really re-create a topic smaller.
-const MAX_STALE_ANSWERS: u8 = 5;
 
 #[derive(Default)]
 pub(super) struct Changes {
     pub(super) has_newer_leader: bool,
     /// Something in the answer calls for another.
     pub(super) is_stale: bool,
+    /// The answer is older than the cache, so the next should come from another broker.
+    pub(super) is_behind: bool,
+}
+
+/// What all the entries of one response share.
+struct Answer {
+    version: i16,
+    source: Source,
+    cluster_size: usize,
+    changes: Changes,
+}
+
+impl Answer {
+    /// For an entry that is older than the cache. Says whether to take it all the same.
+    fn overrules(&mut self, dissent: &mut Dissent) -> bool {
+        let prevails = dissent.prevails(self.source, self.cluster_size);
+        self.changes.is_stale |= !prevails;
+        self.changes.is_behind |= !prevails;
+        prevails
+    }
 }
 
 impl Cluster {
     /// What one response says, if it is usable.
     pub(crate) fn of(response: &MetadataResponse, version: i16) -> Option<Self> {
         let mut cluster = Self::default();
-        cluster.merge(response, version, |_| true).map(|_| cluster)
+        cluster.merge(response, version, Source::Caller, |_| true).map(|_| cluster)
     }
 
     /// `None`, and no change, if the response is unusable.
@@ -35,6 +53,7 @@ impl Cluster {
         &mut self,
         response: &MetadataResponse,
         version: i16,
+        source: Source,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Option<Changes> {
         let nodes = response
@@ -55,29 +74,36 @@ impl Cluster {
         self.controller = response.controller_id.known();
         self.set_nodes(nodes);
 
-        let mut changes = Changes::default();
-        for answer in &response.topics {
-            if let Some(name) = answer.name.as_deref().filter(|name| is_wanted(name)) {
-                self.topic_for(name, answer.topic_id).merge(answer, version, &mut changes);
+        let cluster_size = self.nodes.len();
+        let mut answer = Answer { version, source, cluster_size, changes: Changes::default() };
+        for entry in &response.topics {
+            if let Some(name) = entry.name.as_deref().filter(|name| is_wanted(name))
+                && let Some(topic) = self.topic_for(name, entry.topic_id, &mut answer)
+            {
+                topic.merge(entry, &mut answer);
             }
         }
-        Some(changes)
+        Some(answer.changes)
     }
 
-    /// The cached topic, emptied if `id` shows that it was created again.
-    fn topic_for(&mut self, name: &str, id: Uuid) -> &mut TopicMetadata {
+    /// The cached topic, emptied if `id` shows that it was created again. `None` if `id` is its predecessor's.
+    fn topic_for(&mut self, name: &str, id: Uuid, answer: &mut Answer) -> Option<&mut TopicMetadata> {
         let topic = self.topics.entry(name.to_owned()).or_default();
+        if id.known().is_some() && id == topic.former_id && !answer.overrules(&mut topic.dissent) {
+            return None;
+        }
+        topic.dissent = Dissent::default();
         if id.known().is_some() && id != topic.id {
             if topic.id.known().is_some() {
                 log::info!("topic {name:?} was created again: its id changed from {} to {id}", topic.id);
                 self.names.remove(&topic.id);
-                *topic = TopicMetadata::default();
+                *topic = TopicMetadata { former_id: topic.id, ..TopicMetadata::default() };
             }
             topic.id = id;
             self.names.insert(id, name.to_owned());
         }
         name.clone_into(&mut topic.name);
-        topic
+        Some(topic)
     }
 
     pub(super) fn keep_only_topics_in(&mut self, response: &MetadataResponse) {
@@ -105,7 +131,8 @@ impl Cluster {
             return false;
         }
         (cached.leader, cached.leader_epoch) = (Some(node.id()), Some(hint.leader_epoch));
-        (cached.error, cached.older_answers) = (ErrorCode::NONE, 0);
+        cached.error = ErrorCode::NONE;
+        cached.dissent = Dissent::default();
         match self.nodes.binary_search_by_key(&node.id(), Node::id) {
             Ok(index) => self.nodes[index] = node,
             Err(index) => self.nodes.insert(index, node),
@@ -115,20 +142,22 @@ impl Cluster {
 }
 
 impl TopicMetadata {
-    fn merge(&mut self, answer: &MetadataResponseTopic, version: i16, changes: &mut Changes) {
-        self.error = answer.error_code;
-        changes.is_stale |= self.error.needs_metadata_refresh();
+    fn merge(&mut self, topic: &MetadataResponseTopic, answer: &mut Answer) {
+        self.error = topic.error_code;
+        answer.changes.is_stale |= self.error.needs_metadata_refresh();
         if self.error.is_error() {
             return;
         }
-        self.is_internal = answer.is_internal;
+        self.is_internal = topic.is_internal;
 
         // The count follows the entries and not their numbers, so a wild number allocates nothing.
-        let count = answer.partitions.len();
+        let count = topic.partitions.len();
         let is_short = count < self.partitions.len();
         self.short_answers = if is_short { self.short_answers.saturating_add(1) } else { 0 };
+        // A cluster with no topic ids can really create a topic again with fewer partitions.
         if is_short && (self.id.known().is_some() || self.short_answers <= MAX_STALE_ANSWERS) {
-            changes.is_stale = true;
+            answer.changes.is_stale = true;
+            answer.changes.is_behind = true;
         } else {
             self.partitions.truncate(count);
             let added = self.partitions.len() as i32..count as i32;
@@ -136,29 +165,27 @@ impl TopicMetadata {
                 .extend(added.map(|index| PartitionMetadata { index, ..PartitionMetadata::default() }));
         }
 
-        for entry in &answer.partitions {
+        for entry in &topic.partitions {
             match usize::try_from(entry.partition_index).ok().and_then(|index| self.partitions.get_mut(index))
             {
-                Some(partition) => partition.merge(entry, version, changes),
-                None => changes.is_stale = true,
+                Some(partition) => partition.merge(entry, answer),
+                None => answer.changes.is_stale = true,
             }
         }
     }
 }
 
 impl PartitionMetadata {
-    fn merge(&mut self, entry: &MetadataResponsePartition, version: i16, changes: &mut Changes) {
-        let has_epochs = version >= FIRST_VERSION_WITH_RELIABLE_EPOCHS;
+    fn merge(&mut self, entry: &MetadataResponsePartition, answer: &mut Answer) {
+        let has_epochs = answer.version >= FIRST_VERSION_WITH_RELIABLE_EPOCHS;
         let epoch = Some(entry.leader_epoch).filter(|&epoch| has_epochs && epoch >= 0);
-        if epoch.is_some() && epoch < self.leader_epoch && self.older_answers < MAX_STALE_ANSWERS {
-            self.older_answers += 1;
-            changes.is_stale = true;
+        if epoch.is_some() && epoch < self.leader_epoch && !answer.overrules(&mut self.dissent) {
             return;
         }
         let leader = entry.leader_id.known();
-        changes.has_newer_leader |=
+        answer.changes.has_newer_leader |=
             if has_epochs { epoch > self.leader_epoch } else { leader != self.leader };
-        changes.is_stale |= entry.error_code.needs_metadata_refresh();
+        answer.changes.is_stale |= entry.error_code.needs_metadata_refresh();
         *self = Self {
             index: self.index,
             error: entry.error_code,
@@ -167,7 +194,7 @@ impl PartitionMetadata {
             replicas: entry.replica_nodes.clone(),
             in_sync_replicas: entry.isr_nodes.clone(),
             offline_replicas: entry.offline_replicas.clone(),
-            older_answers: 0,
+            dissent: Dissent::default(),
         };
     }
 }

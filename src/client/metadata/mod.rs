@@ -1,6 +1,7 @@
 //! The client's picture of the cluster, which topics it cares about, and when to ask again.
 
 mod cluster;
+mod dissent;
 mod interest;
 mod merge;
 mod schedule;
@@ -13,10 +14,12 @@ use fastrand::Rng;
 use thiserror::Error;
 
 pub use self::cluster::{Cluster, PartitionMetadata, TopicMetadata};
+pub(super) use self::dissent::MAX_WITNESSES;
+use self::dissent::{Dissent, Source};
 use self::interest::Interest;
 use self::schedule::UpdateSchedule;
 use super::{ClientConfig, ConnectionError, Node, RequestError};
-use crate::common::{MAX_TOPIC_NAME, TOPIC_NAME_RULE};
+use crate::common::{MAX_TOPIC_NAME, NodeId, TOPIC_NAME_RULE};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{LeaderIdAndEpoch, MetadataRequest, MetadataResponse, NodeEndpoint};
 
@@ -57,6 +60,8 @@ pub struct Metadata {
     interest: Interest,
     schedule: UpdateSchedule,
     version: u64,
+    /// The last answer was older than the cache.
+    was_answer_behind: bool,
     error: Option<MetadataError>,
     /// Topics that are invalid or forbidden, until the caller has been told or that is no longer so.
     refused_topics: BTreeMap<String, ErrorCode>,
@@ -75,6 +80,7 @@ impl Metadata {
             interest: Interest::new(config),
             schedule,
             version: 0,
+            was_answer_behind: false,
             error: None,
             refused_topics: BTreeMap::new(),
             now,
@@ -168,7 +174,9 @@ impl Metadata {
         else {
             return false;
         };
-        (cached.leader, cached.leader_epoch, cached.older_answers) = (None, Some(epoch), 0);
+        cached.leader = None;
+        cached.leader_epoch = Some(epoch);
+        cached.dissent = Dissent::default();
         self.request_update();
         true
     }
@@ -182,7 +190,7 @@ impl Metadata {
     /// Merges a response that the caller fetched in `version`, for the [manual](MetadataUpdater::Manual)
     /// updater. Says whether it was usable, which takes at least one broker and no top-level error.
     pub fn apply(&mut self, response: &MetadataResponse, version: i16) -> bool {
-        let applied = self.cluster.merge(response, version, |_| true).is_some();
+        let applied = self.cluster.merge(response, version, Source::Caller, |_| true).is_some();
         self.version += u64::from(applied);
         applied
     }
@@ -220,8 +228,9 @@ impl Metadata {
     }
 
     /// Says whether the response was usable.
-    pub(super) fn on_response(&mut self, response: &MetadataResponse, version: i16) -> bool {
-        let Some(changes) = self.cluster.merge(response, version, |name| self.interest.wants(name)) else {
+    pub(super) fn on_response(&mut self, response: &MetadataResponse, version: i16, from: NodeId) -> bool {
+        let is_wanted = |name: &str| self.interest.wants(name);
+        let Some(changes) = self.cluster.merge(response, version, Source::Broker(from), is_wanted) else {
             self.schedule.on_failure(self.now);
             return false;
         };
@@ -229,6 +238,7 @@ impl Metadata {
             self.cluster.keep_only_topics_in(response);
         }
         self.schedule.on_success(changes.has_newer_leader, self.now);
+        self.was_answer_behind = changes.is_behind;
         if changes.is_stale {
             self.schedule.request();
         }
@@ -244,6 +254,16 @@ impl Metadata {
             };
         }
         true
+    }
+
+    /// Whether the broker that answered last may be lagging, so that another should be asked.
+    pub(super) fn wants_second_opinion(&self) -> bool {
+        self.was_answer_behind || self.schedule.is_fruitless()
+    }
+
+    /// The request in flight is taking too long, and its answer will be ignored.
+    pub(super) fn on_request_abandoned(&mut self) {
+        self.schedule.on_failure(self.now);
     }
 
     pub(super) fn on_request_failed(&mut self, error: RequestError) {

@@ -92,6 +92,11 @@ impl UpdateSchedule {
         self.last_begun + u64::from(self.in_flight.is_none() || self.full_requested || has_new_topics)
     }
 
+    /// Whether updates keep being asked for, and keep bringing nothing new.
+    pub(super) fn is_fruitless(&self) -> bool {
+        self.answers_without_news >= 3
+    }
+
     pub(super) fn is_full_in_flight(&self) -> bool {
         self.in_flight == Some(Scope::Full)
     }

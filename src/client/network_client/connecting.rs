@@ -66,6 +66,7 @@ impl NetworkClient {
                 && let Some(connection) = self.connections.get_mut(key)
             {
                 connection.on_setup_step(SetupStep::Authenticating(channel));
+                connection.on_sign_of_life(now);
                 self.recorder.count(key.0, |counters| counters.connections_opened += 1);
             }
         }

@@ -92,7 +92,7 @@ impl NetworkClient {
         let mut rng = selector.fork_rng();
         Ok(Self {
             metadata: Metadata::new(&config, config.check()?, selector.polled_at(), rng.fork()),
-            connections: ClusterConnectionStates::new(config.max_in_flight),
+            connections: ClusterConnectionStates::new(config.max_in_flight, selector.polled_at()),
             updater: Updater::new(&mut rng),
             channels: config.channels(),
             headers: Headers::new(&config),
@@ -211,6 +211,17 @@ impl NetworkClient {
         self.in_flight_request_count() > 0 || self.connections.iter().any(Connection::is_in_handshake)
     }
 
+    /// Until when a quick answer can be expected, if a login or a request other than a fetch is waiting for one.
+    pub(crate) fn expects_answer_until(&self) -> Option<Instant> {
+        let is_quick = |connection: &&Connection| match connection.session() {
+            Some(session) if connection.destination.lane == Lane::FETCH => {
+                self.selector.is_logging_in(session.channel)
+            }
+            _ => true,
+        };
+        self.connections.iter().filter(is_quick).filter_map(Connection::silent_at).max()
+    }
+
     /// What the broker speaks, while the connection is set up.
     pub fn api_versions(&self, to: impl Into<Destination>) -> Option<&NodeApiVersions> {
         Some(&self.connections.get(to.into().key())?.session()?.versions)
@@ -306,13 +317,24 @@ impl NetworkClient {
     fn record_io(&mut self, waited: Duration) {
         let awaited = self.connections.iter().filter(|connection| connection.in_flight_count() > 0);
         self.recorder.on_wait(waited, awaited.map(|connection| connection.destination.node.id()));
+        let now = self.selector.polled_at();
+        self.connections.on_read(now);
         for (channel, traffic, elapsed) in self.selector.turns() {
-            if let Some((node, _)) = self.connections.key_of(channel) {
-                self.recorder.count(node, |counters| {
-                    counters.bytes_sent += traffic.sent;
-                    counters.bytes_received += traffic.received;
-                    counters.io_time += elapsed;
-                });
+            let Some(key) = self.connections.key_of(channel) else { continue };
+            self.recorder.count(key.0, |counters| {
+                counters.bytes_sent += traffic.sent;
+                counters.bytes_received += traffic.received;
+                counters.io_time += elapsed;
+            });
+            if traffic.received > 0
+                && let Some(connection) = self.connections.get_mut(key)
+            {
+                connection.on_sign_of_life(now);
+                if let Some(session) =
+                    connection.session_mut().filter(|_| self.selector.is_mid_frame(channel))
+                {
+                    session.in_flight.on_partial_response(traffic.received, now);
+                }
             }
         }
     }
@@ -335,6 +357,7 @@ impl Pollable for NetworkClient {
         self.handle_disconnects(now);
         self.handle_new_connections(now);
         self.handle_timeouts(now);
+        self.handle_overdue_metadata(now);
         self.handle_rebootstrap(now);
         self.has_news = false;
         Ok(())
@@ -358,8 +381,7 @@ impl_as_fd!(NetworkClient);
 
 impl Drop for NetworkClient {
     fn drop(&mut self) {
-        let open =
-            self.endings.len() + self.in_flight_request_count() - usize::from(self.updater.is_waiting());
+        let open = self.endings.len() + self.in_flight_request_count() - self.updater.open_requests();
         if open > 0 {
             log::warn!(
                 "a client was dropped with {open} requests in flight or uncollected; their endings are lost"

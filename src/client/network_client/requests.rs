@@ -197,7 +197,7 @@ impl NetworkClient {
         self.has_news = true;
         if self.updater.claims(ending.id) {
             self.on_metadata(ending, now);
-        } else {
+        } else if !self.updater.discards(ending.id) {
             self.endings.push_back(ending);
         }
     }

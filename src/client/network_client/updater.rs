@@ -1,21 +1,29 @@
 //! The default metadata updater: finds a node to ask, and goes back to the bootstrap servers when none answers.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
 use super::NetworkClient;
-use crate::client::connection::Connection;
+use crate::client::connection::{Connection, SILENCE};
+use crate::client::metadata::MAX_WITNESSES;
 use crate::client::node::Key;
 use crate::client::{
-    ClientResponse, ConnectionErrorKind, Destination, Lane, MetadataUpdater, RequestId, Sendable, Ticket,
+    ClientResponse, ConnectionError, ConnectionErrorKind, Destination, Lane, MetadataUpdater, RequestId,
+    Sendable, Ticket,
 };
 use crate::common::{NodeId, after, earliest};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::MetadataResponse;
 
 pub(super) struct Updater {
-    in_flight: Option<RequestId>,
+    in_flight: Option<InFlight>,
+    /// Requests that were given up on and have not ended yet. `max_in_flight` limits them for each broker.
+    abandoned: Vec<RequestId>,
+    /// How long the next request may go unanswered before another broker is asked.
+    patience: Duration,
+    /// The brokers that gave the last answers, oldest first.
+    last_asked: [NodeId; MAX_WITNESSES - 1],
     /// Since when an update has been due without one succeeding.
     trying_since: Option<Instant>,
     /// The node whose connection the due update is waiting for.
@@ -26,10 +34,20 @@ pub(super) struct Updater {
     start: usize,
 }
 
+struct InFlight {
+    id: RequestId,
+    node: NodeId,
+    /// When to see whether another broker should be asked instead.
+    review_at: Instant,
+}
+
 impl Updater {
     pub(super) fn new(rng: &mut Rng) -> Self {
         Self {
             in_flight: None,
+            abandoned: Vec::new(),
+            patience: SILENCE,
+            last_asked: [NodeId::NONE; MAX_WITNESSES - 1],
             trying_since: None,
             awaited: None,
             rebootstrap_required: false,
@@ -37,8 +55,8 @@ impl Updater {
         }
     }
 
-    pub(super) fn is_waiting(&self) -> bool {
-        self.in_flight.is_some()
+    pub(super) fn open_requests(&self) -> usize {
+        self.abandoned.len() + usize::from(self.in_flight.is_some())
     }
 
     pub(super) fn awaits(&self, (node, lane): Key) -> bool {
@@ -47,7 +65,12 @@ impl Updater {
 
     /// Whether this ending is that of the updater's own request.
     pub(super) fn claims(&mut self, id: RequestId) -> bool {
-        self.in_flight.take_if(|own| *own == id).is_some()
+        self.in_flight.take_if(|own| own.id == id).is_some()
+    }
+
+    /// Whether this is the end of a request that the updater gave up on.
+    pub(super) fn discards(&mut self, id: RequestId) -> bool {
+        self.abandoned.extract_if(.., |own| *own == id).count() > 0
     }
 }
 
@@ -87,8 +110,13 @@ impl NetworkClient {
     pub(super) fn updater_deadline(&self) -> Option<Instant> {
         let now = self.polled_at();
         let can_advance = || !matches!(self.next_step(now), Step::AwaitSetup(_) | Step::AwaitAnyNode);
+        // Once the broker that is being connected to counts as silent, the next is tried.
+        let awaited = self.updater.awaited.filter(|_| self.metadata.cluster().nodes().len() > 1);
+        let awaited = awaited.and_then(|node| self.connections.get((node, Lane::DEFAULT)));
         earliest([
             self.metadata.due_at().filter(|&due| due > now || can_advance()),
+            awaited.and_then(Connection::silent_at).filter(|&at| at > now),
+            self.updater.in_flight.as_ref().map(|request| request.review_at),
             self.rebootstrap_deadline(),
         ])
     }
@@ -117,9 +145,12 @@ impl NetworkClient {
                 self.updater.awaited = Some(to.node.id());
                 self.start_connecting(&to, now);
             }
-            Step::Send(to) => {
+            Step::Send(usual) => {
+                let to = self.second_opinion(now).unwrap_or(usual);
                 let request = self.metadata.at(now).begin_update().into_client_request();
-                self.updater.in_flight = Some(self.next_request);
+                let review_at = after(now, self.updater.patience);
+                self.updater.in_flight =
+                    Some(InFlight { id: self.next_request, node: to.node.id(), review_at });
                 self.submit(to, request.outgoing, now);
                 // Other requests were held back for this one, and can go now.
                 self.has_news = true;
@@ -132,10 +163,61 @@ impl NetworkClient {
         self.updater.start = self.rng.u32(..) as usize;
     }
 
+    /// Another broker than those that answered last, if they may be lagging. If none is connected, one will be next time.
+    fn second_opinion(&mut self, now: Instant) -> Option<Destination> {
+        // Where our login is being refused, one more connection would only be one more refusal.
+        let is_refused = |connection: &Connection| {
+            connection.error.as_ref().is_some_and(ConnectionError::is_authentication)
+        };
+        if !self.metadata.wants_second_opinion() || self.connections.iter().any(is_refused) {
+            return None;
+        }
+        let nodes = self.metadata.cluster().nodes();
+        // A cluster of two has no third broker to turn to.
+        let avoided = self.updater.last_asked.len().min(nodes.len().saturating_sub(1));
+        let (_, avoided) = self.updater.last_asked.split_at(self.updater.last_asked.len() - avoided);
+        let other = self.connections.least_loaded_except(nodes, avoided, self.updater.start, now)?;
+        let to = Destination::from(other);
+        if self.connections.can_connect(&to.node, to.lane, now) {
+            self.start_connecting(&to, now);
+        }
+        (self.connections.can_send(to.key(), now) && !self.connections.is_silent(to.key())).then_some(to)
+    }
+
+    /// Gives up on a request to a broker that has gone silent, if another could answer it.
+    pub(super) fn handle_overdue_metadata(&mut self, now: Instant) {
+        // A slow token provider is not the broker's fault, and every other connection would wait for it too.
+        if let Some(connection) =
+            self.updater.awaited.and_then(|node| self.connections.get_mut((node, Lane::DEFAULT)))
+            && connection.channel().is_some_and(|channel| self.selector.awaits_credentials(channel))
+        {
+            connection.on_sign_of_life(now);
+        }
+        let Some(request) = self.updater.in_flight.as_mut().filter(|request| request.review_at <= now) else {
+            return;
+        };
+        // The patience grows, so that a cluster which is merely slow gets to answer in the end.
+        self.updater.patience = self.updater.patience.saturating_mul(2);
+        request.review_at = after(now, self.updater.patience);
+        let nodes = self.metadata.cluster().nodes();
+        let other = self.connections.least_loaded_except(nodes, &[request.node], self.updater.start, now);
+        let is_silent = |node: NodeId| self.connections.is_silent((node, Lane::DEFAULT));
+        if is_silent(request.node) && other.is_some_and(|other| !is_silent(other.id())) {
+            log::debug!("node {} has not answered for metadata, so another is asked", request.node);
+            self.updater.abandoned.push(request.id);
+            self.updater.in_flight = None;
+            self.metadata.at(now).on_request_abandoned();
+        }
+    }
+
     pub(super) fn on_metadata(&mut self, ending: ClientResponse, now: Instant) {
         let version = ending.version().unwrap_or_default();
+        let from = ending.destination.node.id();
         match Ticket::<MetadataResponse>::new(ending.id()).redeem(ending) {
-            Ok(response) if self.metadata.at(now).on_response(&response, version) => {
+            Ok(response) if self.metadata.at(now).on_response(&response, version, from) => {
+                self.updater.patience = SILENCE;
+                self.updater.last_asked.rotate_left(1);
+                self.updater.last_asked[MAX_WITNESSES - 2] = from;
                 self.updater.trying_since = None;
                 self.forget_departed_nodes(now);
             }

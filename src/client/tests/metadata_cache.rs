@@ -16,8 +16,12 @@ impl Cache {
 
     /// Says whether the answer made it ask again.
     fn answer(&mut self, version: i16, answer: MetadataResponseTopic) -> bool {
+        self.answer_from(0, version, answer)
+    }
+
+    fn answer_from(&mut self, broker: i32, version: i16, answer: MetadataResponseTopic) -> bool {
         self.0.begin_update();
-        assert!(self.0.on_response(&cluster().topics(vec![answer]), version));
+        assert!(self.0.on_response(&cluster().topics(vec![answer]), version, NodeId(broker)));
         self.0.is_update_pending()
     }
 
@@ -37,14 +41,26 @@ fn t(id: u8, leaders: &[(i32, i32)]) -> MetadataResponseTopic {
 }
 
 #[test]
-fn meta_6_a_lower_epoch_is_ignored_five_times_and_an_equal_one_is_taken() {
+fn meta_6_a_lower_epoch_is_believed_only_when_most_brokers_repeat_it() {
     let mut cache = Cache::with(t(1, &[(0, 5), (0, 5)]));
-    for _ in 0..5 {
-        assert!(cache.answer(13, t(1, &[(1, 4), (1, 5)])));
+    for broker in [0, -1].repeat(200) {
+        assert!(cache.answer_from(broker, 13, t(1, &[(1, 4), (1, 5)])));
         assert_eq!(cache.leaders(), [(0, 5), (1, 5)]);
     }
+    // One answer that agrees with the cache starts the count again.
+    cache.answer_from(2, 13, t(1, &[(0, 5), (1, 5)]));
+    assert!([0, 1, 0, 1, 0].into_iter().all(|broker| cache.answer_from(broker, 13, t(1, &[(1, 4), (1, 5)]))));
+    assert_eq!(cache.leaders(), [(0, 5), (1, 5)]);
     assert!(!cache.answer(13, t(1, &[(1, 4), (2, 6)])));
     assert_eq!(cache.leaders(), [(1, 4), (2, 6)]);
+}
+
+#[test]
+fn meta_8_a_lagging_broker_does_not_bring_a_deleted_topic_back() {
+    let mut cache = Cache::with(t(1, &[(0, 5)]));
+    cache.answer(13, t(2, &[(1, 0)]));
+    assert!((0..20).all(|_| cache.answer_from(2, 13, t(1, &[(0, 5)]))));
+    assert_eq!((cache.leaders(), cache.0.cluster().topic("t").unwrap().id()), (vec![(1, 0)], Uuid([2; 16])));
 }
 
 #[test]

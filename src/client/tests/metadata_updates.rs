@@ -34,9 +34,30 @@ fn meta_1_an_update_is_due_on_request_or_by_age_and_one_is_in_flight_at_most() {
         world.brokers().held.insert(ApiKey::METADATA);
         for _ in 0..5 {
             client.metadata_mut().request_update();
-            world.pass(&mut client, 2 * SECOND);
+            world.pass(&mut client, 190 * MS);
         }
         assert_eq!(asked(world), ["a", "a", "a"]);
+    });
+}
+
+#[test]
+fn meta_1_a_broker_that_stays_silent_is_passed_over_with_growing_patience() {
+    both_ways(|world| {
+        let mut client = tracking(world, config(), &["a"]);
+        world.brokers().held.insert(ApiKey::METADATA);
+        client.metadata_mut().request_update();
+        world.pass(&mut client, 20 * SECOND);
+        let held = world.brokers().seen(ApiKey::METADATA).split_off(1);
+        let mut brokers = Vec::from_iter(held.iter().map(|seen| seen.broker));
+        brokers.sort_unstable();
+        assert_eq!(brokers, [0, 1, 2]);
+        assert_backs_off(&gaps(held.iter().map(|seen| seen.at)), &[1100, 2200]);
+
+        // Only the last request still counts, and the others end unseen.
+        let response = world.brokers().metadata.clone();
+        held.iter().for_each(|seen| world.brokers().answer(seen, &response));
+        world.pass(&mut client, MS);
+        assert!(client.metadata().version() == 2 && client.next_response().is_none());
     });
 }
 
@@ -46,7 +67,7 @@ fn meta_1_it_goes_to_the_least_loaded_node_and_opens_one_connection_at_a_time() 
         let mut client = tracking(world, config(), &[]);
         (0..3).for_each(|broker| world.sim.drop_packets_to(address(broker)));
         client.metadata_mut().request_update();
-        world.pass(&mut client, 5 * SECOND);
+        world.pass(&mut client, SECOND);
         assert_eq!(world.sim.attempts().len(), 2);
 
         let other = (0..3).find(|&broker| address(broker) != world.sim.attempts()[1].1).unwrap();

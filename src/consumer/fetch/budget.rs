@@ -36,6 +36,12 @@ impl Budget {
         Self { pool, opener, starved_since: None, is_reported: false }
     }
 
+    /// Sets the most records for the next event, which must be at least one.
+    pub(in crate::consumer) fn limit_events(&mut self, records: usize) {
+        debug_assert!(records > 0, "an empty event would pass for the end of the batch");
+        self.opener.max_records = records;
+    }
+
     pub(in crate::consumer) fn used(&self) -> usize {
         self.pool.used() + self.opener.reserve.used()
     }

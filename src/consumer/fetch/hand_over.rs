@@ -2,13 +2,14 @@
 
 use super::Fetcher;
 use super::buffer::Step;
-use crate::consumer::assignment::{PartitionState, Phase};
+use crate::consumer::assignment::PartitionState;
 use crate::consumer::context::Context;
-use crate::consumer::{ConsumerError, Event, Records};
+use crate::consumer::pacer::Pacer;
+use crate::consumer::{ConsumerError, Event, Records, positions};
 
 impl Fetcher {
     /// Partitions take turns, a batch at a time, so that only one is decompressed and not yet handed over.
-    pub(in crate::consumer) fn next_event(&mut self, cx: &mut Context) -> Option<Event> {
+    pub(in crate::consumer) fn next_event(&mut self, pacer: &Pacer, cx: &mut Context) -> Option<Event> {
         for _ in 0..cx.assignment.ready.len() {
             let partition = cx.assignment.ready.pop_front()?;
             let Some(state) = cx.assignment.partitions.get_mut(&partition) else { continue };
@@ -17,6 +18,7 @@ impl Fetcher {
                 continue;
             };
             let (mut position, chunks) = (before, state.buffer.len());
+            self.budget.limit_events(pacer.event_size(&partition, position.offset));
             let step = state.buffer.next(&mut position, i64::MAX, &mut self.budget.opener);
             state.position = Some(position);
             cx.assignment.needs_fetch |= state.buffer.len() < chunks;
@@ -51,7 +53,7 @@ impl Fetcher {
                 }
                 Step::Unreadable { error, resume_at } => {
                     state.is_queued = false;
-                    cx.assignment.restart(&partition, Phase::Stopped);
+                    positions::stop(&partition, cx);
                     cx.report(ConsumerError::Unreadable {
                         partition,
                         offset: position.offset,

@@ -4,6 +4,7 @@ mod aborted;
 mod budget;
 mod buffer;
 mod hand_over;
+mod link_speed;
 mod reserve;
 mod responses;
 mod session;
@@ -14,11 +15,12 @@ use std::time::{Duration, Instant};
 pub(super) use self::aborted::Aborted;
 pub(super) use self::budget::Budget;
 pub(super) use self::buffer::{Buffer, Step};
+use self::link_speed::LinkSpeed;
 use self::session::{Session, Wanted};
 use super::TopicPartition;
 use super::context::{Context, Retry};
 use crate::client::{ClientRequest, Lane, RequestFuture};
-use crate::common::{NodeId, earliest, millis};
+use crate::common::{NodeId, after, earliest, millis};
 use crate::network::MemoryPool;
 use crate::protocol::messages::{FetchRequest, FetchResponse};
 
@@ -49,6 +51,7 @@ struct Broker {
     session: Session,
     in_flight: Option<InFlight>,
     retry: Retry,
+    speed: LinkSpeed,
     /// When it was last fetched from, as a count of fetches.
     last_fetch: u64,
 }
@@ -57,6 +60,7 @@ struct InFlight {
     future: RequestFuture<FetchResponse>,
     sent_at: Instant,
     max_bytes: usize,
+    is_overdue: bool,
 }
 
 /// What to fetch from one broker.
@@ -68,6 +72,15 @@ struct Plan {
     lagging: usize,
     /// A fetch without this partition could wait long for the others, just when it needs more.
     has_full_buffer: bool,
+}
+
+impl Plan {
+    /// The fetch waits for the application to take records, which is no stall.
+    fn on_withheld(&self, cx: &mut Context) {
+        for (_, partition, ..) in &self.wanted {
+            cx.stalls.on_idle(partition);
+        }
+    }
 }
 
 impl Fetcher {
@@ -93,16 +106,33 @@ impl Fetcher {
             let mut plans = Vec::from_iter(self.plan(cx));
             let share = self.budget.share(plans.len(), cx);
             plans.sort_by_key(|(node, _)| self.brokers.get(node).map(|broker| broker.last_fetch));
-            for (node, plan) in
-                plans.into_iter().filter(|(_, plan)| !plan.has_full_buffer && !plan.wanted.is_empty())
-            {
-                self.fetch(node, plan, share, cx);
+            for (node, plan) in plans {
+                if plan.has_full_buffer {
+                    plan.on_withheld(cx);
+                } else if !plan.wanted.is_empty() {
+                    self.fetch(node, plan, share, cx);
+                }
             }
             let cluster = cx.client.metadata().cluster();
             self.brokers.retain(|&node, broker| broker.in_flight.is_some() || cluster.node(node).is_some());
             self.retry_at.inspect(|&at| _ = cx.has_passed(at));
         }
         self.watch_memory(cx);
+        self.watch_silence(cx);
+    }
+
+    /// A fetch that is long overdue counts as a stall, even before its request times out.
+    fn watch_silence(&mut self, cx: &mut Context) {
+        for broker in self.brokers.values_mut() {
+            let Some(fetch) = broker.in_flight.as_mut().filter(|fetch| !fetch.is_overdue) else { continue };
+            let due_at = after(fetch.sent_at, cx.config.fetch_max_wait);
+            fetch.is_overdue = cx.has_passed(after(due_at, cx.config.operation_timeout));
+            if fetch.is_overdue {
+                for partition in broker.session.wanted_still(&cx.assignment) {
+                    cx.stalls.on_wait(partition, due_at);
+                }
+            }
+        }
     }
 
     /// A plan for each broker that has partitions. Those of a broker that is busy are empty.
@@ -113,8 +143,14 @@ impl Fetcher {
             state.replica.take_if(|&mut (_, until)| until <= now);
             let (Some(leader), Some(offset)) = (state.leader, state.fetch_offset()) else {
                 lacks_leader = true;
+                cx.stalls.on_wait(partition, now);
                 continue;
             };
+            if state.stored.lacks_start() {
+                // Its records could not be given out, and would fill buffers that the other partitions need.
+                cx.stalls.on_wait(partition, now);
+                continue;
+            }
             let node = state.replica.map_or(leader, |(replica, _)| replica);
             let (plan, broker) = (plans.entry(node).or_default(), self.brokers.entry(node).or_default());
             if let Some(until) =
@@ -123,6 +159,7 @@ impl Fetcher {
                 self.retry_at = earliest([self.retry_at, Some(until)]);
             } else if state.buffer.len() >= MAX_CHUNKS {
                 plan.has_full_buffer = true;
+                cx.stalls.on_idle(partition);
             } else if broker.in_flight.is_none() && !(state.buffer.must_drain && state.buffer.len() > 0) {
                 let wanted = Wanted {
                     topic_id: state.topic_id,
@@ -145,9 +182,10 @@ impl Fetcher {
         let Some(node) = cx.client.metadata().cluster().node(id).cloned() else { return };
         let Some(room) = self.room_or_wake(share / 2).or_else(|| self.make_room(share / 2, cx)) else {
             self.awaited_room = Some(share / 2);
-            return;
+            return plan.on_withheld(cx);
         };
-        let max_bytes = room.min(share).max(1);
+        let fits_link = self.brokers.entry(id).or_default().speed.max_bytes().max(cx.config.fetch_min_bytes);
+        let max_bytes = room.min(share).min(fits_link).max(1);
         // With many behind, each gets a part, so that none has to wait while another's whole backlog is read.
         // That part holds a few batches, since one that is cut short was fetched in vain.
         let part = (max_bytes / plan.lagging.max(1)).max(4 * self.largest_batch).next_power_of_two();
@@ -172,7 +210,7 @@ impl Fetcher {
         // At the end of the log there is nothing to fetch ahead, so a few fresh records go to the caller first.
         cx.has_sent |= plan.lagging > 0 || !(1..=TRICKLE).contains(&self.arrived);
         let future = cx.client.send(node.lane(Lane::FETCH), request);
-        broker.in_flight = Some(InFlight { future, sent_at: cx.now, max_bytes });
+        broker.in_flight = Some(InFlight { future, sent_at: cx.now, max_bytes, is_overdue: false });
         self.budget.end_starvation();
     }
 

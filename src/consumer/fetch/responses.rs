@@ -1,13 +1,13 @@
 //! What a fetch's ending does to its partitions.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use super::aborted::Aborted;
 use super::hand_over::is_newly_at_end;
+use super::session::Session;
 use super::{Fetcher, InFlight};
 use crate::client::RequestError;
 use crate::common::{NodeId, after};
-use crate::consumer::assignment::Phase;
 use crate::consumer::context::{Context, Retry};
 use crate::consumer::topics::follow_partition;
 use crate::consumer::{ConsumerError, IsolationLevel, OperationError, TopicPartition, positions};
@@ -31,9 +31,13 @@ impl Fetcher {
             self.brokers.iter_mut().find_map(|(&node, it)| Some((node, it.in_flight.take_if(is_done)?)))
         {
             let Some(ending) = fetch.future.take() else { continue };
-            let waited = cx.now.saturating_duration_since(fetch.sent_at);
-            let is_fruitful = self.on_ending(node, ending, waited, cx);
+            let arrived_before = self.arrived;
+            let is_fruitful = self.on_ending(node, ending, fetch.sent_at, cx);
             if let Some(broker) = self.brokers.get_mut(&node) {
+                broker.speed.on_response(
+                    self.arrived - arrived_before,
+                    cx.now.saturating_duration_since(fetch.sent_at),
+                );
                 broker.retry = if is_fruitful { Retry::default() } else { cx.backed_off(broker.retry) };
             }
             cx.assignment.needs_fetch = true;
@@ -45,7 +49,7 @@ impl Fetcher {
         &mut self,
         node: NodeId,
         ending: Result<FetchResponse, RequestError>,
-        waited: Duration,
+        sent_at: Instant,
         cx: &mut Context,
     ) -> bool {
         let Some(broker) = self.brokers.get_mut(&node) else { return true };
@@ -59,6 +63,7 @@ impl Fetcher {
             }
             Err(error) => {
                 session.restart();
+                on_failure(session, &error.clone().into(), sent_at, cx);
                 cx.client.metadata_mut().request_update();
                 for partition in session.members.keys() {
                     cx.assignment
@@ -76,15 +81,19 @@ impl Fetcher {
         let had_session = session.id != 0;
         let results = match session.on_response(&mut response) {
             Ok(results) => results,
-            // A broker that is short of room drops sessions as a matter of course.
-            Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND) => return had_session,
             Err(code) => {
+                on_failure(session, &code.into(), sent_at, cx);
+                // A broker that is short of room drops sessions as a matter of course.
+                if code == ErrorCode::FETCH_SESSION_ID_NOT_FOUND {
+                    return had_session;
+                }
                 log::debug!("a fetch from broker {node} ended with {code}");
                 cx.client.metadata_mut().request_update();
                 return false;
             }
         };
 
+        let waited = cx.now.saturating_duration_since(sent_at);
         let mut is_fruitful = waited >= cx.config.fetch_max_wait / 2 || response.throttle_time_ms > 0;
         let (mut source, mut largest) =
             (Source { node, endpoints: &response.node_endpoints, retry: None }, None);
@@ -93,6 +102,7 @@ impl Fetcher {
             let is_committed = cx.config.isolation_level == IsolationLevel::ReadCommitted;
             let end = if is_committed { result.last_stable_offset } else { result.high_watermark };
             member.end = Some(end).filter(|&end| end >= 0 && !result.error_code.is_error());
+            member.has_failed = result.error_code.is_error();
             let offset = member.wanted.offset;
             let Some(state) = cx
                 .assignment
@@ -133,6 +143,13 @@ impl Fetcher {
         }
 
         for (partition, member) in &session.members {
+            // An incremental response leaves out the partitions with no news, and those are well too.
+            if !member.has_failed
+                && cx.stalls.has_any()
+                && cx.assignment.current(partition, member.generation).is_some()
+            {
+                cx.stalls.on_progress(partition);
+            }
             if let Some(state) =
                 cx.assignment.current(partition, member.generation).filter(|_| member.end.is_some())
             {
@@ -147,6 +164,14 @@ impl Fetcher {
     }
 }
 
+/// The whole fetch has failed.
+fn on_failure(session: &Session, error: &OperationError, sent_at: Instant, cx: &mut Context) {
+    let since = after(sent_at, cx.config.fetch_max_wait).min(cx.now);
+    for partition in session.wanted_still(&cx.assignment) {
+        cx.stalls.on_error(partition, error.clone(), since);
+    }
+}
+
 fn on_error(
     partition: &TopicPartition,
     offset: i64,
@@ -156,6 +181,9 @@ fn on_error(
 ) {
     let Some(state) = cx.assignment.partitions.get_mut(partition) else { return };
     let (code, retry, is_leader) = (result.error_code, state.retry, state.leader == Some(source.node));
+    if state.is_readable() {
+        cx.stalls.on_error(partition, OperationError::broker(code, Some(partition), None), cx.now);
+    }
     log::debug!("broker {} answered {code} to a fetch of {partition}", source.node);
     state.replica = None;
     match code {
@@ -163,14 +191,15 @@ fn on_error(
         ErrorCode::OFFSET_OUT_OF_RANGE | ErrorCode::CORRUPT_MESSAGE
             if is_leader && state.buffer.len() > 0 =>
         {
-            return state.buffer.must_drain = true;
+            state.buffer.must_drain = true;
+            return cx.stalls.on_idle(partition);
         }
         ErrorCode::OFFSET_OUT_OF_RANGE if is_leader => {
             return positions::on_out_of_range(partition.clone(), offset, cx);
         }
         ErrorCode::CORRUPT_MESSAGE if is_leader => {
             let error = RecordErrorKind::Malformed("the broker finds it corrupt").at(offset);
-            cx.assignment.restart(partition, Phase::Stopped);
+            positions::stop(partition, cx);
             return cx.report(ConsumerError::Unreadable {
                 partition: partition.clone(),
                 offset,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::common::{TopicPartition, Uuid, by_topic};
+use crate::consumer::assignment::Assignment;
 use crate::protocol::messages::{
     FetchPartition, FetchPartitionResponse, FetchRequest, FetchResponse, FetchTopic, ForgottenTopic,
 };
@@ -23,6 +24,8 @@ pub(super) struct Member {
     pub(super) generation: u64,
     /// The end of the log. The broker says it again only when it changes.
     pub(super) end: Option<i64>,
+    /// The response to this request had an error for it.
+    pub(super) has_failed: bool,
 }
 
 #[derive(Default)]
@@ -63,6 +66,7 @@ impl Session {
                 wanted: *wanted,
                 generation: *generation,
                 end: before.and_then(|member| member.end),
+                has_failed: false,
             };
             self.members.insert(partition.clone(), member);
         }
@@ -80,6 +84,16 @@ impl Session {
         });
         let request = FetchRequest::default().session_id(self.id).session_epoch(self.epoch);
         request.topics(Vec::from_iter(topics)).forgotten_topics_data(Vec::from_iter(forgotten))
+    }
+
+    /// The partitions of the last request whose answer is still of use.
+    pub(super) fn wanted_still(&self, assignment: &Assignment) -> impl Iterator<Item = &TopicPartition> {
+        let is_wanted = |(partition, member): &(&TopicPartition, &Member)| {
+            assignment
+                .get(partition)
+                .is_ok_and(|state| state.generation == member.generation && state.is_readable())
+        };
+        self.members.iter().filter(is_wanted).map(|(partition, _)| partition)
     }
 
     /// A session keeps to names or to ids, also in a request that lists no topic.

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::coverage::Coverage;
 use super::leader::{self, Leadership};
+use super::lease::Lease;
 use super::link::Link;
 use super::membership::LEAVE_TIMEOUT;
 use super::standing::{Standing, check_size};
@@ -35,11 +37,23 @@ pub(super) struct Classic {
     topics: BTreeSet<String>,
     last: LastAssignment,
     leadership: Leadership,
-    /// With the generation that it was sent in.
-    heartbeat: Option<(RequestFuture<HeartbeatResponse>, i32)>,
+    /// It has been given an assignment under its current member id.
+    has_synced: bool,
+    /// For a static member whose last join may have brought no rebalance.
+    coverage: Option<Coverage>,
+    heartbeat: Option<Heartbeat>,
     heartbeat_at: Instant,
     /// Since when heartbeats have gone unanswered.
     silent_since: Option<Instant>,
+    lease: Option<Lease>,
+    /// When the last join or sync was sent.
+    asked_at: Instant,
+}
+
+struct Heartbeat {
+    future: RequestFuture<HeartbeatResponse>,
+    generation: i32,
+    sent_at: Instant,
 }
 
 enum Step {
@@ -78,9 +92,13 @@ impl Classic {
             topics: BTreeSet::new(),
             last: LastAssignment::default(),
             leadership: Leadership::default(),
+            has_synced: false,
+            coverage: None,
             heartbeat: None,
             heartbeat_at: cx.now,
             silent_since: None,
+            lease: None,
+            asked_at: cx.now,
         }
     }
 
@@ -90,6 +108,21 @@ impl Classic {
 
     pub(super) fn is_joining(&self) -> bool {
         matches!(self.step, Step::Joining(_) | Step::Assigning { .. } | Step::Syncing(..))
+    }
+
+    pub(super) fn lease(&self) -> Option<Lease> {
+        self.lease
+    }
+
+    /// Whether it has its assignment, with no rebalance under way.
+    pub(super) fn is_settled(&self) -> bool {
+        self.has_synced && !self.must_rejoin && matches!(self.step, Step::Idle | Step::Receiving(_))
+    }
+
+    pub(super) fn is_busy(&self, cx: &Context) -> bool {
+        let owes_heartbeat =
+            self.generation.is_some() && (self.heartbeat_at <= cx.now || self.silent_since.is_some());
+        owes_heartbeat || !matches!(self.step, Step::Idle)
     }
 
     pub(super) fn is_out(&self) -> bool {
@@ -122,7 +155,7 @@ impl Classic {
                 self.must_rejoin = true;
                 Step::Idle
             }
-            Step::Idle => self.prepare(standing, cx),
+            Step::Idle => self.prepare(link, standing, cx),
             Step::Prepared => self.join(link, cx),
             Step::Joining(mut future) => match future.take() {
                 Some(ending) => {
@@ -155,11 +188,20 @@ impl Classic {
             }
         };
         cx.has_work |= std::mem::discriminant(&self.step) != before;
+        // The coordinator expires no member whose join or sync it is holding.
+        if self.is_joining() && self.lease.is_some_and(|lease| !lease.has_ended(self.asked_at)) {
+            Lease::renew(&mut self.lease, cx.now, cx.config.assumed_session_timeout());
+        }
     }
 
     /// Starts on a join, if one is called for.
-    fn prepare(&mut self, standing: &mut Standing, cx: &mut Context) -> Step {
+    fn prepare(&mut self, link: &mut Link, standing: &mut Standing, cx: &mut Context) -> Step {
         self.must_rejoin |= self.leadership.is_out_of_date(cx);
+        if let Some(coverage) =
+            self.coverage.as_mut().filter(|_| !self.must_rejoin && self.generation.is_some())
+        {
+            self.must_rejoin = coverage.has_gap([&self.topics, &self.leadership.topics], link, cx);
+        }
         let Some(topics) = cx.subscription.topics() else { return Step::Idle };
         if !self.must_rejoin && self.generation.is_some() && *topics == self.topics {
             return Step::Idle;
@@ -195,12 +237,13 @@ impl Classic {
         });
         let request = JoinGroupRequest::default()
             .group_id(&*link.group_id)
-            .session_timeout_ms(millis(cx.config.classic_session_timeout()))
+            .session_timeout_ms(millis(cx.config.assumed_session_timeout()))
             .rebalance_timeout_ms(millis(cx.config.max_poll_interval))
             .member_id(&*self.member_id)
             .group_instance_id(cx.config.instance_id.clone())
             .protocol_type(PROTOCOL_TYPE)
             .protocols(Vec::from_iter(protocols));
+        self.asked_at = cx.now;
         Step::Joining(cx.send(coordinator, patient(request, cx)))
     }
 
@@ -219,6 +262,7 @@ impl Classic {
                     && !response.member_id.is_empty() =>
             {
                 self.member_id = response.member_id;
+                link.last_error = None;
                 return Step::Prepared;
             }
             Err((error, _)) => return self.on_setback(error, link, standing, cx),
@@ -228,7 +272,10 @@ impl Classic {
         if !is_ours || !self.assignors.iter().any(|assignor| assignor.name() == protocol) {
             return self.give_up(ErrorCode::INCONSISTENT_GROUP_PROTOCOL.into(), standing, cx);
         }
-        (self.member_id, self.generation) = (response.member_id, Some(response.generation_id));
+        let may_be_returning = cx.config.instance_id.is_some() && !self.has_synced;
+        self.coverage = may_be_returning.then(Coverage::default);
+        self.member_id = response.member_id;
+        self.generation = Some(response.generation_id);
         let members = if response.leader == self.member_id {
             leader::read_members(response.members)
         } else {
@@ -255,6 +302,7 @@ impl Classic {
             .protocol_type(PROTOCOL_TYPE)
             .protocol_name(&*protocol)
             .assignments(assignments);
+        self.asked_at = cx.now;
         Step::Syncing(cx.send(coordinator, patient(request, cx)), protocol)
     }
 
@@ -307,6 +355,8 @@ impl Classic {
         };
         (self.heartbeat_at, self.silent_since) =
             (after(cx.now, cx.config.classic_heartbeat_interval()), None);
+        self.has_synced = true;
+        Lease::renew(&mut self.lease, self.asked_at, cx.config.assumed_session_timeout());
         if !going.is_empty() {
             standing.revoke(going, cx);
         }
@@ -367,7 +417,12 @@ impl Classic {
 
     /// Drops all that it knew as a member, and gives the id that it had.
     fn forget(&mut self, cx: &mut Context) -> String {
-        (self.generation, self.heartbeat, self.step) = (None, None, Step::Idle);
+        self.generation = None;
+        self.heartbeat = None;
+        self.silent_since = None;
+        self.lease = None;
+        self.has_synced = false;
+        self.step = Step::Idle;
         (self.leadership, cx.topics_changed) = (Leadership::default(), true);
         std::mem::take(&mut self.member_id)
     }
@@ -389,25 +444,26 @@ impl Classic {
     }
 
     fn advance_heartbeat(&mut self, link: &mut Link, standing: &mut Standing, cx: &mut Context) {
-        if let Some((mut future, generation)) = self.heartbeat.take_if(|(future, _)| future.is_done())
-            && let Some(ending) = future.take()
+        if let Some(mut sent) = self.heartbeat.take_if(|sent| sent.future.is_done())
+            && let Some(ending) = sent.future.take()
         {
-            match link.review(ending, |response| response.error_code, cx) {
-                Ok(_) => self.silent_since = None,
-                Err((error, _)) => {
-                    self.silent_since.take_if(|_| error.code() == Some(ErrorCode::REBALANCE_IN_PROGRESS));
-                    if error.is_retriable() {
-                        self.heartbeat_at =
-                            self.heartbeat_at.min(after(cx.now, cx.config.client.retry_backoff.base));
-                    }
-                    self.on_refusal(error, generation, link, standing, cx);
+            let error = link.review(ending, |response| response.error_code, cx).err().map(|(error, _)| error);
+            if error.as_ref().is_none_or(|error| error.code() == Some(ErrorCode::REBALANCE_IN_PROGRESS)) {
+                self.silent_since = None;
+                Lease::renew(&mut self.lease, sent.sent_at, cx.config.assumed_session_timeout());
+            }
+            if let Some(error) = error {
+                if error.is_retriable() {
+                    self.heartbeat_at =
+                        self.heartbeat_at.min(after(cx.now, cx.config.client.retry_backoff.base));
                 }
+                self.on_refusal(error, sent.generation, link, standing, cx);
             }
         }
         let Some(generation) = self.generation.filter(|_| !self.is_joining()) else { return };
         if self
             .silent_since
-            .is_some_and(|since| cx.has_passed(after(since, cx.config.classic_session_timeout())))
+            .is_some_and(|since| cx.has_passed(after(since, cx.config.assumed_session_timeout())))
         {
             self.silent_since = None;
             link.lose(cx);
@@ -420,13 +476,11 @@ impl Classic {
                 .group_id(&*link.group_id)
                 .generation_id(generation)
                 .member_id(&*self.member_id);
-            self.heartbeat = Some((
-                cx.send(coordinator, request.group_instance_id(cx.config.instance_id.clone())),
-                generation,
-            ));
+            let future = cx.send(coordinator, request.group_instance_id(cx.config.instance_id.clone()));
+            self.heartbeat = Some(Heartbeat { future, generation, sent_at: cx.now });
             self.heartbeat_at = after(cx.now, cx.config.classic_heartbeat_interval());
             let since = *self.silent_since.get_or_insert(cx.now);
-            cx.has_passed(after(since, cx.config.classic_session_timeout()));
+            cx.has_passed(after(since, cx.config.assumed_session_timeout()));
         }
         cx.has_passed(self.heartbeat_at);
     }

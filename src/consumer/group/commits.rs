@@ -1,19 +1,22 @@
 //! Commits, one request at a time. A retry carries all that has been asked since, so it never undoes a newer commit.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::link::Link;
 use crate::client::RequestFuture;
-use crate::common::{GroupMetadata, OperationId, Uuid, by_topic};
-use crate::consumer::context::{Context, Expiry, Retry};
-use crate::consumer::offsets::Position;
+use crate::common::{GroupMetadata, OperationId, StartMark, Uuid, by_topic};
+use crate::consumer::assignment::PartitionState;
+use crate::consumer::context::{Committer, Context, Expiry, Retry};
 use crate::consumer::{Event, Notice, Offset, OperationError, TopicPartition};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
 };
+
+/// Records wait for their partition's start to be stored, so that commit is tried again this soon at the latest.
+const START_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(in crate::consumer) struct Commits {
@@ -21,13 +24,25 @@ pub(in crate::consumer) struct Commits {
     in_flight: Option<InFlight>,
     retry: Retry,
     serial: u64,
+    /// The broker found the last request's metadata too large, so the next leaves the marks out.
+    omits_marks: bool,
+    /// Why the last commit failed, if it did.
+    pub(super) last_error: Option<OperationError>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::consumer) enum Author {
+    Application(OperationId),
+    AutoCommit,
+    /// It stores again what is stored, so that the offsets do not expire. Nobody is told how it ends.
+    Renewal,
 }
 
 struct Commit {
     serial: u64,
-    /// `None` for an auto-commit.
-    id: Option<OperationId>,
+    author: Author,
     offsets: Vec<(TopicPartition, Offset)>,
+    marks: BTreeMap<Arc<str>, StartMark>,
     /// Of the topics that the offsets were read from. A topic that is created again must not get them.
     topic_ids: BTreeMap<Arc<str>, Uuid>,
     /// Whether its partitions came from the group.
@@ -40,6 +55,7 @@ struct InFlight {
     /// It carries the commits up to this serial.
     through: u64,
     generation: i32,
+    has_marks: bool,
     /// For a response that has only ids.
     names: BTreeMap<Uuid, Arc<str>>,
 }
@@ -59,7 +75,7 @@ impl Commits {
 
     pub(in crate::consumer) fn push(
         &mut self,
-        id: Option<OperationId>,
+        author: Author,
         offsets: Vec<(TopicPartition, Offset)>,
         timeout: Duration,
         cx: &mut Context,
@@ -70,8 +86,9 @@ impl Commits {
         };
         let commit = Commit {
             serial: self.serial,
-            id,
+            author,
             topic_ids: offsets.iter().filter_map(id_of).collect(),
+            marks: cx.marks_of(offsets.iter().map(|(partition, _)| partition)),
             offsets,
             is_members: cx.is_group_assigned(),
             expiry: cx.expiry(timeout),
@@ -86,20 +103,49 @@ impl Commits {
 
     /// Commits what is done, if auto-commit is on and any of that is new, and says whether it did.
     pub(in crate::consumer) fn auto_commit(&mut self, timeout: Duration, cx: &mut Context) -> bool {
-        if !cx.config.commits_automatically() {
+        if cx.committer != Committer::AutoCommit {
             return false;
         }
         let mut offsets = cx.assignment.committable();
         // A commit on its way may change what is stored, so nothing can be taken for known meanwhile.
         if self.is_empty() {
-            let stored = |partition: &TopicPartition| cx.assignment.get(partition).ok()?.committed;
-            offsets.retain(|(partition, offset)| stored(partition) != Some(offset.into()));
+            let marks = cx.marks_of(offsets.iter().map(|(partition, _)| partition));
+            offsets.retain(|(partition, offset)| {
+                let Ok(PartitionState { stored, .. }) = cx.assignment.get(partition) else { return false };
+                let lacks_mark = marks.get(&partition.topic).is_some_and(|mark| stored.mark() != Some(mark));
+                stored.offset() != Some(offset) || lacks_mark
+            });
         }
         let has_news = !offsets.is_empty();
         if has_news {
-            self.push(None, offsets, timeout, cx);
+            self.push(Author::AutoCommit, offsets, timeout, cx);
         }
         has_news
+    }
+
+    /// Stores again the offsets that a lookup has just found, except those that are being changed by us or by others.
+    pub(super) fn renew(
+        &mut self,
+        found: Vec<(TopicPartition, Offset, Option<StartMark>)>,
+        cx: &mut Context,
+    ) {
+        let queued = self.queue.iter().flat_map(|commit| &commit.offsets);
+        let changing = BTreeSet::from_iter(queued.map(|(partition, _)| partition));
+        let mut quiet = Vec::new();
+        for (partition, offset, mark) in found {
+            let Ok(state) = cx.assignment.get(&partition) else { continue };
+            if state.is_released || changing.contains(&partition) {
+                continue;
+            }
+            let is_quiet = state.stored.offset() == Some(&offset);
+            cx.assignment.on_stored(&partition, &offset, mark);
+            if is_quiet {
+                quiet.push((partition, offset));
+            }
+        }
+        if cx.committer == Committer::Application {
+            self.push(Author::Renewal, quiet, cx.config.operation_timeout, cx);
+        }
     }
 
     /// Fails each commit that `picks` takes, by whether it is a member's.
@@ -115,7 +161,10 @@ impl Commits {
         for _ in 0..self.queue.len() {
             let Some(commit) = self.queue.pop_front() else { return };
             match result(&commit, cx) {
-                Some(result) => commit.end(result, cx),
+                Some(result) => {
+                    self.last_error = result.clone().err();
+                    commit.end(result, cx);
+                }
                 None => self.queue.push_back(commit),
             }
         }
@@ -134,6 +183,10 @@ impl Commits {
             .take_if(|sent| sent.future.is_done())
             .and_then(|sent| self.on_ending(sent, link, cx));
         let sent = self.in_flight.as_ref().map_or(0, |sent| sent.through);
+        // By the time of a retry, another consumer or a transaction may have moved the offsets on.
+        if self.retry.not_before.is_some() || cx.committer != Committer::Application {
+            self.queue.retain(|commit| commit.author != Author::Renewal || commit.serial <= sent);
+        }
         let cut_off = |commit: &Commit, cx: &mut Context| match cx.has_passed(commit.expiry.at) {
             true => Some(Err(cx.timed_out(commit.expiry, link.last_error.clone()))),
             false if commit.serial <= sent => None,
@@ -161,11 +214,19 @@ impl Commits {
                 commits.clone().flat_map(|commit| &commit.topic_ids).map(|(name, &id)| (&**name, id)),
             );
             let names = ids.iter().map(|(&name, &id)| (id, name.into())).collect();
-            let request = request(newest, &ids, member, is_members);
+            let marks = commits.clone().flat_map(|commit| &commit.marks).filter(|_| !self.omits_marks);
+            let marks = BTreeMap::from_iter(marks.map(|(name, mark)| (&**name, mark)));
+            let has_marks = !marks.is_empty();
+            let request = request(newest, &ids, &marks, member, is_members);
             let (through, generation) =
                 (commits.last().map_or(0, |commit| commit.serial), request.generation_id_or_member_epoch);
-            self.in_flight =
-                Some(InFlight { future: cx.send(coordinator, request), through, generation, names });
+            self.in_flight = Some(InFlight {
+                future: cx.send(coordinator, request),
+                through,
+                generation,
+                has_marks,
+                names,
+            });
         }
         refusal
     }
@@ -211,6 +272,13 @@ impl Commits {
             }
         };
         self.retry = Retry::default();
+        self.omits_marks =
+            sent.has_marks && codes.values().any(|&code| code == ErrorCode::OFFSET_METADATA_TOO_LARGE);
+        if self.omits_marks {
+            return None;
+        }
+        let carried = self.queue.iter().take_while(|commit| commit.serial <= sent.through);
+        let stored = Vec::from_iter(carried.flat_map(|commit| commit.stored_by(&codes, cx)));
         let result = |(partition, _): &(TopicPartition, Offset)| match codes.get(partition) {
             Some(&code) => {
                 code.into_result().map_err(|code| OperationError::broker(code, Some(partition), None))
@@ -223,6 +291,10 @@ impl Commits {
             |commit, _| (commit.serial <= sent.through).then(|| commit.offsets.iter().try_for_each(result)),
             cx,
         );
+        // A commit fails if any of its partitions does, but the others are stored all the same.
+        for (partition, offset, mark) in stored {
+            cx.assignment.on_stored(&partition, &offset, mark);
+        }
         let bears_on_member = |code: &ErrorCode| {
             matches!(
                 *code,
@@ -246,34 +318,58 @@ impl Commit {
         self.topic_ids.iter().any(|(name, &id)| current(name).is_some_and(|current| current != id))
     }
 
+    /// Its offsets that a response has accepted, unless their topic has been created again since.
+    fn stored_by(
+        &self,
+        codes: &BTreeMap<TopicPartition, ErrorCode>,
+        cx: &Context,
+    ) -> impl Iterator<Item = (TopicPartition, Offset, Option<StartMark>)> {
+        let is_stored = |(partition, _): &&(TopicPartition, Offset)| {
+            let current_id = cx.assignment.get(partition).map(|state| state.topic_id);
+            let is_same_topic = self.topic_ids.get(&partition.topic).is_none_or(|&id| current_id == Ok(id));
+            is_same_topic && codes.get(partition) == Some(&ErrorCode::NONE)
+        };
+        let stored = self.offsets.iter().filter(is_stored);
+        stored.map(|(partition, offset)| {
+            (partition.clone(), offset.clone(), self.marks.get(&partition.topic).copied())
+        })
+    }
+
     fn end(self, result: Result<(), OperationError>, cx: &mut Context) {
-        for (partition, offset) in &self.offsets {
-            let stored = result.is_ok().then(|| Position::from(offset));
-            cx.assignment
-                .partitions
-                .get_mut(partition)
-                .into_iter()
-                .for_each(|state| state.committed = stored);
+        cx.has_work = true;
+        if self.author == Author::Renewal {
+            return result
+                .unwrap_or_else(|error| log::debug!("the group's offsets were not renewed: {error}"));
         }
-        if result.is_err() {
+        if let Err(error) = &result {
+            for (partition, offset) in &self.offsets {
+                if let Some(state) = cx.assignment.partitions.get_mut(partition) {
+                    state.stored.on_failure(offset);
+                }
+            }
             cx.counters.failed_commits += 1;
             cx.on_progress();
+            if cx.assignment.lacks_any_start() {
+                // No commit goes out during a join, so this one then follows the join's end.
+                let is_for_join = matches!(error, OperationError::Rebalancing);
+                cx.commit_within(if is_for_join { Duration::ZERO } else { START_RETRY });
+            }
         } else if !self.offsets.is_empty() {
             cx.counters.commits += 1;
             cx.committed.extend(self.offsets);
         }
-        match (self.id, result) {
-            (Some(id), result) => cx.events.push_back(Event::Committed { id, result }),
-            (None, Err(error)) => cx.notice(Notice::AutoCommitFailed(error)),
-            (None, Ok(())) => {}
+        match (self.author, result) {
+            (Author::Application(id), result) => cx.events.push_back(Event::Committed { id, result }),
+            (_, Err(error)) => cx.notice(Notice::AutoCommitFailed(error)),
+            (_, Ok(())) => {}
         }
-        cx.has_work = true;
     }
 }
 
 fn request(
     offsets: BTreeMap<&TopicPartition, &Offset>,
     ids: &BTreeMap<&str, Uuid>,
+    marks: &BTreeMap<&str, &StartMark>,
     member: &GroupMetadata,
     is_members: bool,
 ) -> OffsetCommitRequest {
@@ -283,9 +379,9 @@ fn request(
             .committed_offset(offset.offset);
         (
             partition,
-            entry
-                .committed_leader_epoch(offset.leader_epoch.unwrap_or(-1))
-                .committed_metadata(&*offset.metadata),
+            entry.committed_leader_epoch(offset.leader_epoch.unwrap_or(-1)).committed_metadata(
+                StartMark::append(marks.get(partition.topic()).copied(), &offset.metadata),
+            ),
         )
     });
     let topics = by_topic(partitions).into_iter().map(|(name, partitions)| {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
+use super::coverage::partition_counts;
 use crate::client::Cluster;
 use crate::common::is_legal_topic_name;
 use crate::consumer::assignors::{from_wire, owners, to_wire};
@@ -54,16 +55,16 @@ impl Leadership {
         cx.topics_changed = true;
         let metadata = cx.client.metadata_mut();
         self.topics.iter().for_each(|topic| metadata.add_topic(topic));
-        if self.topics.iter().all(|topic| metadata.cluster().topic(topic).is_some()) {
-            return 0;
+        // Another member may have joined because it saw a topic grow. If the update agrees, one more rebalance follows.
+        if !self.topics.is_empty() {
+            metadata.request_update();
         }
-        metadata.request_update();
-        metadata.covering_request()
+        let knows_all = self.topics.iter().all(|topic| metadata.cluster().topic(topic).is_some());
+        if knows_all { 0 } else { metadata.covering_request() }
     }
 
     fn counts(&self, cluster: &Cluster) -> BTreeMap<String, i32> {
-        let count = |name: &String| Some((name.clone(), cluster.topic(name)?.partitions().len() as i32));
-        self.topics.iter().filter_map(count).filter(|&(_, count)| count > 0).collect()
+        partition_counts(self.topics.iter(), cluster)
     }
 
     /// Whether a topic has gained partitions, appeared or gone since the last assignment.

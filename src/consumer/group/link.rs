@@ -8,7 +8,7 @@ pub(in crate::consumer) struct Link {
     pub(in crate::consumer) group_id: String,
     coordinator: Coordinator,
     /// Why the coordinator could not last be found or reached.
-    pub(super) last_error: Option<OperationError>,
+    pub(in crate::consumer) last_error: Option<OperationError>,
     /// An error of the search that waiting will not mend, until the operations that wait have been told.
     pub(super) refusal: Option<OperationError>,
     /// The error that was last reported. It is not reported again until there has been a good answer.

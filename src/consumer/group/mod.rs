@@ -3,25 +3,33 @@
 mod classic;
 mod commits;
 mod committed;
+mod coverage;
 mod leader;
+mod lease;
 mod link;
 mod membership;
 mod modern;
 mod standing;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::classic::Classic;
-pub(super) use self::commits::Commits;
+pub(super) use self::commits::{Author, Commits};
 use self::committed::Lookups;
+pub(super) use self::committed::Purpose;
+use self::lease::Lease;
 pub(super) use self::link::Link;
 pub(super) use self::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use self::modern::Modern;
 use self::standing::Standing;
 pub(super) use self::standing::check_size;
-use super::context::Context;
+use super::context::{Committer, Context};
+use super::stall::GroupStall;
 use super::{GroupProtocol, Notice, OperationError};
 use crate::common::{GroupMetadata, Life, after};
+
+/// How often offsets that have not moved are stored again. A broker may be set to keep them for as little as a minute.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 
 pub(super) struct Group {
     link: Link,
@@ -30,6 +38,8 @@ pub(super) struct Group {
     pub(super) lookups: Lookups,
     /// When the caller last asked for an event, or had none left to take.
     pub(super) attended_at: Instant,
+    renew_at: Option<Instant>,
+    stall: GroupStall,
 }
 
 enum Member {
@@ -49,6 +59,8 @@ impl Group {
             standing: Standing::default(),
             lookups: Lookups::default(),
             attended_at: cx.now,
+            renew_at: None,
+            stall: GroupStall::default(),
         }
     }
 
@@ -98,19 +110,122 @@ impl Group {
             }
         }
         self.advance_offsets(cx);
+        self.watch_membership(cx);
+    }
+
+    /// Whether the coordinator may have given the member's partitions to others by now.
+    pub(super) fn is_fenced(&self, now: Instant) -> bool {
+        self.lease().is_some_and(|lease| lease.has_ended(now))
+    }
+
+    pub(super) fn is_stall_reported(&self) -> bool {
+        self.stall.is_reported()
+    }
+
+    /// Whether it is waiting for the coordinator, and so needs polls to go on.
+    pub(super) fn is_busy(&self, cx: &Context) -> bool {
+        let is_member_busy = match &self.member {
+            Member::Classic(member) => member.is_busy(cx),
+            Member::Modern(member) => member.is_busy(cx),
+        };
+        is_member_busy || !self.standing.commits.is_empty() || !self.lookups.is_empty()
+    }
+
+    /// What last kept offsets from being fetched or stored.
+    pub(super) fn last_error(&self) -> Option<&OperationError> {
+        let of_offsets = || self.lookups.last_error().or(self.standing.commits.last_error.as_ref());
+        self.link.last_error.as_ref().or_else(of_offsets)
+    }
+
+    fn lease(&self) -> Option<Lease> {
+        match &self.member {
+            Member::Classic(member) => member.lease(),
+            Member::Modern(member) => member.lease(),
+        }
+    }
+
+    fn watch_membership(&mut self, cx: &mut Context) {
+        let is_settled = match &self.member {
+            Member::Classic(member) => member.is_settled(),
+            Member::Modern(member) => member.membership().is_some(),
+        };
+        if let Some(lease) = self.lease().filter(|lease| cx.has_passed(lease.ends_at)) {
+            if !self.stall.is_reported() {
+                let cause = cx.timed_out(cx.expiry(lease.session_timeout), self.link.last_error.clone());
+                self.stall.report(cause, cx);
+            }
+        } else if !self.standing.wants_membership(cx) {
+            self.stall = GroupStall::default();
+        } else if is_settled || self.standing.is_revoking() && self.is_member() {
+            // A revocation waits for the application, and not for the group.
+            self.stall.on_settled(cx);
+        } else {
+            let rebalancing = self.is_joining().then_some(&OperationError::Rebalancing);
+            self.stall.on_wait(self.link.last_error.as_ref().or(rebalancing), cx);
+        }
+    }
+
+    /// Whether the time for an auto-commit, or for a pipeline's transaction, has come.
+    pub(super) fn has_offsets_due(&self, cx: &Context) -> bool {
+        !self.is_joining() && cx.auto_commit_at.is_some_and(|at| at <= cx.now)
+    }
+
+    fn auto_commit(&mut self, cx: &mut Context) {
+        cx.auto_commit_at = None;
+        let is_unfinished = cx.assignment.partitions.values().any(|state| state.progress.has_open());
+        // One that is still being retried covers less, but a queue of them would cover no more.
+        let commits = &mut self.standing.commits;
+        let is_queued = !commits.is_empty() && !cx.assignment.lacks_any_start();
+        if is_queued || commits.auto_commit(cx.config.operation_timeout, cx) || is_unfinished {
+            cx.on_progress();
+        }
+    }
+
+    /// A broker expires an offset by the age of its commit, at once in a group with no members or as soon as it has none.
+    fn renew_offsets(&mut self, cx: &mut Context) {
+        if cx.assignment.partitions.is_empty()
+            || cx.life != Life::Open
+            || cx.committer == Committer::Transactions
+        {
+            self.renew_at = None;
+            return;
+        }
+        let renew_at = *self.renew_at.get_or_insert(after(cx.now, RENEWAL_INTERVAL));
+        if !cx.has_passed(renew_at) {
+            return;
+        }
+        self.renew_at = Some(after(cx.now, RENEWAL_INTERVAL));
+        cx.has_work = true;
+        let commits = &mut self.standing.commits;
+        match cx.committer {
+            Committer::AutoCommit if commits.is_empty() => {
+                commits.push(
+                    Author::AutoCommit,
+                    cx.assignment.committable(),
+                    cx.config.operation_timeout,
+                    cx,
+                );
+            }
+            Committer::AutoCommit => self.renew_at = Some(after(cx.now, cx.config.client.retry_backoff.max)),
+            Committer::Pipeline => cx.commit_within(Duration::ZERO),
+            // Only the application may choose these offsets, and it may not be their only writer. So they are read first.
+            Committer::Application if !self.lookups.is_renewing() => {
+                let has_offset =
+                    cx.assignment.partitions.iter().filter(|(_, state)| state.stored.offset().is_some());
+                let wanted = has_offset.map(|(partition, _)| (partition.clone(), 0));
+                self.lookups.start(wanted.collect(), Purpose::Renewal, commits);
+            }
+            Committer::Application | Committer::Transactions => {}
+        }
     }
 
     fn advance_offsets(&mut self, cx: &mut Context) {
         let is_joining = self.is_joining();
-        if !is_joining && cx.auto_commit_at.is_some_and(|at| cx.has_passed(at)) {
-            cx.auto_commit_at = None;
-            let is_unfinished = cx.assignment.partitions.values().any(|state| state.progress.has_open());
-            // One that is still being retried covers less, but a queue of them would cover no more.
-            if !self.standing.commits.is_empty()
-                || self.standing.commits.auto_commit(cx.config.operation_timeout, cx)
-                || is_unfinished
-            {
-                cx.on_progress();
+        if !is_joining {
+            self.renew_offsets(cx);
+            let is_due = cx.auto_commit_at.is_some_and(|at| cx.has_passed(at));
+            if is_due && cx.committer == Committer::AutoCommit {
+                self.auto_commit(cx);
             }
         }
         if self.standing.commits.is_empty() && self.lookups.is_empty() {
@@ -133,7 +248,7 @@ impl Group {
             .filter(|metadata| metadata.generation > 0);
         // A request behind a join would wait for the whole rebalance, and its timeout would break the join.
         let may_send = !self.is_joining();
-        self.lookups.advance(&mut self.link, as_member, may_send, &self.standing.commits, cx);
+        self.lookups.advance(&mut self.link, as_member, may_send, &mut self.standing.commits, cx);
         if let Some(refusal) = self.link.refusal.take() {
             self.fail_operations(&refusal, cx);
         }

@@ -5,11 +5,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::lease::Lease;
 use super::link::Link;
 use super::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use super::standing::{Standing, check_size};
 use crate::client::RequestFuture;
 use crate::common::{Uuid, after, millis};
+use crate::consumer::config::DEFAULT_SESSION_TIMEOUT;
 use crate::consumer::context::{Context, Retry};
 use crate::consumer::subscription::Subscription;
 use crate::consumer::{GroupProtocol, OperationError, TopicPartition};
@@ -29,6 +31,8 @@ pub(super) struct Modern {
     member_id: String,
     state: State,
     in_flight: Option<RequestFuture<ConsumerGroupHeartbeatResponse>>,
+    sent_at: Instant,
+    lease: Option<Lease>,
     /// `None` is at once.
     heartbeat_at: Option<Instant>,
     retry: Retry,
@@ -75,6 +79,8 @@ impl Modern {
             member_id: new_member_id(cx),
             state: State::Out,
             in_flight: None,
+            sent_at: cx.now,
+            lease: None,
             heartbeat_at: None,
             retry: Retry::default(),
             told: None,
@@ -90,6 +96,15 @@ impl Modern {
 
     pub(super) fn membership(&self) -> Option<(&str, i32)> {
         if let State::In { epoch: epoch @ 1.. } = self.state { Some((&self.member_id, epoch)) } else { None }
+    }
+
+    pub(super) fn lease(&self) -> Option<Lease> {
+        self.lease
+    }
+
+    pub(super) fn is_busy(&self, cx: &Context) -> bool {
+        let owes_heartbeat = self.heartbeat_at.is_none_or(|at| at <= cx.now) || self.owes_acknowledgement;
+        self.state != State::Out && (owes_heartbeat || self.in_flight.is_some())
     }
 
     pub(super) fn is_out(&self) -> bool {
@@ -176,6 +191,7 @@ impl Modern {
     fn restart(&mut self, state: State) {
         (self.state, self.in_flight, self.heartbeat_at, self.told) = (state, None, None, None);
         (self.target, self.names, self.is_unannounced) = (ById::new(), BTreeMap::new(), false);
+        self.lease = None;
     }
 
     fn start_over(&mut self, standing: &mut Standing, cx: &mut Context) {
@@ -217,6 +233,7 @@ impl Modern {
             self.owes_acknowledgement &= !acknowledges;
         }
         self.in_flight = Some(cx.send(coordinator, request));
+        self.sent_at = cx.now;
     }
 
     /// Partitions that are being revoked are among them. Leaving one out is what frees it for another member.
@@ -233,6 +250,9 @@ impl Modern {
 
     fn on_answer(&mut self, response: ConsumerGroupHeartbeatResponse, cx: &mut Context) {
         let interval = heartbeat_interval(response.heartbeat_interval_ms);
+        // The broker does not say what its session timeout is, but it must allow for several heartbeats.
+        let session_timeout = DEFAULT_SESSION_TIMEOUT.max(interval.saturating_mul(3));
+        Lease::renew(&mut self.lease, self.sent_at, session_timeout);
         // In version 0 the broker may choose the id.
         if let Some(id) = response.member_id.filter(|id| !id.is_empty()) {
             self.member_id = id;

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Commits;
 use crate::common::Life;
-use crate::consumer::assignment::Phase;
 use crate::consumer::context::Context;
-use crate::consumer::{ConsumerError, Event, OperationError, Revoked, TopicPartition};
+use crate::consumer::{ConsumerError, Event, OperationError, Revoked, TopicPartition, positions};
 
 /// Each costs a few hundred bytes outside the budget, and a peer can name one in four.
 const MAX_PARTITIONS: usize = 100_000;
@@ -92,7 +91,7 @@ impl Standing {
 
     fn start(&mut self, partitions: Vec<TopicPartition>, is_released: Arc<AtomicBool>, cx: &mut Context) {
         for partition in &partitions {
-            cx.assignment.restart(partition, Phase::Stopped);
+            positions::stop(partition, cx);
             cx.assignment
                 .partitions
                 .get_mut(partition)

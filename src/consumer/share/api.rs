@@ -34,7 +34,8 @@ use crate::network::{KSelector, SelectorConfig};
 ///                 jobs.iter().for_each(|job| println!("{:?}", job.value()));
 ///                 jobs.done();
 ///             }
-///             ShareEvent::Error(error) => eprintln!("{error}"),
+///             ShareEvent::Error(error) if error.is_retriable() => eprintln!("{error}"),
+///             ShareEvent::Error(error) => return Err(error.into()),
 ///             _ => {}
 ///         }
 ///     }

@@ -10,7 +10,7 @@ use crate::consumer::ConsumerConfig;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ShareConsumerConfig {
-    pub(super) base: ConsumerConfig,
+    pub(in crate::consumer) base: ConsumerConfig,
     pub(super) has_strict_limit: bool,
 }
 
@@ -46,14 +46,15 @@ impl ShareConsumerConfig {
         Self { base: self.base.rack(rack), ..self }
     }
 
-    /// Each broker is asked for this many records, less those that you hold and have not acknowledged. So nothing is
-    /// fetched while you hold them all. By default 500. Java's `max.poll.records`.
+    /// Each broker is asked for at most this many records, less those that you hold and have not acknowledged. It is
+    /// asked for fewer if your handler would not finish them within the lock. By default 500. Java's `max.poll.records`.
     pub fn max_poll_records(self, records: usize) -> Self {
         Self { base: self.base.max_poll_records(records), ..self }
     }
 
-    /// Whether that number holds exactly, and for all brokers together, as slow jobs need. It costs traffic and
-    /// latency, and needs Kafka 4.2. By default a broker finishes its batch. Java's `share.acquire.mode=record_limit`.
+    /// Whether that number holds exactly, and for all brokers together, even for a very quick handler. It costs traffic
+    /// and latency, and needs Kafka 4.2. By default a broker may finish its batch if the handler has time for that.
+    /// Java's `share.acquire.mode=record_limit`.
     pub fn strict_record_limit(self, enabled: bool) -> Self {
         Self { has_strict_limit: enabled, ..self }
     }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::acquired::{Acquired, Next};
 use super::ledger::{Entries, Ledger, Origin};
 use super::member::Member;
 use super::outcomes::Outcomes;
 use super::session::{Call, InFlight, Session};
+use super::window::Window;
 use super::{PartitionId, ShareEvent};
 use crate::client::{ClientRequest, Lane};
 use crate::common::{Life, NodeId, millis};
@@ -15,7 +17,7 @@ use crate::consumer::context::Context;
 use crate::consumer::fetch::Budget;
 use crate::consumer::{Notice, OperationError, TopicPartition};
 use crate::network::MemoryPool;
-use crate::protocol::ErrorCode;
+use crate::protocol::{ApiKey, ErrorCode};
 
 pub(super) struct Fetcher {
     pub(super) sessions: BTreeMap<NodeId, Session>,
@@ -29,9 +31,19 @@ pub(super) struct Fetcher {
     pub(super) routed_at: Option<u64>,
     /// The errors that the caller has been told of, for a partition or else for the group.
     pub(super) reported: BTreeMap<Option<PartitionId>, Option<ErrorCode>>,
-    has_strict_limit: bool,
+    pub(super) window: Window,
+    /// How long the last poll waited.
+    pub(super) last_wait: Duration,
+    pub(super) has_strict_limit: bool,
     awaits_reserve: bool,
     awaits_room: bool,
+}
+
+/// What one fetch is to acquire.
+struct Ask {
+    max_records: usize,
+    /// The broker is to stop at that number, and not at the end of a batch.
+    is_exact: bool,
 }
 
 impl Fetcher {
@@ -45,6 +57,8 @@ impl Fetcher {
             acquired: VecDeque::new(),
             routed_at: None,
             reported: BTreeMap::new(),
+            window: Window::new(&cx.config),
+            last_wait: Duration::ZERO,
             has_strict_limit,
             awaits_reserve: false,
             awaits_room: false,
@@ -67,11 +81,13 @@ impl Fetcher {
                 is_complete = false;
                 continue;
             };
-            for &(_, index) in
-                member.assignment.range((id, 0)..=(id, i32::MAX)).filter(|_| is_wanted(&name, cx))
-            {
+            if !is_wanted(&name, cx) {
+                continue;
+            }
+            for &(_, index) in member.assignment.range((id, 0)..=(id, i32::MAX)) {
                 let Some(leader) = cluster.leader(&name, index) else {
                     is_complete = false;
+                    cx.stalls.on_wait(&TopicPartition::sharing(&name, index), cx.now);
                     continue;
                 };
                 let session = self.sessions.entry(leader.id()).or_insert_with(|| {
@@ -82,6 +98,10 @@ impl Fetcher {
                 session.wanted.insert((id, index), TopicPartition::sharing(&name, index));
             }
         }
+        cx.stalls.retain(|partition| {
+            let id = cluster.topic(partition.topic()).map(|topic| (topic.id(), partition.partition));
+            id.is_some_and(|id| member.assignment.contains(&id))
+        });
         if !is_complete {
             cx.client.metadata_mut().request_update();
         }
@@ -90,6 +110,11 @@ impl Fetcher {
     pub(super) fn send(&mut self, member: &Member, cx: &mut Context) {
         self.let_go(member, cx);
         self.awaits_room = false;
+        self.measure_handler(cx.now);
+        if self.window.expires_at().is_some_and(|at| cx.has_passed(at)) {
+            self.ledger.write_off_workload();
+            self.window.restart();
+        }
         let mut in_turn = Vec::from_iter(self.sessions.iter().map(|(&id, session)| (session.last_fetch, id)));
         in_turn.sort_unstable();
         for (_, id) in in_turn {
@@ -158,27 +183,44 @@ impl Fetcher {
         }
     }
 
-    /// Under a strict limit the brokers share it, and take turns if it is too small for them all.
-    fn records_to_ask(&self, cx: &Context) -> usize {
+    pub(super) fn measure_handler(&mut self, now: Instant) {
+        self.window.observe(self.ledger.workload(), !self.acquired.is_empty(), now);
+    }
+
+    fn ask_of(&self, session: &Session, cx: &Context) -> Ask {
         let room = cx.config.max_poll_records.saturating_sub(self.ledger.held());
-        if !self.has_strict_limit {
-            return room;
+        if self.window.is_ample() && !self.has_strict_limit {
+            return Ask { max_records: room, is_exact: false };
         }
-        let promised = self
-            .sessions
-            .values()
-            .map(|session| session.asked().1)
-            .chain(self.acquired.iter().map(Acquired::len));
+        let room = room.min(self.window.size().saturating_sub(self.ledger.workload().unfinished));
+        let asked = self.sessions.values().map(|session| session.asked().1);
+        let promised = asked.chain(self.acquired.iter().map(Acquired::len)).fold(0, usize::saturating_add);
+        // Until the connection is up, a broker is taken for a current one. The request fails unsent if it is not.
+        let versions = cx.client.network_client().api_versions(session.node.lane(Lane::FETCH));
+        let has_limit =
+            versions.and_then(|all| all.range(ApiKey::SHARE_FETCH)).is_none_or(|range| range.max >= 2);
+        if !has_limit && !self.has_strict_limit && self.window.is_tight() {
+            // Kafka 4.1 gives whole batches. The least that can be had is one batch, from one broker at a time.
+            let is_idle = promised == 0 && room > 0;
+            return Ask { max_records: usize::from(is_idle), is_exact: false };
+        }
+        // The brokers share the limit, and take turns if it is too small for them all.
         let brokers = self.sessions.values().filter(|session| !session.wanted.is_empty()).count();
-        promised.fold(room, usize::saturating_sub).min(cx.config.max_poll_records.div_ceil(brokers.max(1)))
+        let share = cx.config.max_poll_records.min(self.window.size()).div_ceil(brokers.max(1));
+        Ask {
+            max_records: room.saturating_sub(promised).min(share),
+            is_exact: has_limit || self.has_strict_limit,
+        }
     }
 
     /// Says whether there was room for it.
     fn fetch(&mut self, id: NodeId, member: &Member, cx: &mut Context) -> bool {
-        let max_records = self.records_to_ask(cx).min(1 << 30);
-        if max_records == 0 {
+        let Some(Ask { max_records: max_records @ 1.., is_exact }) =
+            self.sessions.get(&id).map(|it| self.ask_of(it, cx))
+        else {
             return false;
-        }
+        };
+        let max_records = max_records.min(1 << 30);
         let share = self.budget.share(self.sessions.len(), cx);
         let room = self
             .budget
@@ -199,14 +241,16 @@ impl Fetcher {
             .max_bytes(max_bytes as i32)
             .max_records(max_records as i32)
             .batch_size(max_records as i32)
-            .share_acquire_mode(i8::from(self.has_strict_limit));
+            .share_acquire_mode(i8::from(is_exact));
         let request = ClientRequest::new(request)
             .timeout(config.client.request_timeout.saturating_add(config.fetch_max_wait));
         cx.counters.fetches += 1;
         session.last_fetch = cx.counters.fetches;
         let future = cx.send(session.node.lane(Lane::FETCH), request);
-        session.in_flight =
-            Some(InFlight { call: Call::Fetch { future, sent_at: cx.now, max_bytes, max_records }, entries });
+        session.in_flight = Some(InFlight {
+            call: Call::Fetch { future, sent_at: cx.now, awaited_at: cx.now, max_bytes, max_records },
+            entries,
+        });
         true
     }
 
@@ -223,6 +267,9 @@ impl Fetcher {
 
     pub(super) fn next_event(&mut self, cx: &mut Context) -> Option<ShareEvent> {
         let now = cx.client.network_client().now();
+        self.measure_handler(now);
+        // A broker that gave more than was asked gets the acknowledgements in parts, each within the lock.
+        self.budget.limit_events(self.window.size().min(cx.config.max_poll_records));
         while let Some(acquired) = self.acquired.front_mut() {
             if acquired.lock.ends_by.is_some_and(|end| end <= now) {
                 let notice = Notice::Expired(self.acquired.pop_front()?.origin.partition);

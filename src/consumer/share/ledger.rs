@@ -115,6 +115,7 @@ struct State {
     holds: Slab<Hold>,
     /// How many offsets are open in all the holds.
     held: usize,
+    workload: Workload,
     unsent: Entries,
     commits: u64,
     may_have_renewals: bool,
@@ -122,11 +123,27 @@ struct State {
     dropped: Option<(TopicPartition, i64)>,
 }
 
+/// The records whose locks the application is working against. A renewal finishes one as far as its lock goes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Workload {
+    pub(super) unfinished: usize,
+    pub(super) finished: u64,
+}
+
+impl Workload {
+    fn finish(&mut self, records: usize) {
+        self.unfinished -= records;
+        self.finished += records as u64;
+    }
+}
+
 /// What one handle has yet to acknowledge.
 struct Hold {
     origin: Origin,
     open: VecDeque<Range<i64>>,
     wants_renewal: bool,
+    /// Its records are part of the workload.
+    is_timed: bool,
 }
 
 impl Ledger {
@@ -137,14 +154,16 @@ impl Ledger {
     /// Gives the key of a new hold.
     pub(super) fn begin(&self, origin: Origin, open: VecDeque<Range<i64>>) -> usize {
         let state = &mut *lock(&self.state);
-        state.held += open.iter().map(len).sum::<usize>();
-        state.holds.insert(Hold { origin, open, wants_renewal: false })
+        let count = open.iter().map(len).sum::<usize>();
+        state.held += count;
+        state.workload.unfinished += count;
+        state.holds.insert(Hold { origin, open, wants_renewal: false, is_timed: true })
     }
 
     /// Says whether that offset was open.
     pub(super) fn settle_one(&self, key: usize, offset: i64, what: Acknowledgement) -> bool {
         let state = &mut *lock(&self.state);
-        let Hold { origin, open, .. } = &mut state.holds[key];
+        let Hold { origin, open, is_timed, .. } = &mut state.holds[key];
         let place = open.partition_point(|offsets| offsets.end <= offset);
         let Some(offsets) = open.get_mut(place).filter(|offsets| offsets.start <= offset) else {
             return false;
@@ -157,6 +176,9 @@ impl Ledger {
             open.insert(place, before);
         }
         state.held -= 1;
+        if *is_timed {
+            state.workload.finish(1);
+        }
         state.unsent.push(origin, offset..offset + 1, Verdict::Callers { what, commit: state.commits });
         self.signal.raise();
         true
@@ -165,10 +187,13 @@ impl Ledger {
     /// Gives the first offset that was open.
     pub(super) fn settle_rest(&self, key: usize, what: Acknowledgement) -> Option<i64> {
         let state = &mut *lock(&self.state);
-        let Hold { origin, open, .. } = &mut state.holds[key];
+        let Hold { origin, open, is_timed, .. } = &mut state.holds[key];
         let first = open.front()?.start;
         for offsets in open.drain(..) {
             state.held -= len(&offsets);
+            if *is_timed {
+                state.workload.finish(len(&offsets));
+            }
             state.unsent.push(origin, offsets, Verdict::Callers { what, commit: state.commits });
         }
         self.signal.raise();
@@ -178,7 +203,11 @@ impl Ledger {
     pub(super) fn renew(&self, key: usize) {
         let state = &mut *lock(&self.state);
         state.may_have_renewals = true;
-        if !std::mem::replace(&mut state.holds[key].wants_renewal, true) {
+        let hold = &mut state.holds[key];
+        if std::mem::take(&mut hold.is_timed) {
+            state.workload.finish(hold.open.iter().map(len).sum());
+        }
+        if !std::mem::replace(&mut hold.wants_renewal, true) {
             self.signal.raise();
         }
     }
@@ -220,6 +249,19 @@ impl Ledger {
 
     pub(super) fn held(&self) -> usize {
         lock(&self.state).held
+    }
+
+    pub(super) fn workload(&self) -> Workload {
+        lock(&self.state).workload
+    }
+
+    /// The locks on all that is held have expired, so those records must not keep others from being fetched.
+    pub(super) fn write_off_workload(&self) {
+        let state = &mut *lock(&self.state);
+        state.workload.unfinished = 0;
+        for (_, hold) in &mut state.holds {
+            hold.is_timed = false;
+        }
     }
 
     /// Whether a session has records out, or entries unsent.

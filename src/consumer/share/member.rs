@@ -8,6 +8,7 @@ use crate::client::RequestFuture;
 use crate::common::{Life, after};
 use crate::consumer::context::{Context, Retry};
 use crate::consumer::group::{GONE, LEAVE_TIMEOUT, Link, check_size, heartbeat_interval, new_member_id};
+use crate::consumer::stall::GroupStall;
 use crate::consumer::{ConsumerError, Notice, OperationError};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
@@ -30,6 +31,7 @@ pub(super) struct Member {
     pub(super) is_stalled: bool,
     /// A fatal error keeps the member out.
     pub(super) has_failed: bool,
+    group_stall: GroupStall,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +62,7 @@ impl Member {
             attended_at: cx.now,
             is_stalled: false,
             has_failed: false,
+            group_stall: GroupStall::default(),
         }
     }
 
@@ -114,6 +117,11 @@ impl Member {
                     self.state = State::Leaving { until, is_sent: true };
                 }
             }
+        }
+        match self.state {
+            State::In { epoch: 1.. } if self.link.last_error.is_none() => self.group_stall.on_settled(cx),
+            State::In { .. } => self.group_stall.on_wait(self.link.last_error.as_ref(), cx),
+            State::Out | State::Leaving { .. } => self.group_stall = GroupStall::default(),
         }
     }
 

@@ -12,6 +12,7 @@ mod polling;
 mod records;
 mod responses;
 mod session;
+mod window;
 
 pub use api::ShareConsumer;
 pub use config::ShareConsumerConfig;

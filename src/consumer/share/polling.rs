@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{ShareConsumer, ShareEvent};
 use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
-use crate::consumer::{Event, Notice, UsageError};
+use crate::consumer::{Event, Notice, UsageError, stall};
 
 impl ShareConsumer {
     /// The next event. Calling it is what shows the group that the application is alive.
@@ -58,6 +58,7 @@ impl ShareConsumer {
         self.member.advance(!self.fetcher.sessions.is_empty(), cx);
         self.fetcher.route(&mut self.member, cx);
         self.fetcher.send(&self.member, cx);
+        stall::review_partitions(|_, _| None, cx);
 
         let Life::Closing { deadline } = cx.life else { return };
         if self.fetcher.sessions.is_empty() {
@@ -80,7 +81,9 @@ impl ShareConsumer {
 
 impl Pollable for ShareConsumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        self.cx.client.poll(wait_limit(timeout, self.own_deadline(), self.network_client().now()))?;
+        let entered = self.network_client().now();
+        self.cx.client.poll(wait_limit(timeout, self.own_deadline(), entered))?;
+        self.fetcher.last_wait = self.network_client().polled_at().saturating_duration_since(entered);
         self.turn();
         // Acknowledgements, or a heartbeat, must be on their way while the caller works.
         if std::mem::take(&mut self.cx.has_sent) && self.cx.life != Life::Closed {

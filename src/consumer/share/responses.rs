@@ -29,19 +29,18 @@ impl Fetcher {
             .find_map(|(&node, session)| Some((node, session.in_flight.take_if(|it| it.is_done())?)))
         {
             match call {
-                Call::Fetch { mut future, sent_at, .. } => {
+                Call::Fetch { mut future, sent_at, awaited_at, .. } => {
                     let Some(ending) = future.take() else { continue };
                     let has_waited =
                         cx.now.saturating_duration_since(sent_at) >= cx.config.fetch_max_wait / 2;
                     let is_fruitful =
                         match self.review(node, ending, |it| (it.error_code, &it.error_message), cx) {
                             Ok(response) => {
-                                self.on_fetched(node, response, entries, sent_at, cx) || has_waited
+                                self.on_fetched(node, response, entries, awaited_at, cx) || has_waited
                             }
                             Err(error) => {
                                 self.outcomes.fail(entries, &error);
-                                self.on_refusal(node, error, cx);
-                                false
+                                self.on_refusal(node, error, sent_at, cx)
                             }
                         };
                     if let Some(session) = self.sessions.get_mut(&node) {
@@ -62,6 +61,11 @@ impl Fetcher {
                         self.restart(node);
                     }
                 }
+            }
+        }
+        for in_flight in self.sessions.values_mut().filter_map(|session| session.in_flight.as_mut()) {
+            if let Call::Fetch { awaited_at, .. } = &mut in_flight.call {
+                *awaited_at = cx.now;
             }
         }
     }
@@ -100,12 +104,35 @@ impl Fetcher {
         self.sessions.get_mut(&node).into_iter().for_each(|session| session.restart(self.last_serial));
     }
 
-    fn on_refusal(&mut self, node: NodeId, cause: OperationError, cx: &mut Context) {
+    /// Says whether the next fetch may follow at once.
+    fn on_refusal(
+        &mut self,
+        node: NodeId,
+        cause: OperationError,
+        sent_at: Instant,
+        cx: &mut Context,
+    ) -> bool {
         log::debug!("a share fetch from broker {node} failed: {cause}");
+        // Only the record limit was too new for the broker. Its versions are known now, so the next fetch does without.
+        if let OperationError::Request(RequestError::UnsupportedVersion { needed, offered, .. }) = &cause
+            && needed.min > 1
+            && offered.max == 1
+            && !self.has_strict_limit
+        {
+            return true;
+        }
+        for partition in self.sessions.get(&node).into_iter().flat_map(|session| session.wanted.values()) {
+            cx.stalls.on_error(
+                partition,
+                cause.clone(),
+                after(sent_at, cx.config.fetch_max_wait).min(cx.now),
+            );
+        }
         let may_last = !cause.is_retriable() || cause.code() == Some(ErrorCode::SHARE_SESSION_LIMIT_REACHED);
         if may_last && self.is_news(None, cause.code()) {
             cx.report(ConsumerError::Group { cause, is_fatal: false });
         }
+        false
     }
 
     fn is_news(&mut self, partition: Option<PartitionId>, code: Option<ErrorCode>) -> bool {
@@ -118,7 +145,7 @@ impl Fetcher {
         node: NodeId,
         mut response: ShareFetchResponse,
         entries: Entries,
-        sent_at: Instant,
+        awaited_at: Instant,
         cx: &mut Context,
     ) -> bool {
         let mut is_fruitful = !entries.is_empty() || response.throttle_time_ms > 0;
@@ -133,9 +160,12 @@ impl Fetcher {
         self.sessions.get_mut(&node).into_iter().for_each(Session::on_fetched);
 
         let timeout = Duration::from_millis(response.acquisition_lock_timeout_ms.try_into().unwrap_or(0));
-        // The response may have lain unread while the caller worked.
-        let locked_at = cx.now.min(after(sent_at, cx.config.fetch_max_wait));
+        self.window.on_lock_timeout(timeout);
+        // The response may have lain unread while the caller worked, but not while a poll was waiting for it.
+        let unread_since = after(awaited_at, cx.config.fetch_max_wait);
+        let locked_at = cx.now.min(unread_since + self.last_wait);
         let lock = Lock { timeout, ends_by: (!timeout.is_zero()).then(|| after(locked_at, timeout)) };
+        self.review_stalls(node, &response, cx);
         for topic in std::mem::take(&mut response.responses) {
             for result in topic.partitions {
                 let Some(session) = self.sessions.get(&node) else { break };
@@ -171,6 +201,26 @@ impl Fetcher {
             }
         }
         is_fruitful
+    }
+
+    /// A response leaves out the partitions with no news, and those are well too.
+    fn review_stalls(&self, node: NodeId, response: &ShareFetchResponse, cx: &mut Context) {
+        let Some(session) = self.sessions.get(&node) else { return };
+        let failures = BTreeMap::from_iter(response.responses.iter().flat_map(|topic| {
+            let failed = topic.partitions.iter().filter(|result| result.error_code.is_error());
+            failed.map(|result| ((topic.topic_id, result.partition_index), result.error_code))
+        }));
+        if failures.is_empty() && !cx.stalls.has_any() {
+            return;
+        }
+        for (id, partition) in &session.wanted {
+            match failures.get(id) {
+                Some(&code) => {
+                    cx.stalls.on_error(partition, OperationError::broker(code, Some(partition), None), cx.now)
+                }
+                None => cx.stalls.on_progress(partition),
+            }
+        }
     }
 
     fn on_acknowledged(&mut self, response: &ShareAcknowledgeResponse, entries: Entries, cx: &mut Context) {

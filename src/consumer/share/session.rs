@@ -42,6 +42,8 @@ pub(super) enum Call {
     Fetch {
         future: RequestFuture<ShareFetchResponse>,
         sent_at: Instant,
+        /// The last time that the response was seen not to have come.
+        awaited_at: Instant,
         max_bytes: usize,
         max_records: usize,
     },

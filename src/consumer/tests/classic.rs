@@ -12,7 +12,7 @@ fn subscribed(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {
 
 /// With a heartbeat every second.
 fn lively() -> ConsumerConfig {
-    config().group_id("g").session_timeout(10 * SECOND).heartbeat_interval(SECOND)
+    with_group().session_timeout(10 * SECOND).heartbeat_interval(SECOND)
 }
 
 fn subscription(join: &JoinGroupRequest) -> ConsumerProtocolSubscription {
@@ -46,11 +46,22 @@ impl Rig<'_> {
 
     /// Partitions 0 and 1 are assigned in generation 1, and offsets 0 and 1 of the first are done.
     fn settle_in(&mut self) {
-        self.rebalance(1, &[0, 1]);
+        if self.rebalance(1, &[0, 1]).group_instance_id.is_some() {
+            self.serve_description(&[t(0), t(1), t(2)]);
+        }
         self.assert_events(&["assigned [t-0, t-1]"]);
         self.serve_committed(0, -1);
         self.serve(vec![data(0, batch(0..2)), data(1, vec![])]);
         self.assert_events(&["t-0 [0, 1]"]);
+    }
+
+    /// Shows a group whose members own these partitions between them.
+    #[track_caller]
+    fn serve_description(&mut self, owned: &[TopicPartition]) {
+        let asked = self.expect::<DescribeGroupsRequest>();
+        let member = DescribedClassicMember::default().member_assignment(given(owned).assignment);
+        let group = DescribedClassicGroup::default().members(vec![member]);
+        self.answer(&asked, &DescribeGroupsResponse::default().groups(vec![group]));
     }
 
     #[track_caller]
@@ -82,7 +93,7 @@ fn grp_2_a_join_lists_its_assignors_takes_the_id_it_is_given_and_waits_for_the_r
         assert!(second.member_id == "me" && second.seen.at - first.seen.at < MS);
         rig.pass(104 * SECOND);
         assert!(rig.world.brokers().connections_to(2).contains(&second.seen.connection));
-        rig.assert_events(&[]);
+        rig.assert_events(&["notice: the coordinator has not confirmed the membership: timed out after 60s [the group is rebalancing]"]);
         rig.pass(2 * SECOND);
         assert_ne!(rig.expect::<JoinGroupRequest>().seen.connection, second.seen.connection);
     });
@@ -261,7 +272,10 @@ fn heartbeats_have_their_own_connection_and_a_silent_coordinator_is_found_again_
             (rig.world.brokers().seen(ApiKey::FIND_COORDINATOR).len(), rig.consumer.assignment().count()),
             (3, 2)
         );
-        rig.assert_events(&[]);
+        rig.assert_events(&[
+            "notice: the coordinator has not confirmed",
+            "notice: the coordinator has confirmed",
+        ]);
     });
 }
 

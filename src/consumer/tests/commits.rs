@@ -18,7 +18,7 @@ fn next_auto_commit(rig: &mut Rig<'_>) -> Vec<(i32, i64)> {
 
 /// GRP-16, GRP-17
 #[test]
-fn auto_commit_stops_at_the_oldest_record_that_is_not_done_and_then_sleeps() {
+fn auto_commit_stops_at_the_oldest_record_that_is_not_done_and_then_only_renews() {
     with_three_handles(in_group(), |rig, [first, second, third]| {
         first.done_through(0);
         third.done();
@@ -30,8 +30,12 @@ fn auto_commit_stops_at_the_oldest_record_that_is_not_done_and_then_sleeps() {
         let last = rig.serve_commit(ErrorCode::NONE);
         assert_eq!((last.offsets(), last.topics[0].partitions[0].committed_leader_epoch), (vec![(0, 6)], 5));
         assert_eq!((last.generation_id_or_member_epoch, &*last.member_id), (-1, ""));
-        rig.pass(6 * SECOND);
-        assert_eq!((rig.pass(200 * SECOND), rig.events()), (1, vec![]));
+        for _ in 0..3 {
+            let polls =
+                rig.pass(if rig.taken[&ApiKey::OFFSET_COMMIT] == 3 { 4 * SECOND } else { 19 * SECOND });
+            assert!(polls < 5 && rig.unseen(ApiKey::OFFSET_COMMIT) == 0);
+            assert_eq!((rig.serve_commit(ErrorCode::NONE).offsets(), rig.events()), (vec![(0, 6)], vec![]));
+        }
     });
 }
 
@@ -42,7 +46,7 @@ fn an_unmarked_drop_holds_the_commit_back_and_is_reported_until_a_seek() {
         [first, third].iter().for_each(Records::done);
         drop(second);
         rig.assert_events(&[
-            "notice: records of partition t-0 were dropped without done(), so auto-commit stays at offset 2",
+            "notice: records of partition t-0 were dropped without done(), so commits stay at offset 2",
         ]);
         assert_eq!(next_auto_commit(rig), [(0, 2)]);
         rig.consumer.seek(&t(0), 6).unwrap();
@@ -51,10 +55,8 @@ fn an_unmarked_drop_holds_the_commit_back_and_is_reported_until_a_seek() {
     with_three_handles(in_group().auto_commit(false), |rig, handles| {
         drop(handles);
         rig.pass(20 * SECOND);
-        assert_eq!(
-            (rig.events(), rig.unseen(ApiKey::FIND_COORDINATOR), rig.consumer.done_offsets()[0].1.offset),
-            (vec![], 0, 0)
-        );
+        rig.assert_events(&["notice: records of partition t-0 were dropped without done()"]);
+        assert_eq!((rig.unseen(ApiKey::FIND_COORDINATOR), rig.consumer.done_offsets()[0].1.offset), (0, 0));
     });
 }
 

@@ -98,6 +98,6 @@ fn many_partitions_that_are_behind_share_a_fetch_and_one_alone_gets_it_all() {
         let results =
             (1..500).map(|index| data(index, vec![]).high_watermark(0)).chain([data(0, batch(0..1))]);
         let limit = |fetch: &Asked<FetchRequest>| fetch.topics[0].partitions[0].partition_max_bytes;
-        assert_eq!((limit(&rig.serve(results.collect())), limit(&rig.expect())), (16 << 10, 1 << 20));
+        assert_eq!((limit(&rig.serve(results.collect())), limit(&rig.expect())), (4 << 10, 1 << 20));
     });
 }

@@ -28,13 +28,21 @@ use crate::record::{Compression, Compressor, ProducerStamp, RecordBatchBuilder};
 
 const MOMENT: Duration = Duration::from_micros(1);
 
+/// Events have their full size from the start. `slow_handlers` has the pacing.
 fn config() -> ConsumerConfig {
-    crate::client::tests::config().into()
+    let mut config = ConsumerConfig::from(crate::client::tests::config());
+    config.first_allowance = usize::MAX;
+    config
+}
+
+/// Under `Earliest`, nothing is committed until a position has moved. `starts` has `Latest`.
+fn with_group() -> ConsumerConfig {
+    config().group_id("g").offset_reset(OffsetReset::Earliest)
 }
 
 /// Heartbeats are too rare to get in a test's way.
 fn in_group() -> ConsumerConfig {
-    config().group_id("g").session_timeout(HOUR).heartbeat_interval(HOUR / 2)
+    with_group().session_timeout(HOUR).heartbeat_interval(HOUR / 2)
 }
 
 fn t(index: i32) -> TopicPartition {
@@ -60,7 +68,7 @@ fn rig_of<C>(make: impl Fn(&World) -> C, test: impl Fn(&mut Rig<'_, C>)) {
         let mut brokers = world.brokers();
         let held =
             [(1, 18), (2, 11), (8, 9), (9, 9), (10, 6), (11, 9), (12, 4), (13, 5), (14, 5), (23, 4), (68, 1)];
-        for (key, newest) in held.into_iter().chain([(76, 1), (78, 2), (79, 2)]) {
+        for (key, newest) in held.into_iter().chain([(15, 5), (76, 1), (78, 2), (79, 2)]) {
             brokers.versions.insert(ApiKey(key), (0, newest));
             brokers.held.insert(ApiKey(key));
         }

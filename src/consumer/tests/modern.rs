@@ -3,7 +3,7 @@ use super::*;
 type Heartbeat = Asked<ConsumerGroupHeartbeatRequest>;
 
 fn modern() -> ConsumerConfig {
-    config().group_id("g").group_protocol(GroupProtocol::Consumer).fetch_max_wait(HOUR / 2)
+    with_group().group_protocol(GroupProtocol::Consumer).fetch_max_wait(HOUR / 2)
 }
 
 fn subscribed(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {

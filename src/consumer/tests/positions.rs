@@ -15,7 +15,7 @@ fn fet_12_a_partition_starts_at_a_seek_else_at_its_commit_else_by_the_policy() {
     for (policy, timestamp) in
         [(OffsetReset::Earliest, -2), (OffsetReset::Latest, -1), (OffsetReset::ByDuration(HOUR), an_hour_ago)]
     {
-        rig(in_group().offset_reset(policy), |rig| {
+        rig(in_group().offset_reset(policy).auto_commit(false), |rig| {
             rig.consumer.assign([t(0), t(1)]).unwrap();
             rig.consumer.seek(&t(0), 3).unwrap();
             assert_eq!(
@@ -24,6 +24,9 @@ fn fet_12_a_partition_starts_at_a_seek_else_at_its_commit_else_by_the_policy() {
             );
             rig.consumer.assign((0..3).map(t)).unwrap();
             rig.serve_committed(-1, -1);
+            if policy == OffsetReset::Latest {
+                assert_eq!(rig.serve_committed(-1, -1).groups[0].topics, None);
+            }
             assert!(
                 (timestamp..timestamp + if timestamp > 0 { 1000 } else { 1 })
                     .contains(&rig.serve_offset(9, ErrorCode::NONE))
@@ -76,7 +79,7 @@ fn fet_13_a_time_that_no_record_has_reached_is_the_end_unless_one_comes_meanwhil
 #[test]
 fn fet_14_out_of_range_is_reported_after_what_was_buffered_and_resets_or_stops() {
     for (policy, event) in [
-        (OffsetReset::Latest, "notice: offset 2 is outside the log of partition t-0"),
+        (OffsetReset::Earliest, "notice: offset 2 is outside the log of partition t-0"),
         (OffsetReset::None, "error: offset 2"),
     ] {
         reading(config().offset_reset(policy), 1, |rig| {
@@ -136,7 +139,6 @@ fn fet_15_a_broker_that_cannot_say_is_fetched_from_anyway() {
 fn fet_16_a_truncation_is_always_reported() {
     for (policy, end, event, position) in [
         (OffsetReset::Latest, 2, "notice: the log of partition t-0 was truncated before offset 4", Some(2)),
-        (OffsetReset::Latest, -1, "notice: the log", None),
         (OffsetReset::None, 2, "error: the log of partition t-0 was truncated", Some(4)),
     ] {
         after_an_election(config().offset_reset(policy), |rig| {
@@ -146,6 +148,30 @@ fn fet_16_a_truncation_is_always_reported() {
                 (rig.position(0), rig.unseen(ApiKey::FETCH)),
                 (position, usize::from(position == Some(2)))
             );
+        });
+    }
+}
+
+#[test]
+fn fet_16_an_epoch_that_the_leader_does_not_know_moves_no_position() {
+    for policy in [OffsetReset::Earliest, OffsetReset::Latest, OffsetReset::None] {
+        after_an_election(config().offset_reset(policy), |rig| {
+            end_of_epoch(rig, -1, -1);
+            assert_eq!((rig.expect::<FetchRequest>().listed(), rig.events()), (vec![(0, 4)], vec![]));
+        });
+    }
+}
+
+#[test]
+fn fet_14_under_latest_a_position_out_of_range_goes_to_the_nearer_end_or_stays() {
+    for (bounds, position) in [(&[8][..], 8), (&[0, 3], 3), (&[0, 9], 5)] {
+        reading(config(), 1, |rig| {
+            rig.consumer.seek(&t(0), 5).unwrap();
+            rig.serve(vec![failed(0, ErrorCode::OFFSET_OUT_OF_RANGE)]);
+            let asked =
+                Vec::from_iter(bounds.iter().map(|&offset| rig.serve_offset(offset, ErrorCode::NONE)));
+            assert_eq!((&asked[..], rig.position(0)), (&[-2, -1][..bounds.len()], Some(position)));
+            assert_eq!(rig.events().len(), usize::from(position != 5));
         });
     }
 }

@@ -56,6 +56,7 @@ fn the_largest_settings_overflow_nothing() {
             rig.consumer.assign([t(0)]).unwrap();
             rig.serve_committed(-1, -1);
             assert_eq!(rig.serve_offset(0, ErrorCode::NONE), 0);
+            rig.serve_commit(ErrorCode::NONE);
             rig.serve(vec![data(0, batch(0..1))]);
             rig.assert_events(&["t-0 [0]"]);
         },

@@ -32,7 +32,7 @@ fn producer(sim: &Sim, config: ProducerConfig) -> Producer {
 }
 
 impl Rig {
-    /// It has joined, and stands at the end of the input with nothing committed.
+    /// It has joined, and has stored the end of the input as its start.
     fn new() -> Self {
         let sim = Sim::new(1, Conditions::PERFECT);
         let cluster = start_cluster(&sim, ClusterConfig::new());
@@ -101,7 +101,7 @@ impl Rig {
 }
 
 #[test]
-fn a_failure_aborts_and_rewinds_to_the_first_record_though_nothing_is_committed() {
+fn a_failure_aborts_and_rewinds_to_the_first_record() {
     let (mut rig, mut failures) = (Rig::new(), 0..1);
     rig.write(3);
     lock(&rig.cluster)
@@ -115,7 +115,7 @@ fn a_failure_aborts_and_rewinds_to_the_first_record_though_nothing_is_committed(
 fn output_that_outgrows_the_producer_waits_and_keeps_its_order() {
     let mut rig = Rig::new();
     rig.write(5);
-    assert_eq!(rig.run(30, |_| false), ["Committed(5)"]);
+    assert_eq!(rig.run(30, |_| false), ["Committed(1)", "Committed(2)", "Committed(2)"]);
     assert!(rig.pipeline.producer().metrics().buffer_exhausted > 0);
     assert_eq!(rig.output(), Vec::from_iter((0..5).flat_map(|value| [value; 30])));
     rig.pipeline.close(SECOND);

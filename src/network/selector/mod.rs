@@ -14,6 +14,7 @@ use slab::Slab;
 use super::channel::KafkaChannel;
 use super::frame_reader::SpareBuffer;
 use super::host::{Clock, Event, Host, ListeningSocket, Stream};
+use super::login::LoginState;
 use super::metrics::Counters;
 use super::os::OsHost;
 use super::schedule::Schedule;
@@ -291,6 +292,21 @@ impl KSelector {
     /// Whether the last poll may have left bytes unread that have arrived on this connection.
     pub(crate) fn is_behind_on(&self, id: ConnectionId) -> bool {
         self.schedule.active.contains(id.slot) || self.expired_in != self.polls
+    }
+
+    /// Whether part of a frame has been read, and the rest is still to come.
+    pub(crate) fn is_mid_frame(&self, id: ConnectionId) -> bool {
+        self.channel(id).is_some_and(KafkaChannel::is_mid_frame)
+    }
+
+    /// Whether a login, or the renewal of one, is under way.
+    pub(crate) fn is_logging_in(&self, id: ConnectionId) -> bool {
+        self.channel(id).is_some_and(|channel| channel.login_state().is_some())
+    }
+
+    /// Whether a login is waiting for something on our own side, such as a token.
+    pub(crate) fn awaits_credentials(&self, id: ConnectionId) -> bool {
+        matches!(self.channel(id).and_then(KafkaChannel::login_state), Some(LoginState::Waiting))
     }
 
     /// Makes connections that arrive at `listener` end a wait.

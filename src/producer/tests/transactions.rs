@@ -40,7 +40,11 @@ fn offsets(offset: i64, generation: i32) -> GroupOffsets {
         generation,
         instance_id: Some("one".into()),
     };
-    GroupOffsets { group, offsets: [(TopicPartition::new("in", 0), offset.into())].into() }
+    GroupOffsets {
+        group,
+        offsets: [(TopicPartition::new("in", 0), offset.into())].into(),
+        marks: Default::default(),
+    }
 }
 
 impl Rig<'_> {

@@ -33,6 +33,7 @@ impl Producer {
         // All go under the first membership, since a later one would vouch for a lost partition.
         if let Some(mut earlier) = earlier {
             earlier.offsets.append(&mut offsets.offsets);
+            earlier.marks.append(&mut offsets.marks);
             offsets = earlier;
         }
         if !offsets.offsets.is_empty() {
@@ -79,6 +80,11 @@ impl Producer {
     /// Why it is in one of the two error states.
     pub fn transaction_error(&self) -> Option<&TransactionError> {
         self.transactions.as_ref()?.error.as_ref()
+    }
+
+    pub(crate) fn transaction_timeout(&self) -> Duration {
+        let timeout_ms = self.transactions.as_ref().map_or(0, |manager| manager.timeout_ms);
+        Duration::from_millis(timeout_ms as u64)
     }
 
     fn manager_in(

@@ -1,7 +1,7 @@
 //! The requests of a transaction, and what their responses come to.
 
 use crate::client::{ClientRequest, ClientResponse, Destination, NetworkClient, RequestError, RequestId};
-use crate::common::{GroupOffsets, TopicPartition, by_topic};
+use crate::common::{GroupOffsets, StartMark, TopicPartition, by_topic};
 use crate::producer::FailureCause;
 use crate::producer::partition::PartitionId;
 use crate::producer::producer_id::Identity;
@@ -141,7 +141,7 @@ impl Call {
     }
 }
 
-fn offset_commit(GroupOffsets { group, offsets }: &GroupOffsets) -> TxnOffsetCommitRequest {
+fn offset_commit(GroupOffsets { group, offsets, marks }: &GroupOffsets) -> TxnOffsetCommitRequest {
     let partitions = offsets.iter().map(|(partition, offset)| {
         let entry = TxnOffsetCommitPartition::default()
             .partition_index(partition.partition)
@@ -150,7 +150,7 @@ fn offset_commit(GroupOffsets { group, offsets }: &GroupOffsets) -> TxnOffsetCom
             partition,
             entry
                 .committed_leader_epoch(offset.leader_epoch.unwrap_or(-1))
-                .committed_metadata(&*offset.metadata),
+                .committed_metadata(StartMark::append(marks.get(&partition.topic), &offset.metadata)),
         )
     });
     let topics = by_topic(partitions)

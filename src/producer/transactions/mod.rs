@@ -263,6 +263,13 @@ impl TransactionManager {
         use ErrorCode as Code;
         let code = cause.code().unwrap_or_default();
         accumulator.enlistment.has_gap |= code == Code::UNKNOWN_PRODUCER_ID;
+        // A broker whose limit on metadata is very low still takes the offsets without the consumer's marks.
+        if code == Code::OFFSET_METADATA_TOO_LARGE
+            && let Some(offsets) = call.group().and_then(|group| self.open.offsets.get_mut(group))
+            && !offsets.marks.is_empty()
+        {
+            return offsets.marks.clear();
+        }
         let is_abortable = match (call, code) {
             (
                 Call::Init { .. },

@@ -116,7 +116,7 @@ fn a_provider_and_a_verifier_may_answer_later_from_another_thread_while_the_loop
         also_asked.send(Box::new(|| reply.finish(Ok(Identity::new("x"))))).unwrap()
     };
     let (sim, _cluster) = cluster_with(ServerSecurity::new().sasl(OAuthBearerServer::new(verifier)));
-    let mut client = client_on(&sim, client_config().sasl(OAuthBearer::new(provider)));
+    let mut client = client_on(&sim, ClientConfig::new("127.0.0.1:9000").sasl(OAuthBearer::new(provider)));
     for _ in 0..2 {
         pass(&sim, &mut client, SECOND);
         assert_eq!((pass(&sim, &mut client, 2 * SECOND), client.metadata().version()), (1, 0));

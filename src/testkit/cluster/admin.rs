@@ -17,15 +17,20 @@ impl Brokers {
     pub(super) fn metadata(&mut self, request: &MetadataRequest, context: Context) -> MetadataResponse {
         // A set, so that naming a large topic many times cannot blow up the response.
         let wanted: BTreeSet<(Option<String>, Uuid)> = if request.asks_for_all_topics(context.version) {
-            self.topics.by_name.keys().map(|name| (Some(name.clone()), Uuid::ZERO)).collect()
+            let names: Vec<_> = match self.frozen_metadata.get(&context.node) {
+                Some(topics) => topics.iter().map(|topic| topic.name.clone()).collect(),
+                None => self.topics.by_name.keys().cloned().map(Some).collect(),
+            };
+            names.into_iter().map(|name| (name, Uuid::ZERO)).collect()
         } else {
             request.topics.iter().flatten().map(|topic| (topic.name.clone(), topic.topic_id)).collect()
         };
         let may_create = request.allow_auto_topic_creation && self.config.auto_create_topics;
         let topics = Vec::from_iter(wanted.into_iter().map(|(name, id)| {
-            let found = context
-                .injected()
-                .and_then(|()| self.describe(name.as_deref().unwrap_or(""), id, may_create));
+            let found = context.injected().and_then(|()| match self.frozen_metadata.get(&context.node) {
+                Some(topics) => find_among(topics, &name, id),
+                None => self.describe(name.as_deref().unwrap_or(""), id, may_create),
+            });
             found.unwrap_or_else(|code| {
                 MetadataResponseTopic::default().name(name).topic_id(id).error_code(code)
             })
@@ -36,6 +41,12 @@ impl Brokers {
         let response =
             MetadataResponse::default().throttle_time_ms(context.throttle_ms()).cluster_id("kloop-embedded");
         response.controller_id(context.node).brokers(Vec::from_iter(brokers)).topics(topics)
+    }
+
+    pub(super) fn freeze_metadata(&mut self, node: NodeId) {
+        let names = Vec::from_iter(self.topics.by_name.keys().cloned());
+        let topics = Vec::from_iter(names.iter().flat_map(|name| self.describe(name, Uuid::ZERO, false)));
+        self.frozen_metadata.entry(node).or_insert(topics);
     }
 
     fn describe(
@@ -118,5 +129,22 @@ impl Brokers {
         }
         let name = self.topics.name_of(name.unwrap_or(""), id)?;
         self.topics.delete(&name).map(|id| (name, id))
+    }
+}
+
+fn find_among(
+    topics: &[MetadataResponseTopic],
+    name: &Option<String>,
+    id: Uuid,
+) -> Result<MetadataResponseTopic, ErrorCode> {
+    match id.known() {
+        Some(id) => {
+            topics.iter().find(|topic| topic.topic_id == id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+        }
+        None => topics
+            .iter()
+            .find(|topic| topic.name == *name)
+            .cloned()
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
     }
 }

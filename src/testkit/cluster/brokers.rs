@@ -17,6 +17,7 @@ use super::{ClusterConfig, Effect};
 use crate::common::{NodeId, after, earliest};
 use crate::network::KSelector;
 use crate::network::host::Clock;
+use crate::protocol::messages::MetadataResponseTopic;
 use crate::protocol::{ErrorCode, Request, Response, VersionRange};
 use crate::record::BatchReader;
 use crate::server::{Call, Responder, Router};
@@ -29,6 +30,8 @@ pub(super) struct Brokers {
     pub(super) transactions: Transactions,
     pub(super) fetch_sessions: FetchSessions,
     pub(super) faults: Faults,
+    /// What each broker whose metadata is frozen still says of the topics.
+    pub(super) frozen_metadata: BTreeMap<NodeId, Vec<MetadataResponseTopic>>,
     pub(super) reader: BatchReader,
     pub(super) next_producer_id: i64,
     /// The size of the fetched batches in responses that are not yet written.
@@ -79,6 +82,7 @@ impl Brokers {
             transactions: Transactions::default(),
             fetch_sessions: FetchSessions::new(selector.fork_rng()),
             faults: Faults::default(),
+            frozen_metadata: BTreeMap::new(),
             reader: BatchReader::new(),
             next_producer_id: 0,
             unwritten: Arc::default(),

@@ -12,6 +12,7 @@ pub struct ClusterConfig {
     pub(super) auto_create_topics: bool,
     pub(super) group_heartbeat_interval: Duration,
     pub(super) group_session_timeout: Duration,
+    pub(super) offsets_retention: Duration,
     pub(super) transaction_version: i16,
     pub(super) transaction_marker_delay: Duration,
     pub(super) security: ServerSecurity,
@@ -27,6 +28,7 @@ impl ClusterConfig {
             auto_create_topics: true,
             group_heartbeat_interval: Duration::from_millis(500),
             group_session_timeout: Duration::from_secs(45),
+            offsets_retention: Duration::from_secs(7 * 86_400),
             transaction_version: 2,
             transaction_marker_delay: Duration::ZERO,
             security: ServerSecurity::new(),
@@ -68,6 +70,14 @@ impl ClusterConfig {
     /// `group.consumer.session.timeout.ms`. A member of a classic group chooses its own.
     pub fn group_session_timeout(self, timeout: Duration) -> Self {
         Self { group_session_timeout: timeout, ..self }
+    }
+
+    /// How long a committed offset is kept while its group has no members. By default 7 days, as Kafka's
+    /// `offsets.retention.minutes`.
+    ///
+    /// As in Kafka, it counts from the commit, except in a classic group, where it counts from when the last member left.
+    pub fn offsets_retention(self, retention: Duration) -> Self {
+        Self { offsets_retention: retention, ..self }
     }
 
     /// The level of the feature `transaction.version`. At 2, the default, clients may follow KIP-890.

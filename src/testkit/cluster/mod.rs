@@ -34,7 +34,7 @@ pub use self::config::ClusterConfig;
 pub use self::faults::{Effect, Fault};
 pub use self::thread::ClusterThread;
 use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, lock, wait_limit};
-use crate::protocol::messages::{ApiVersion, CreatableTopic, FinalizedFeature};
+use crate::protocol::messages::{ApiVersion, CreatableTopic, CreatePartitionsTopic, FinalizedFeature};
 use crate::protocol::{ApiKey, ErrorCode, VersionRange};
 use crate::server::{Listener, Router, Server, ServerConfig};
 
@@ -136,6 +136,27 @@ impl EmbeddedCluster {
         Ok(())
     }
 
+    /// Adds partitions to a topic, so that it has `total`.
+    pub fn add_partitions(&mut self, name: &str, total: i32) -> Result<(), ClusterError> {
+        let wanted = CreatePartitionsTopic::default().name(name).count(total).assignments(None);
+        Ok(self.brokers.topics.grow(&wanted, false)?)
+    }
+
+    /// Deletes a topic, and every group's offsets for it.
+    pub fn delete_topic(&mut self, name: &str) -> Result<(), ClusterError> {
+        self.brokers.topics.delete(name)?;
+        self.brokers.on_change();
+        self.brokers.drop_offsets_of_deleted_topics();
+        Ok(())
+    }
+
+    /// Drops a partition's records before `offset`, as retention would.
+    pub fn delete_records(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
+        let partition = self.brokers.partition_to_change(topic, partition)?;
+        partition.drop_before(offset.min(partition.log.end));
+        Ok(())
+    }
+
     /// The broker that leads a partition, if it has a leader.
     pub fn leader(&self, topic: &str, partition: i32) -> Option<NodeId> {
         self.brokers.topics.partition(topic, partition).ok()?.leader
@@ -192,8 +213,15 @@ impl EmbeddedCluster {
         self.brokers.faults.add(fault);
     }
 
-    /// Removes every fault that is not used up.
+    /// Makes a broker lag: its Metadata responses keep showing the topics as they are now, until
+    /// [`clear_faults`](Self::clear_faults). It serves every other request as usual.
+    pub fn freeze_metadata(&mut self, node: NodeId) {
+        self.brokers.freeze_metadata(node);
+    }
+
+    /// Removes every fault that is not used up, and lets frozen metadata catch up.
     pub fn clear_faults(&mut self) {
+        self.brokers.frozen_metadata.clear();
         self.brokers.faults.clear();
     }
 

@@ -21,8 +21,15 @@ const RENEW: i8 = 4;
 const T: Uuid = Uuid([1; 16]);
 
 /// Fetches wait for as long as a test likes.
-fn settings() -> ShareConsumerConfig {
+fn at_first_run() -> ShareConsumerConfig {
     ShareConsumerConfig::from(crate::client::tests::config()).group_id("g").fetch_max_wait(HOUR / 2)
+}
+
+/// As for a handler that has shown itself to be quick.
+fn settings() -> ShareConsumerConfig {
+    let mut settings = at_first_run();
+    settings.base.first_allowance = usize::MAX;
+    settings
 }
 
 fn subscribed(config: ShareConsumerConfig, test: impl Fn(&mut Queue<'_>)) {

@@ -1,6 +1,7 @@
 //! A group's offsets, with OffsetCommit and OffsetFetch.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use super::{Group, OVERHEAD, PartitionId, Surroundings, require};
 use crate::common::Uuid;
@@ -30,6 +31,7 @@ pub(super) struct Commits {
 struct Commit {
     /// Its place in the order of arrival.
     serial: u64,
+    stored_at: Instant,
     offset: i64,
     leader_epoch: i32,
     metadata: String,
@@ -54,7 +56,7 @@ impl Committer {
         let id = identify(around.topics, name, topic_id, given.partition_index);
         let stored = self.context.injected().and(id).and_then(|id| {
             self.allowed?;
-            commits.store(id, self.producer_id, Commit::new(given)?, &mut around.room)
+            commits.store(id, self.producer_id, Commit::new(given, around.now)?, &mut around.room)
         });
         OffsetCommitPartitionResponse::default()
             .partition_index(given.partition_index)
@@ -63,11 +65,12 @@ impl Committer {
 }
 
 impl Commit {
-    fn new(given: &OffsetCommitPartition) -> Result<Self, ErrorCode> {
+    fn new(given: &OffsetCommitPartition, now: Instant) -> Result<Self, ErrorCode> {
         let metadata = given.committed_metadata.clone().unwrap_or_default();
         require(metadata.encode_utf16().count() <= MAX_METADATA, ErrorCode::OFFSET_METADATA_TOO_LARGE)?;
         Ok(Self {
             serial: 0,
+            stored_at: now,
             offset: given.committed_offset,
             leader_epoch: given.committed_leader_epoch,
             metadata,
@@ -129,6 +132,15 @@ impl Commits {
         let pending =
             self.pending.extract_if(.., |&(partition, _), _| partition == id).map(|(_, commit)| commit);
         self.size -= pending.chain(self.by_partition.remove(&id)).map(|commit| commit.size()).sum::<usize>();
+    }
+
+    pub(super) fn oldest(&self) -> Option<Instant> {
+        self.by_partition.values().map(|commit| commit.stored_at).min()
+    }
+
+    pub(super) fn expire(&mut self, is_expired: impl Fn(Instant) -> bool) {
+        let expired = self.by_partition.extract_if(.., |_, commit| is_expired(commit.stored_at));
+        self.size -= expired.map(|(_, commit)| commit.size()).sum::<usize>();
     }
 
     fn is_pending(&self, id: PartitionId) -> bool {

@@ -19,7 +19,7 @@ use self::consumer::ConsumerGroup;
 use super::ClusterConfig;
 use super::brokers::{Brokers, Context, require};
 use super::topics::Topics;
-use crate::common::{NodeId, Uuid, earliest};
+use crate::common::{NodeId, Uuid, after, earliest};
 use crate::protocol::ErrorCode;
 
 const MAX_GROUPS: usize = 10_000;
@@ -49,6 +49,10 @@ struct Group {
     /// Whether its last members followed KIP-848.
     is_modern: bool,
     commits: Commits,
+    /// When its last member left, if that was a classic one.
+    emptied_at: Option<Instant>,
+    /// When its next offset expires. None does while it has members.
+    offset_expires_at: Option<Instant>,
 }
 
 /// What a group may use while it changes.
@@ -87,7 +91,27 @@ impl Group {
 
     /// No member expires while no broker could hear from it.
     fn next_deadline(&self) -> Option<Instant> {
-        self.coordinator.and(earliest([self.classic.next_deadline(), self.consumer.next_deadline()]))
+        self.coordinator.and(earliest([
+            self.classic.next_deadline(),
+            self.consumer.next_deadline(),
+            self.offset_expires_at,
+        ]))
+    }
+
+    fn expire_offsets(&mut self, had_classic_members: bool, around: &Surroundings<'_>) {
+        if self.classic.has_members() || self.consumer.has_members() {
+            self.emptied_at = None;
+            self.offset_expires_at = None;
+            return;
+        } else if had_classic_members {
+            self.emptied_at = Some(around.now);
+        }
+        let emptied_at = self.emptied_at;
+        let expiry = |stored_at: Instant| {
+            after(emptied_at.unwrap_or(stored_at).max(stored_at), around.config.offsets_retention)
+        };
+        self.commits.expire(|stored_at| expiry(stored_at) <= around.now);
+        self.offset_expires_at = self.commits.oldest().map(expiry);
     }
 }
 
@@ -149,7 +173,9 @@ impl Brokers {
             room: limit.saturating_sub(self.groups.size + group.size(id)),
             rng: &mut self.groups.rng,
         };
+        let had_classic_members = group.classic.has_members();
         let result = change(&mut group, &mut surroundings);
+        group.expire_offsets(had_classic_members, &surroundings);
         group.classic.take_replies().into_iter().for_each(|reply| self.send_reply(reply));
         group.is_modern = group.consumer.has_members() || group.is_modern && !group.classic.has_members();
         if group.exists() {

@@ -1,0 +1,228 @@
+//! What existed when the consumer's group began to read, which decides where `OffsetReset::Latest` starts a partition.
+//!
+//! Each consumer goes by its own first sight of a topic, and by the [`StartMark`]s in the group's commits. Where they
+//! differ, the earliest wins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::assignment::Assignment;
+use super::subscription::Subscription;
+use super::{OffsetQuery, TopicPartition};
+use crate::client::{Cluster, Metadata};
+use crate::common::{StartMark, Uuid};
+use crate::protocol::ErrorCode;
+
+#[derive(Default)]
+pub(super) struct Origins {
+    topics: BTreeMap<String, TopicOrigin>,
+    subscription: Option<SubscriptionOrigin>,
+}
+
+struct TopicOrigin {
+    /// A checksum of its name and its current id.
+    identity: u32,
+    /// Partitions from this number on came later.
+    old_partitions: u32,
+    began_ms: Option<u64>,
+}
+
+struct SubscriptionOrigin {
+    checksum: u32,
+    /// The first metadata request that is no older than the subscription.
+    first_request: u64,
+    /// That request has been answered and looked at.
+    is_sighted: bool,
+    /// The topics that it names, or `None` for a pattern.
+    named: Option<BTreeSet<String>>,
+    began_ms: Option<u64>,
+    /// What the marks in the group's commits allow to have existed.
+    old_topics: u64,
+}
+
+impl Origins {
+    /// Takes up a change of subscription. `assigned` stands in for one if the application assigns the partitions.
+    pub(super) fn track<'a>(
+        &mut self,
+        subscription: &Subscription,
+        assigned: impl Iterator<Item = &'a TopicPartition>,
+        metadata: &mut Metadata,
+    ) {
+        let named = match subscription {
+            Subscription::None => Some(BTreeSet::new()),
+            Subscription::Manual => Some(assigned.map(|partition| partition.topic().to_owned()).collect()),
+            Subscription::Topics(topics) => Some(topics.clone()),
+            Subscription::Pattern { .. } => None,
+        };
+        let checksum = match subscription {
+            Subscription::Pattern { source, .. } => crc32fast::hash(format!("/{source}").as_bytes()),
+            _ => crc32fast::hash(
+                Vec::from_iter(named.iter().flatten().map(String::as_str)).join(",").as_bytes(),
+            ),
+        };
+        if self.subscription.as_ref().is_some_and(|known| known.checksum == checksum) {
+            return;
+        }
+        let is_wanted =
+            |name: &str| named.as_ref().map_or_else(|| subscription.matches(name), |all| all.contains(name));
+        self.topics.retain(|name, _| is_wanted(name));
+        // What is cached of an added topic may be minutes old, and partitions that it lacks would pass for new.
+        let is_cached = |name: &str| is_wanted(name) && !self.topics.contains_key(name);
+        let has_listing = named.is_none() && metadata.version() > 0;
+        if has_listing || metadata.cluster().topics().any(|topic| is_cached(topic.name())) {
+            metadata.request_update();
+        }
+        let first_request = metadata.covering_request();
+        self.subscription = Some(SubscriptionOrigin {
+            checksum,
+            first_request,
+            is_sighted: false,
+            named,
+            began_ms: None,
+            old_topics: u64::MAX,
+        });
+    }
+
+    /// Takes up what the metadata says now.
+    pub(super) fn observe(
+        &mut self,
+        subscription: &Subscription,
+        assignment: &Assignment,
+        metadata: &Metadata,
+    ) {
+        let Some(origin) = &mut self.subscription else { return };
+        let cluster = metadata.cluster();
+        for (name, known) in &mut self.topics {
+            if let Some(current) = TopicOrigin::of(name, cluster).filter(|now| now.old_partitions > 0)
+                && current.identity != known.identity
+            {
+                known.identity = current.identity;
+                known.old_partitions = 0;
+            }
+        }
+        if !metadata.has_applied(origin.first_request) {
+            return;
+        }
+        let is_first_sight = !std::mem::replace(&mut origin.is_sighted, true);
+        let wanted: Vec<&str> = match &origin.named {
+            Some(named) => named.iter().map(String::as_str).collect(),
+            None => {
+                self.topics.retain(|name, _| cluster.topic(name).is_some());
+                let listed =
+                    cluster.topics().map(|topic| topic.name()).filter(|name| subscription.matches(name));
+                // In a KIP-848 group the broker does the matching, and may see it differently.
+                listed.chain(assignment.partitions.keys().map(TopicPartition::topic)).collect()
+            }
+        };
+        for name in wanted {
+            if !self.topics.contains_key(name)
+                && let Some(mut topic) = TopicOrigin::of(name, cluster)
+            {
+                if origin.named.is_none() && !is_first_sight {
+                    topic.old_partitions = 0;
+                }
+                self.topics.insert(name.to_owned(), topic);
+            }
+        }
+    }
+
+    /// Whether `start_of` can be asked about this topic yet.
+    pub(super) fn knows(&self, topic: &str) -> bool {
+        self.topics.contains_key(topic)
+    }
+
+    /// Takes up a mark from the group's commit for `topic`.
+    pub(super) fn adopt(&mut self, topic: &str, mark: &StartMark) {
+        if let Some(known) = self.topics.get_mut(topic) {
+            let old_partitions = if known.identity == mark.topic { mark.old_partitions } else { 0 };
+            known.old_partitions = known.old_partitions.min(old_partitions);
+            known.began_ms = earlier(known.began_ms, mark.topic_began_ms);
+        }
+        // Under another subscription, a topic that the mark does not know may just have been added by the application.
+        if let Some(origin) = self.subscription.as_mut().filter(|origin| origin.checksum == mark.subscription)
+        {
+            origin.old_topics &= mark.old_topics;
+            origin.began_ms = earlier(origin.began_ms, mark.subscription_began_ms);
+        }
+    }
+
+    /// Whether a commit with this mark was made for an earlier topic of the same name.
+    pub(super) fn is_from_predecessor(&self, topic: &str, mark: &StartMark) -> bool {
+        self.topics.get(topic).is_some_and(|known| known.identity != mark.topic)
+    }
+
+    /// Where a partition with no committed offset starts. The group has begun to read from `now_ms` on.
+    pub(super) fn start_of(
+        &mut self,
+        partition: &TopicPartition,
+        has_group: bool,
+        now_ms: u64,
+    ) -> OffsetQuery {
+        let Some(mark) = self.begin(partition.topic(), now_ms) else { return OffsetQuery::End };
+        if partition.partition as u32 >= mark.old_partitions {
+            OffsetQuery::Beginning
+        } else if has_group && mark.topic_began_ms < now_ms {
+            // Its owner at the time stored no offset. Timestamps are all that can tell what was written since.
+            OffsetQuery::Time(mark.topic_began_ms as i64 + 1)
+        } else {
+            OffsetQuery::End
+        }
+    }
+
+    /// The marks to store with commits for these topics. The group has begun to read them from `now_ms` on.
+    pub(super) fn marks<'a>(&'a mut self, now_ms: u64) -> impl FnMut(&str) -> Option<StartMark> + 'a {
+        let old_topics = self.old_topics();
+        move |topic| Some(StartMark { old_topics, ..self.begin(topic, now_ms)? })
+    }
+
+    /// A topic's mark, without its filter.
+    fn begin(&mut self, topic: &str, now_ms: u64) -> Option<StartMark> {
+        let (known, origin) = (self.topics.get_mut(topic)?, self.subscription.as_mut()?);
+        let subscription_began_ms = *origin.began_ms.get_or_insert(now_ms);
+        let bits = bits_of(known.identity);
+        if origin.old_topics & bits != bits {
+            known.old_partitions = 0;
+        }
+        Some(StartMark {
+            topic: known.identity,
+            old_partitions: known.old_partitions,
+            topic_began_ms: *known.began_ms.get_or_insert(subscription_began_ms),
+            subscription: origin.checksum,
+            subscription_began_ms,
+            old_topics: 0,
+        })
+    }
+
+    fn old_topics(&self) -> u64 {
+        let Some(origin) = &self.subscription else { return u64::MAX };
+        // A topic that could not be seen, as for want of an ACL, may have existed all along.
+        let has_unseen = origin.named.as_ref().is_some_and(|named| named.len() > self.topics.len());
+        if has_unseen || !origin.is_sighted {
+            return origin.old_topics;
+        }
+        let old = self.topics.values().filter(|topic| topic.old_partitions > 0);
+        old.fold(0, |filter, topic| filter | bits_of(topic.identity)) & origin.old_topics
+    }
+}
+
+impl TopicOrigin {
+    /// The topic as it is now, with no partitions if it is missing. `None` if the metadata does not say.
+    fn of(name: &str, cluster: &Cluster) -> Option<Self> {
+        let topic = cluster.topic(name)?;
+        let id = match topic.error() {
+            None => topic.id(),
+            Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => Uuid::ZERO,
+            Some(_) => return None,
+        };
+        let identity = crc32fast::hash(&[name.as_bytes(), &id.0].concat());
+        Some(Self { identity, old_partitions: topic.partitions().len() as u32, began_ms: None })
+    }
+}
+
+/// The three bits that stand for a topic in the Bloom filter.
+fn bits_of(identity: u32) -> u64 {
+    [0, 6, 12].into_iter().fold(0, |bits, shift| bits | 1 << (identity >> shift & 63))
+}
+
+fn earlier(known: Option<u64>, other: u64) -> Option<u64> {
+    Some(known.map_or(other, |known| known.min(other)))
+}
