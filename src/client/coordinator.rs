@@ -49,10 +49,14 @@ impl Question {
         if now < self.review_at {
             return;
         }
-        self.patience = self.patience.saturating_mul(2);
-        self.review_at = after(now, self.patience);
-        if let Some(other) = client.least_loaded_node().filter(|other| other.id() != self.node) {
-            *self = Self::ask(key, &other, self.patience, client, now);
+        let is_silent =
+            |node: NodeId, client: &ConsumerNetworkClient| client.network_client().is_silent(node);
+        match client
+            .least_loaded_node()
+            .filter(|other| other.id() != self.node && !is_silent(other.id(), client))
+        {
+            Some(other) => *self = Self::ask(key, &other, self.patience.saturating_mul(2), client, now),
+            None => self.review_at = after(now, SILENCE / 2),
         }
     }
 }

@@ -42,6 +42,28 @@ pub(super) enum Reset {
     EndIfBefore(i64),
 }
 
+/// What it means for a partition if the metadata gives its topic another id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Binding {
+    /// The topic was created again, and the partition starts anew in it.
+    ByName,
+    /// Nothing. The id that it has is from metadata older than the assignment, and nothing has been read under it.
+    Doubtful,
+    /// A KIP-848 group assigns by id, so the partition of the new topic may be another member's.
+    ById,
+    /// That has happened. The partition is neither read nor committed, and the group is about to take it back.
+    Superseded,
+}
+
+impl Binding {
+    /// Something now depends on the id that the partition has.
+    pub(super) fn confirm(&mut self) {
+        if *self == Self::Doubtful {
+            *self = Self::ByName;
+        }
+    }
+}
+
 pub(super) struct PartitionState {
     pub(super) phase: Phase,
     /// The next offset to hand over.
@@ -58,8 +80,7 @@ pub(super) struct PartitionState {
     pub(super) is_released: bool,
 
     pub(super) topic_id: Uuid,
-    /// The id is from metadata older than the assignment, and nothing has been read under it.
-    pub(super) is_id_doubtful: bool,
+    pub(super) binding: Binding,
     pub(super) leader: Option<NodeId>,
     pub(super) leader_epoch: Option<i32>,
     /// The last leader that it has had. It outlasts a spell with none.
@@ -105,7 +126,7 @@ impl PartitionState {
 
     /// The highest offset that no unfinished record lies before.
     pub(super) fn committable(&self) -> Option<Offset> {
-        let position = self.position?;
+        let position = self.position.filter(|_| self.binding != Binding::Superseded)?;
         let done = self.progress.first_unfinished().map_or(position, |first| first.min(position));
         Some(self.stored.next_commit(done))
     }
@@ -184,7 +205,7 @@ impl Assignment {
             is_being_revoked: false,
             is_released: false,
             topic_id: Uuid::ZERO,
-            is_id_doubtful: false,
+            binding: Binding::ByName,
             leader: None,
             leader_epoch: None,
             last_leader: None,
@@ -286,7 +307,9 @@ impl Assignment {
     }
 
     pub(super) fn lacks_any_start(&self) -> bool {
-        self.partitions.values().any(|state| state.stored.lacks_start() && !state.is_released)
+        self.partitions
+            .values()
+            .any(|state| state.stored.lacks_start() && !state.is_released && state.committable().is_some())
     }
 
     /// Gives the partition a turn at handing over.

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::assignment::Assignment;
 use super::context::MAX_BETWEEN_POLLS;
 use super::pace::{Deadlines, Pace};
 use super::{ConsumerConfig, Records, TopicPartition};
@@ -135,12 +136,15 @@ impl Pacer {
     }
 
     /// For a poll that began at `entered`, and spent `duration` on its I/O and its wait.
-    pub(super) fn on_poll(&mut self, entered: Instant, duration: Duration) {
+    pub(super) fn on_poll(&mut self, entered: Instant, duration: Duration, assignment: &Assignment) {
         let Some(round) = &mut self.round else { return };
         match round.stage {
             Stage::Working | Stage::WorkingAmidPolls => {
                 round.stage = Stage::WorkingAmidPolls;
-                round.started += duration;
+                // A wait is part of the work only for as long as the records are unfinished.
+                if !assignment.get(&round.last_event.0).is_ok_and(|state| state.progress.has_open()) {
+                    round.started += duration;
+                }
             }
             Stage::CutShort => self.end_round(entered),
             // The time since may have been a wait in the caller's own loop. Such a wait would have ended on time.

@@ -192,7 +192,8 @@ impl Pollable for Consumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let entered = self.network_client().now();
         self.cx.client.poll(wait_limit(timeout, self.own_deadline(), entered))?;
-        self.pacer.on_poll(entered, self.network_client().polled_at().saturating_duration_since(entered));
+        let duration = self.network_client().polled_at().saturating_duration_since(entered);
+        self.pacer.on_poll(entered, duration, &self.cx.assignment);
         self.turn();
         // The next fetch, or a heartbeat, must be on its way while the caller works.
         if std::mem::take(&mut self.cx.has_sent) && self.cx.life != Life::Closed {

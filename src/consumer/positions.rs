@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::assignment::{Phase, Reset};
+use super::assignment::{Binding, Phase, Reset};
 use super::context::{Context, Retry};
 use super::leader_calls::{EndOfEpoch, LeaderCalls, OffsetAt};
 use super::offsets::Position;
@@ -74,9 +74,9 @@ impl Positions {
         }
         let needs_origin = cx.config.offset_reset == OffsetReset::Latest
             && matches!(state.phase, Phase::New | Phase::Lacking);
-        if needs_origin && !cx.origins.knows(partition.topic())
-            || std::mem::replace(&mut state.is_asked, true)
-        {
+        let must_wait =
+            needs_origin && !cx.origins.knows(partition.topic()) || state.binding == Binding::Superseded;
+        if must_wait || std::mem::replace(&mut state.is_asked, true) {
             return None;
         }
         let (generation, may_have_epochs) =
@@ -225,7 +225,7 @@ fn apply_policy(partition: TopicPartition, now_ms: i64, cx: &mut Context) {
         OffsetReset::Earliest => OffsetQuery::Beginning,
         OffsetReset::Latest => {
             // This start holds only for the topic as it is known now, so any other id must count as a new topic.
-            state.is_id_doubtful = false;
+            state.binding.confirm();
             cx.origins.start_of(&partition, cx.config.group_id.is_some(), now_ms as u64)
         }
         OffsetReset::ByDuration(age) => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::assignment::Phase;
+use super::assignment::{Binding, Phase};
 use super::context::Context;
 use super::stored::Stored;
 use super::subscription::Subscription;
@@ -51,7 +51,8 @@ impl Topics {
         {
             if metadata.cluster().topic(partition.topic()).is_some_and(|topic| topic.id().known().is_some()) {
                 metadata.request_update();
-                (state.is_id_doubtful, self.confirming) = (true, Some(metadata.covering_request()));
+                state.binding = Binding::Doubtful;
+                self.confirming = Some(metadata.covering_request());
             }
         }
         if cx.config.offset_reset == OffsetReset::Latest {
@@ -108,7 +109,7 @@ impl Topics {
             }
         }
         if self.confirming.take_if(|&mut request| cx.client.metadata().has_applied(request)).is_some() {
-            cx.assignment.partitions.values_mut().for_each(|state| state.is_id_doubtful = false);
+            cx.assignment.partitions.values_mut().for_each(|state| state.binding.confirm());
         }
     }
 }
@@ -127,8 +128,22 @@ pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> 
     state.replica.take_if(|&mut (node, _)| !is_up(node));
 
     let id = topic.and_then(|topic| topic.id().known()).unwrap_or(state.topic_id);
-    let is_recreated = std::mem::replace(&mut state.topic_id, id).known().is_some_and(|old| old != id)
-        && !state.is_id_doubtful;
+    if matches!(state.binding, Binding::ById | Binding::Superseded) {
+        let binding = if id == state.topic_id { Binding::ById } else { Binding::Superseded };
+        let is_news = std::mem::replace(&mut state.binding, binding) != binding;
+        if binding == Binding::Superseded {
+            state.leader = None;
+            state.leader_epoch = None;
+            let phase = state.phase;
+            if is_news && phase != Phase::Stopped {
+                cx.assignment.restart(partition, phase);
+            }
+            return is_news;
+        }
+        cx.assignment.needs_positions |= is_news;
+    }
+    let old_id = std::mem::replace(&mut state.topic_id, id);
+    let is_recreated = old_id.known().is_some_and(|old| old != id) && state.binding == Binding::ByName;
     let leader = state.leader.map(|leader| (leader, state.leader_epoch));
     let is_first_leader = leader.is_some() && state.last_leader.is_none();
     let has_new_leader = leader.is_some() && std::mem::replace(&mut state.last_leader, leader) != leader;

@@ -327,7 +327,7 @@ impl ExactlyOnce {
             Some(consumer::Event::Notice(notice)) => self.keep(notice),
             Some(_) => {}
             // A partition's start must be stored before its first record comes, and quiet offsets before they expire.
-            None if self.consumer.has_offsets_due() => {
+            None if self.consumer.has_offsets_due() && (!is_open || self.consumer.lacks_any_start()) => {
                 if !is_open {
                     self.begin()?;
                 }

@@ -132,12 +132,14 @@ impl Campaign<'_> {
                     true,
                 )),
                 Role::Copier(number) => {
+                    let member = member.isolation_level(IsolationLevel::ReadUncommitted);
                     let consumer = subscribed(member.group_id(output).auto_commit(false));
                     let producer = world.producer(writing.transactional_id(format!("{output}-{number}")));
-                    Box::new(Copier {
-                        pipeline: ExactlyOnce::new(consumer, producer).unwrap(),
-                        output: output.clone(),
-                    })
+                    let mut pipeline = ExactlyOnce::new(consumer, producer).unwrap();
+                    if self.rng.bool() {
+                        pipeline = pipeline.commit_interval(SECOND.mul_f64(self.rng.f64()));
+                    }
+                    Box::new(Copier { pipeline, output: output.clone() })
                 }
                 Role::Auditor | Role::Zombie => {
                     let mut consumer = world.consumer(reading.max_poll_records(500));

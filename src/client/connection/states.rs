@@ -142,10 +142,20 @@ impl ClusterConnectionStates {
         loads.min_by_key(|&(load, _)| load).map(|(_, node)| node)
     }
 
+    /// A broker is known under a made-up id as a bootstrap server, and under its own afterwards.
+    fn was_silent_at_bootstrap(&self, node: &Node) -> bool {
+        let mut bootstrap = self.connections.range(..(NodeId(0), Lane::DEFAULT));
+        bootstrap
+            .any(|(&key, connection)| connection.destination.node.has_address_of(node) && self.is_silent(key))
+    }
+
     fn load(&self, node: &Node, now: Instant) -> Option<Load> {
         let key = (node.id(), Lane::DEFAULT);
         let connection = self.get(key);
         if self.can_connect(node, Lane::DEFAULT, now) {
+            if self.was_silent_at_bootstrap(node) {
+                return Some(Load::Silent);
+            }
             let last_attempt = connection.and_then(|connection| connection.last_attempt);
             return Some(Load::CanConnect { is_unproven: !self.has_ready_lane(node.id()), last_attempt });
         }

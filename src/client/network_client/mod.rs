@@ -23,7 +23,7 @@ use super::{
     ClientConfig, ClientMetrics, ClientResponse, ConfigError, ConnectionError, ConnectionErrorKind,
     Destination, Lane, Metadata, Node, NodeApiVersions, RequestError, RequestId, Sendable, Ticket,
 };
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 use crate::network::host::Clock;
 use crate::network::{ChannelBuilder, KSelector, NetworkReceive};
 
@@ -209,6 +209,11 @@ impl NetworkClient {
     /// Whether any response is owed, to the caller or to a connection's setup.
     pub(crate) fn awaits_response(&self) -> bool {
         self.in_flight_request_count() > 0 || self.connections.iter().any(Connection::is_in_handshake)
+    }
+
+    /// Whether a broker has owed an answer on its default lane for a while.
+    pub(crate) fn is_silent(&self, node: NodeId) -> bool {
+        self.connections.is_silent((node, Lane::DEFAULT))
     }
 
     /// Until when a quick answer can be expected, if a login or a request other than a fetch is waiting for one.

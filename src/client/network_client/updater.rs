@@ -196,9 +196,7 @@ impl NetworkClient {
         let Some(request) = self.updater.in_flight.as_mut().filter(|request| request.review_at <= now) else {
             return;
         };
-        // The patience grows, so that a cluster which is merely slow gets to answer in the end.
-        self.updater.patience = self.updater.patience.saturating_mul(2);
-        request.review_at = after(now, self.updater.patience);
+        request.review_at = after(now, SILENCE / 2);
         let nodes = self.metadata.cluster().nodes();
         let other = self.connections.least_loaded_except(nodes, &[request.node], self.updater.start, now);
         let is_silent = |node: NodeId| self.connections.is_silent((node, Lane::DEFAULT));
@@ -206,6 +204,8 @@ impl NetworkClient {
             log::debug!("node {} has not answered for metadata, so another is asked", request.node);
             self.updater.abandoned.push(request.id);
             self.updater.in_flight = None;
+            // The patience grows, so that a cluster which is merely slow gets to answer in the end.
+            self.updater.patience = self.updater.patience.saturating_mul(2);
             self.metadata.at(now).on_request_abandoned();
         }
     }

@@ -120,7 +120,7 @@ impl Fetcher {
             } else if let Some(records) = records {
                 (state.last_served, state.retry, state.reported_error) =
                     (cx.counters.fetches, Retry::default(), None);
-                state.is_id_doubtful = false;
+                state.binding.confirm();
                 cx.counters.bytes_fetched += records.len() as u64;
                 self.arrived += records.len();
                 let aborted = result

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::lease::Lease;
 use super::link::Link;
@@ -11,6 +11,7 @@ use super::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use super::standing::{Standing, check_size};
 use crate::client::RequestFuture;
 use crate::common::{Uuid, after, millis};
+use crate::consumer::assignment::Binding;
 use crate::consumer::config::DEFAULT_SESSION_TIMEOUT;
 use crate::consumer::context::{Context, Retry};
 use crate::consumer::subscription::Subscription;
@@ -20,8 +21,8 @@ use crate::protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, TopicIdPartitions,
 };
 
-/// A static member that restarts can arrive before its own leave has.
-const MAX_UNRELEASED: u32 = 3;
+/// A static member that crashed keeps its place until its session ends. By default a broker allows sessions of up to 60 s.
+const UNRELEASED_PATIENCE: Duration = Duration::from_secs(65);
 /// The epoch with which a static member leaves for a while.
 const AWAY: i32 = -2;
 
@@ -48,7 +49,8 @@ pub(super) struct Modern {
     is_unannounced: bool,
     /// The name that each assigned topic had when it was added.
     names: BTreeMap<Uuid, Arc<str>>,
-    unreleased: u32,
+    /// Since when the coordinator has said that another member has our instance id.
+    unreleased_since: Option<Instant>,
     /// The coordinator may have this member, whatever the member thinks.
     may_be_listed: bool,
 }
@@ -89,7 +91,7 @@ impl Modern {
             compared_at: None,
             is_unannounced: false,
             names: BTreeMap::new(),
-            unreleased: 0,
+            unreleased_since: None,
             may_be_listed: false,
         }
     }
@@ -260,7 +262,8 @@ impl Modern {
         self.is_unannounced |= self.membership().is_none();
         (self.state, self.heartbeat_at) =
             (State::In { epoch: response.member_epoch.max(0) }, Some(after(cx.now, interval)));
-        (self.retry, self.unreleased) = (Retry::default(), 0);
+        self.retry = Retry::default();
+        self.unreleased_since = None;
         if let Some(assignment) = response.assignment {
             let topics = assignment.topic_partitions.into_iter().filter(|topic| !topic.partitions.is_empty());
             let target = topics
@@ -283,7 +286,11 @@ impl Modern {
         cx: &mut Context,
     ) -> ControlFlow<()> {
         (self.told, self.heartbeat_at, self.retry) = (None, None, cx.backed_off(self.retry));
-        self.unreleased += u32::from(error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID));
+        if error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID) {
+            self.unreleased_since.get_or_insert(cx.now);
+        }
+        let may_be_released =
+            self.unreleased_since.is_some_and(|since| cx.now < after(since, UNRELEASED_PATIENCE));
         match error.code() {
             _ if error.is_unsupported()
                 && cx.config.protocol == GroupProtocol::Auto
@@ -292,7 +299,7 @@ impl Modern {
                 return ControlFlow::Break(());
             }
             _ if error.is_retriable() => {}
-            Some(ErrorCode::UNRELEASED_INSTANCE_ID) if self.unreleased <= MAX_UNRELEASED => {
+            Some(ErrorCode::UNRELEASED_INSTANCE_ID) if may_be_released => {
                 // A broker says so even to the instance's own holder, which must step out before it joins again.
                 if self.may_be_listed {
                     self.restart(State::leaving(AWAY, cx));
@@ -308,11 +315,23 @@ impl Modern {
             _ if error.may_be_mended() => link.report(error, cx),
             _ => {
                 self.restart(State::Out);
-                self.unreleased = 0;
+                self.unreleased_since = None;
                 standing.fail(error, cx);
             }
         }
         ControlFlow::Continue(())
+    }
+
+    fn bind_to_ids(&self, cx: &mut Context) {
+        for (&id, name) in &self.names {
+            let topic = TopicPartition::sharing(name, 0)..=TopicPartition::sharing(name, i32::MAX);
+            for (_, state) in
+                cx.assignment.partitions.range_mut(topic).filter(|(_, state)| state.topic_id != id)
+            {
+                state.topic_id = id;
+                state.binding = Binding::ById;
+            }
+        }
     }
 
     /// Moves what the member has towards the target: first what must go, and then what is new.
@@ -357,6 +376,7 @@ impl Modern {
         if std::mem::take(&mut self.is_unannounced) || !added.is_empty() {
             self.owes_acknowledgement = true;
             standing.assign(added, cx);
+            self.bind_to_ids(cx);
         }
     }
 }

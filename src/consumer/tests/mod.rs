@@ -9,12 +9,17 @@ mod fetching;
 mod hand_overs;
 mod memory;
 mod modern;
+mod odd_brokers;
 mod positions;
 mod reading;
 mod settings;
 mod share;
+mod slow_handlers;
+mod stalls;
+mod starts;
+mod stored_offsets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range as Offsets;
 use std::time::Duration;
 
@@ -26,6 +31,10 @@ use crate::protocol::messages::*;
 use crate::protocol::{ApiKey, ErrorCode, Message, Request};
 use crate::record::{Compression, Compressor, ProducerStamp, RecordBatchBuilder};
 
+use crate::testkit::tests::stage::{Entry, Finish, Stage, defaults};
+use crate::testkit::{ClusterConfig, Effect, Fault};
+
+const MINUTE: Duration = Duration::from_secs(60);
 const MOMENT: Duration = Duration::from_micros(1);
 
 /// Events have their full size from the start. `slow_handlers` has the pacing.
@@ -43,6 +52,25 @@ fn with_group() -> ConsumerConfig {
 /// Heartbeats are too rare to get in a test's way.
 fn in_group() -> ConsumerConfig {
     with_group().session_timeout(HOUR).heartbeat_interval(HOUR / 2)
+}
+
+/// The defaults, under each way of rebalancing.
+fn each_protocol() -> [ConsumerConfig; 3] {
+    [defaults(), defaults().assignor(CooperativeSticky), defaults().group_protocol(GroupProtocol::Consumer)]
+}
+
+fn stage() -> Stage {
+    Stage::new(ClusterConfig::new())
+}
+
+/// Runs until just these values have been handled, and a little longer in case more come.
+#[track_caller]
+fn assert_handles(stage: &mut Stage, values: impl IntoIterator<Item = usize>) {
+    let expected = BTreeSet::from_iter(values);
+    let handled = |stage: &Stage| BTreeSet::from_iter(stage.handled());
+    stage.run_until(10 * MINUTE, |stage| handled(stage).is_superset(&expected));
+    stage.run(10 * SECOND);
+    assert_eq!(handled(stage), expected, "it was told {:#?}", stage.told());
 }
 
 fn t(index: i32) -> TopicPartition {
@@ -170,9 +198,9 @@ fn of_t(results: Vec<FetchPartitionResponse>) -> FetchResponse {
 }
 
 #[track_caller]
-fn assert_begin_with(events: &[String], beginnings: &[&str]) {
+fn assert_begin_with(events: &[impl AsRef<str> + std::fmt::Debug], beginnings: &[&str]) {
     let are_alike = events.len() == beginnings.len()
-        && events.iter().zip(beginnings).all(|(event, start)| event.starts_with(start));
+        && events.iter().zip(beginnings).all(|(event, start)| event.as_ref().starts_with(start));
     assert!(are_alike, "{events:#?} should start with {beginnings:#?}");
 }
 

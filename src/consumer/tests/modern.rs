@@ -157,13 +157,15 @@ fn grp_25_it_leaves_for_good_or_if_static_for_a_while() {
 }
 
 #[test]
-fn grp_27_an_unreleased_instance_is_tried_three_more_times() {
+fn grp_27_an_unreleased_instance_is_tried_until_the_old_session_must_have_ended() {
     subscribed(modern().group_instance_id("one"), |rig| {
-        for _ in 0..4 {
-            rig.assert_events(&[]);
+        let (started, mut events) = (rig.world.sim.now(), Vec::new());
+        while !events.iter().any(|event: &String| event.starts_with("error")) {
             rig.beat(at(0).error_code(ErrorCode::UNRELEASED_INSTANCE_ID).error_message("still\there"));
+            events.extend(rig.events());
         }
-        assert_says(&rig.events()[0], &["UNRELEASED_INSTANCE_ID", r"still\there", "group_instance_id"]);
+        assert_eq!((rig.world.sim.now() - started).as_secs() / 5, 13);
+        assert_says(&events[1], &["UNRELEASED_INSTANCE_ID", r"still\there", "group_instance_id"]);
         rig.pass(10 * SECOND);
         assert_eq!(rig.unseen(ApiKey::CONSUMER_GROUP_HEARTBEAT), 0);
     });

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use super::*;
 use crate::common::lock;
-use crate::consumer::{ConsumerConfig, IsolationLevel, OffsetReset};
+use crate::consumer::{ConsumerConfig, GroupProtocol, IsolationLevel, OffsetReset};
 use crate::network::SelectorConfig;
 use crate::producer::{ProducerConfig, Record as Outgoing};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::testkit::sim::{Conditions, Sim};
+use crate::testkit::tests::stage::defaults;
 use crate::testkit::tests::{client_config, start_cluster};
 use crate::testkit::{ClusterConfig, Effect, EmbeddedCluster, Fault};
 
@@ -21,10 +22,7 @@ struct Rig {
 }
 
 fn consumer(sim: &Sim, config: ConsumerConfig) -> Consumer {
-    Consumer::on_selector(config.isolation_level(IsolationLevel::ReadCommitted), |config| {
-        Ok(sim.selector(config))
-    })
-    .unwrap()
+    Consumer::on_selector(config, |config| Ok(sim.selector(config))).unwrap()
 }
 
 fn producer(sim: &Sim, config: ProducerConfig) -> Producer {
@@ -34,15 +32,18 @@ fn producer(sim: &Sim, config: ProducerConfig) -> Producer {
 impl Rig {
     /// It has joined, and has stored the end of the input as its start.
     fn new() -> Self {
+        Self::with(defaults(), |pipeline| pipeline)
+    }
+
+    fn with(config: ConsumerConfig, adjust: impl FnOnce(ExactlyOnce) -> ExactlyOnce) -> Self {
         let sim = Sim::new(1, Conditions::PERFECT);
-        let cluster = start_cluster(&sim, ClusterConfig::new());
+        let cluster = start_cluster(&sim, ClusterConfig::new().offsets_retention(60 * SECOND));
         lock(&cluster).create_topic("copy", 1).unwrap();
-        let mut member =
-            consumer(&sim, ConsumerConfig::from(client_config()).group_id("g").auto_commit(false));
+        let mut member = consumer(&sim, config.auto_commit(false));
         member.subscribe(["t"]).unwrap();
         let writer =
             producer(&sim, ProducerConfig::from(client_config()).transactional_id("id").buffer_memory(8192));
-        let mut rig = Self { pipeline: ExactlyOnce::new(member, writer).unwrap(), sim, cluster };
+        let mut rig = Self { pipeline: adjust(ExactlyOnce::new(member, writer).unwrap()), sim, cluster };
         assert!(rig.run(1, |_| false).is_empty());
         rig
     }
@@ -84,6 +85,7 @@ impl Rig {
             &self.sim,
             ConsumerConfig::from(client_config())
                 .offset_reset(OffsetReset::Earliest)
+                .isolation_level(IsolationLevel::ReadCommitted)
                 .partition_end_events(true),
         );
         reader.assign([TopicPartition::new("copy", 0)]).unwrap();
@@ -187,4 +189,63 @@ fn an_empty_transaction_commits_without_waiting() {
     let start = rig.sim.now();
     writer.commit_transaction_and_wait(10 * SECOND).unwrap();
     assert_eq!(rig.sim.now(), start);
+}
+
+#[test]
+fn an_idle_pipeline_stores_its_start_and_keeps_it_from_expiring() {
+    let mut rig = Rig::with(defaults().group_protocol(GroupProtocol::Consumer), |pipeline| pipeline);
+    let stored = |rig: &Rig| [0, 1, 2].map(|index| lock(&rig.cluster).committed_offset("g", "t", index));
+    assert_eq!(stored(&rig), [Some(0); 3]);
+    assert!((0..12).all(|_| rig.run(1, |_| false).is_empty()));
+    rig.pipeline.close(SECOND);
+    assert_eq!((rig.run(1, |_| false), stored(&rig)), (vec!["Closed".to_owned()], [Some(0); 3]));
+}
+
+#[test]
+fn no_record_is_transformed_until_the_start_of_its_partition_is_stored() {
+    let mut rig = Rig::new();
+    lock(&rig.cluster).delete_topic("t").unwrap();
+    lock(&rig.cluster).create_topic("t", 3).unwrap();
+    let refusal = Effect::Error(ErrorCode::GROUP_AUTHORIZATION_FAILED);
+    lock(&rig.cluster).inject(Fault::new(ApiKey::TXN_OFFSET_COMMIT, refusal).times(usize::MAX));
+    rig.write(2);
+    let outcomes = rig.run(1, |_| panic!("a record came"));
+    assert!(
+        (1..12).contains(&outcomes.len()) && outcomes.iter().all(|it| it == "Aborted(Failure"),
+        "{outcomes:?}"
+    );
+    lock(&rig.cluster).clear_faults();
+    assert_eq!((rig.run(1, |_| false), rig.output()), (vec!["Committed(2)".to_owned()], vec![0, 1]));
+    assert!(matches!(rig.pipeline.next_notice(), Some(Notice::TopicRecreated(_))));
+    assert!(rig.pipeline.next_notice().is_none());
+}
+
+#[test]
+fn aborted_input_is_not_read_though_the_consumer_was_set_to_read_it() {
+    let mut rig = Rig::with(defaults().isolation_level(IsolationLevel::ReadUncommitted), |pipeline| pipeline);
+    let mut writer = producer(&rig.sim, ProducerConfig::from(client_config()).transactional_id("upstream"));
+    writer.init_transactions_and_wait(SECOND).unwrap();
+    for value in [1, 2] {
+        writer.begin_transaction().unwrap();
+        writer.send_and_wait(Outgoing::new("t").partition(0).value(&[value]), SECOND).unwrap();
+        match value {
+            1 => writer.abort_transaction_and_wait(SECOND).unwrap(),
+            _ => writer.commit_transaction_and_wait(SECOND).unwrap(),
+        }
+    }
+    rig.run(1, |_| false);
+    assert_eq!(rig.output(), [2]);
+}
+
+#[test]
+fn a_transaction_stays_open_for_the_commit_interval_and_at_most_half_its_timeout() {
+    for (interval, runs) in [(15 * SECOND, 2), (Duration::MAX, 4)] {
+        let mut rig = Rig::with(defaults(), |pipeline| pipeline.commit_interval(interval));
+        let outcomes = Vec::from_iter((0..runs).map(|_| {
+            rig.write(1);
+            rig.run(1, |_| false)
+        }));
+        let first_commit = outcomes.iter().position(|outcomes| !outcomes.is_empty());
+        assert!(first_commit >= Some(runs / 2) && outcomes.concat().len() == 1, "{outcomes:?}");
+    }
 }

@@ -239,6 +239,13 @@ impl EmbeddedCluster {
         self.advertise();
     }
 
+    /// Writes one batch with no producer, so that a test knows the log whatever the faults. Gives the first offset.
+    #[cfg(test)]
+    pub(crate) fn append(&mut self, topic: &str, partition: i32, batch: &[u8]) -> i64 {
+        let batch = crate::record::Batches::new(batch).next().unwrap().unwrap();
+        self.brokers.partition_to_change(topic, partition).unwrap().append(&batch)
+    }
+
     fn advertise(&mut self) {
         let level = self.brokers.config.transaction_version;
         let feature = FinalizedFeature::default().name("transaction.version");

@@ -4,7 +4,9 @@ mod campaign;
 pub(crate) mod chaos;
 mod controls;
 mod faulty_network;
+mod group_campaign;
 mod groups;
+pub(crate) mod stage;
 mod transactions;
 
 use std::sync::{Arc, Mutex};

@@ -2,6 +2,7 @@
 
 mod acknowledging;
 mod membership;
+mod pacing;
 mod reading;
 mod sessions;
 

@@ -1,0 +1,94 @@
+//! Brokers that lag, hang or lie behind a slow link, and epochs that do not fit the log.
+
+use super::*;
+use crate::testkit::sim::{Conditions, Sim};
+
+/// META-6
+#[test]
+fn a_broker_whose_metadata_lags_moves_no_position_and_holds_nothing_up() {
+    for lagging in (0..3).map(NodeId) {
+        let mut stage = stage();
+        stage.cluster().freeze_metadata(lagging);
+        let config = ConsumerConfig::new(format!("127.0.0.1:{}", 9000 + lagging.0))
+            .offset_reset(OffsetReset::Earliest);
+        let app = stage.start(config.client(|client| client.metadata_max_age(SECOND)), &[], Duration::ZERO);
+        stage.app(app).consumer.assign([t(0)]).unwrap();
+        for leader in [1, 2, 0, 1] {
+            stage.write("t", 0, 3);
+            stage.run(20 * SECOND);
+            stage.cluster().move_leader("t", 0, NodeId(leader)).unwrap();
+        }
+        stage.run(20 * SECOND);
+        let cluster = stage.apps[&app].consumer.network_client().metadata().cluster();
+        assert_eq!(cluster.topic("t").unwrap().partitions()[0].leader_epoch(), Some(4));
+        assert_eq!((stage.handled(), stage.told()), (Vec::from_iter(0..12), vec![]));
+    }
+}
+
+/// META-12, FET-16
+#[test]
+fn a_commit_whose_epoch_is_foreign_to_the_log_is_resumed_at_its_offset() {
+    for reset in [OffsetReset::Earliest, OffsetReset::Latest, OffsetReset::None] {
+        let mut stage = stage();
+        stage.write("t", 0, 10);
+        let mut other = stage.consumer(defaults().auto_commit(false));
+        other.commit_and_wait([(t(0), Offset::new(4).leader_epoch(Some(50)))], MINUTE).unwrap();
+        let app = stage.start(defaults().offset_reset(reset), &[], Duration::ZERO);
+        stage.app(app).consumer.assign([t(0)]).unwrap();
+        stage.run(10 * SECOND);
+        assert_eq!((stage.handled(), stage.told()), (Vec::from_iter(4..10), vec![]));
+    }
+}
+
+#[test]
+fn a_broker_that_hangs_from_the_start_does_not_delay_the_partitions_of_the_others() {
+    type Hang = fn(&Stage, NodeId);
+    let hangs: [Hang; 2] = [
+        |stage, node| stage.sim.partition(([127, 0, 0, 1], 9000 + node.0 as u16).into(), HOUR),
+        // This one still connects, and answers ApiVersions.
+        |stage, node| {
+            for api in [ApiKey::METADATA, ApiKey::FIND_COORDINATOR, ApiKey::LIST_OFFSETS, ApiKey::FETCH] {
+                stage.cluster().inject(Fault::new(api, Effect::Delay(HOUR)).on_node(node).times(usize::MAX));
+            }
+        },
+    ];
+    for seed in 0..30 {
+        let sim = Sim::new(seed, Conditions { max_delay: 5 * MS, ..Conditions::PERFECT });
+        let mut stage = Stage::on(sim, ClusterConfig::new());
+        let hung = NodeId((stage.cluster().coordinator("g").unwrap().0 + 1) % 3);
+        hangs[seed as usize % 2](&stage, hung);
+        (0..3).for_each(|index| _ = stage.write("t", index, 1));
+        let config = each_protocol()[seed as usize % 3].clone();
+        stage.start(config.offset_reset(OffsetReset::Earliest), &["t"], Duration::ZERO);
+        assert!(stage.run_until(4 * SECOND, |stage| stage.handled().len() == 2), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_slow_link_delivers_a_response_that_takes_longer_than_the_request_timeout() {
+    // About 20 KB a second, for a batch of nearly 1 MB.
+    let sim = Sim::new(1, Conditions { max_delay: 400 * MS, max_chunk: None, window: 4096 });
+    let mut stage = Stage::on(sim, ClusterConfig::new());
+    stage.write("t", 0, 55_000);
+    stage.start(defaults().offset_reset(OffsetReset::Earliest), &["t"], Duration::ZERO);
+    assert!(stage.run_until(2 * MINUTE, |stage| stage.committed("t", 0) == Some(55_000)));
+    assert!(stage.elapsed() > 40 * SECOND && stage.losses() == 0);
+}
+
+#[test]
+fn fetches_are_sized_by_how_quickly_the_last_one_arrived() {
+    reading(config(), 1, |rig| {
+        let mut sizes = Vec::new();
+        for (offset, delay) in [(0, MS), (1, 10 * SECOND), (2, MS)] {
+            let fetch = rig.expect::<FetchRequest>();
+            sizes.push(fetch.max_bytes >> 20);
+            rig.pass(delay);
+            rig.answer(
+                &fetch,
+                &of_t(vec![data(0, batch_with(offset..offset + 1, 300_000, Compression::None, None))]),
+            );
+            assert_eq!(rig.events().len(), 1);
+        }
+        assert_eq!(sizes, [1, 16, 1]);
+    });
+}
