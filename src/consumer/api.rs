@@ -168,11 +168,13 @@ impl Consumer {
     /// records before that offset. A seek past all that was read skips the records that you have dropped unmarked, and
     /// those of the partition's last event if you drop them before you ask for the next.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Seek>) -> Result<(), UsageError> {
-        let (to, state) = (to.into(), self.cx.assignment.get(partition)?);
+        let (to, state) = (to.into(), self.cx.assignment.get_mut(partition)?);
         if let Seek::To(Offset { offset: number, .. }) | Seek::Time(number) = to {
             valid(partition, number)?;
         }
         state.progress.on_seek();
+        state.was_sought = true;
+        state.must_store_reset = false;
         let query = match to {
             Seek::To(offset) => {
                 self.cx.assignment.move_to(partition, Position::from(&offset));
@@ -184,10 +186,7 @@ impl Consumer {
             Seek::End => OffsetQuery::End,
             Seek::Time(time) => OffsetQuery::Time(time),
         };
-        self.cx.assignment.restart(partition, Phase::Resetting(Reset::To(query.timestamp())));
-        if let Some(state) = self.cx.assignment.partitions.get_mut(partition) {
-            state.must_store_reset = false;
-        }
+        self.cx.assignment.restart(partition, Phase::Resetting(Reset::to(query)));
         Ok(())
     }
 
@@ -203,10 +202,7 @@ impl Consumer {
 
     fn set_paused(&mut self, partition: &TopicPartition, is_paused: bool) -> Result<(), UsageError> {
         let assignment = &mut self.cx.assignment;
-        let state = assignment
-            .partitions
-            .get_mut(partition)
-            .ok_or_else(|| UsageError::NotAssigned(partition.clone()))?;
+        let state = assignment.get_mut(partition)?;
         let is_unplaced = state.phase != Phase::Fetching;
         if std::mem::replace(&mut state.is_paused, is_paused) != is_paused {
             assignment.enqueue(partition);

@@ -9,7 +9,7 @@ use super::fetch::Buffer;
 use super::offsets::Position;
 use super::progress::Progress;
 use super::stored::Stored;
-use super::{Offset, TopicPartition, UsageError};
+use super::{Offset, OffsetQuery, TopicPartition, UsageError};
 use crate::common::{NodeId, StartMark, Uuid};
 use crate::protocol::ErrorCode;
 
@@ -36,10 +36,18 @@ pub(super) enum Reset {
     EndFor(i64),
     /// So the time is looked up once more, with that end to fall back on.
     Again { timestamp: i64, end: i64 },
+    /// The end, for a group that began to read at this time. If the answer is late, records written since are looked up.
+    EndAsOf(i64),
     /// This offset was out of range. If retention has passed it, the oldest record is next.
     StartIfAfter(i64),
     /// Otherwise it should lie beyond the end, and the end is next.
     EndIfBefore(i64),
+}
+
+impl Reset {
+    pub(super) fn to(query: OffsetQuery) -> Self {
+        Self::To(query.timestamp())
+    }
 }
 
 /// What it means for a partition if the metadata gives its topic another id.
@@ -47,7 +55,8 @@ pub(super) enum Reset {
 pub(super) enum Binding {
     /// The topic was created again, and the partition starts anew in it.
     ByName,
-    /// Nothing. The id that it has is from metadata older than the assignment, and nothing has been read under it.
+    /// The id that it has is from metadata older than the assignment, and nothing has been read under it. The
+    /// committed offset is looked up again, since it may have been the old topic's.
     Doubtful,
     /// A KIP-848 group assigns by id, so the partition of the new topic may be another member's.
     ById,
@@ -74,6 +83,8 @@ pub(super) struct PartitionState {
     pub(super) is_asked: bool,
     /// The caller has been told of the partition, and has had the chance to seek.
     pub(super) is_announced: bool,
+    /// The application has chosen its position.
+    pub(super) was_sought: bool,
     pub(super) is_paused: bool,
     pub(super) is_being_revoked: bool,
     /// Its last commits are under way. A later one could undo the next owner's.
@@ -171,6 +182,10 @@ impl Assignment {
         self.partitions.get(partition).ok_or_else(|| UsageError::NotAssigned(partition.clone()))
     }
 
+    pub(super) fn get_mut(&mut self, partition: &TopicPartition) -> Result<&mut PartitionState, UsageError> {
+        self.partitions.get_mut(partition).ok_or_else(|| UsageError::NotAssigned(partition.clone()))
+    }
+
     /// The partition, if an answer that was asked for in `generation` still counts.
     pub(super) fn current(
         &mut self,
@@ -201,6 +216,7 @@ impl Assignment {
             generation: self.generations,
             is_asked: false,
             is_announced,
+            was_sought: false,
             is_paused: false,
             is_being_revoked: false,
             is_released: false,

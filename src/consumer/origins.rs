@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Reset};
 use super::subscription::Subscription;
 use super::{OffsetQuery, TopicPartition};
 use crate::client::{Cluster, Metadata};
@@ -35,6 +35,8 @@ struct SubscriptionOrigin {
     /// The topics that it names, or `None` for a pattern.
     named: Option<BTreeSet<String>>,
     began_ms: Option<u64>,
+    /// The group has stored a start under it, or is doing so.
+    is_stored: bool,
     /// What the marks in the group's commits allow to have existed.
     old_topics: u64,
 }
@@ -78,6 +80,7 @@ impl Origins {
             is_sighted: false,
             named,
             began_ms: None,
+            is_stored: false,
             old_topics: u64::MAX,
         });
     }
@@ -141,6 +144,7 @@ impl Origins {
         if let Some(origin) = self.subscription.as_mut().filter(|origin| origin.checksum == mark.subscription)
         {
             origin.old_topics &= mark.old_topics;
+            origin.is_stored = true;
             origin.began_ms = earlier(origin.began_ms, mark.subscription_began_ms);
         }
     }
@@ -150,28 +154,38 @@ impl Origins {
         self.topics.get(topic).is_some_and(|known| known.identity != mark.topic)
     }
 
-    /// Where a partition with no committed offset starts. The group has begun to read from `now_ms` on.
-    pub(super) fn start_of(
-        &mut self,
-        partition: &TopicPartition,
-        has_group: bool,
-        now_ms: u64,
-    ) -> OffsetQuery {
-        let Some(mark) = self.begin(partition.topic(), now_ms) else { return OffsetQuery::End };
+    /// The group begins to read now, unless it has already. It counts from before any request that a fault could delay.
+    pub(super) fn on_first_lookup(&mut self, now_ms: u64) {
+        if let Some(origin) = &mut self.subscription {
+            origin.began_ms.get_or_insert(now_ms);
+        }
+    }
+
+    /// Where a partition with no committed offset starts.
+    pub(super) fn start_of(&mut self, partition: &TopicPartition, has_group: bool, now_ms: u64) -> Reset {
+        let Some(mark) = self.begin(partition.topic(), now_ms) else { return Reset::to(OffsetQuery::End) };
+        let is_stored = self.subscription.as_ref().is_some_and(|origin| origin.is_stored);
+        let began_ms = mark.topic_began_ms.min(now_ms) as i64;
         if partition.partition as u32 >= mark.old_partitions {
-            OffsetQuery::Beginning
-        } else if has_group && mark.topic_began_ms < now_ms {
+            Reset::to(OffsetQuery::Beginning)
+        } else if !has_group {
+            Reset::to(OffsetQuery::End)
+        } else if is_stored {
             // Its owner at the time stored no offset. Timestamps are all that can tell what was written since.
-            OffsetQuery::Time(mark.topic_began_ms as i64 + 1)
+            Reset::to(OffsetQuery::Time(began_ms + 1))
         } else {
-            OffsetQuery::End
+            Reset::EndAsOf(began_ms)
         }
     }
 
     /// The marks to store with commits for these topics. The group has begun to read them from `now_ms` on.
     pub(super) fn marks<'a>(&'a mut self, now_ms: u64) -> impl FnMut(&str) -> Option<StartMark> + 'a {
         let old_topics = self.old_topics();
-        move |topic| Some(StartMark { old_topics, ..self.begin(topic, now_ms)? })
+        move |topic| {
+            let mark = self.begin(topic, now_ms)?;
+            self.subscription.as_mut()?.is_stored = true;
+            Some(StartMark { old_topics, ..mark })
+        }
     }
 
     /// A topic's mark, without its filter.

@@ -13,6 +13,9 @@ use super::{
 use crate::common::StartMark;
 use crate::protocol::ErrorCode;
 
+/// The end of a log that is learnt this long after the group began may lie past records that the group should read.
+const LATE_MS: i64 = 1000;
+
 #[derive(Default)]
 pub(super) struct Positions {
     resets: LeaderCalls<OffsetAt>,
@@ -74,6 +77,9 @@ impl Positions {
         }
         let needs_origin = cx.config.offset_reset == OffsetReset::Latest
             && matches!(state.phase, Phase::New | Phase::Lacking);
+        if needs_origin {
+            cx.origins.on_first_lookup(now_ms as u64);
+        }
         let must_wait =
             needs_origin && !cx.origins.knows(partition.topic()) || state.binding == Binding::Superseded;
         if must_wait || std::mem::replace(&mut state.is_asked, true) {
@@ -87,7 +93,9 @@ impl Positions {
             (Phase::Resetting(reset), _) => {
                 let timestamp = match reset {
                     Reset::To(timestamp) | Reset::Again { timestamp, .. } => timestamp,
-                    Reset::EndFor(_) | Reset::EndIfBefore(_) => OffsetQuery::End.timestamp(),
+                    Reset::EndFor(_) | Reset::EndAsOf(_) | Reset::EndIfBefore(_) => {
+                        OffsetQuery::End.timestamp()
+                    }
                     Reset::StartIfAfter(_) => OffsetQuery::Beginning.timestamp(),
                 };
                 self.resets.ask(partition, OffsetAt { timestamp, generation }, Retry::default());
@@ -117,6 +125,11 @@ impl Positions {
             }
             (Reset::EndFor(timestamp), Some(end)) => {
                 return cx.assignment.restart(&partition, Phase::Resetting(Reset::Again { timestamp, end }));
+            }
+            (Reset::EndAsOf(began_ms), Some(end)) if cx.wall_ms() - began_ms > LATE_MS => {
+                return cx
+                    .assignment
+                    .restart(&partition, Phase::Resetting(Reset::Again { timestamp: began_ms + 1, end }));
             }
             (Reset::StartIfAfter(offset), Some(start)) if start <= offset => {
                 return cx.assignment.restart(&partition, Phase::Resetting(Reset::EndIfBefore(offset)));
@@ -221,15 +234,15 @@ pub(super) fn on_refusal(partition: &TopicPartition, cause: OperationError, cx: 
 
 fn apply_policy(partition: TopicPartition, now_ms: i64, cx: &mut Context) {
     let Some(state) = cx.assignment.partitions.get_mut(&partition) else { return };
-    let query = match cx.config.offset_reset {
-        OffsetReset::Earliest => OffsetQuery::Beginning,
+    let reset = match cx.config.offset_reset {
+        OffsetReset::Earliest => Reset::to(OffsetQuery::Beginning),
         OffsetReset::Latest => {
             // This start holds only for the topic as it is known now, so any other id must count as a new topic.
             state.binding.confirm();
             cx.origins.start_of(&partition, cx.config.group_id.is_some(), now_ms as u64)
         }
         OffsetReset::ByDuration(age) => {
-            OffsetQuery::Time(now_ms - age.as_millis().try_into().unwrap_or(i64::MAX))
+            Reset::to(OffsetQuery::Time(now_ms - age.as_millis().try_into().unwrap_or(i64::MAX)))
         }
         OffsetReset::None => {
             stop(&partition, cx);
@@ -238,7 +251,7 @@ fn apply_policy(partition: TopicPartition, now_ms: i64, cx: &mut Context) {
     };
     // Under `Earliest`, a restart would find the same start.
     state.must_store_reset |= cx.config.offset_reset != OffsetReset::Earliest;
-    cx.assignment.restart(&partition, Phase::Resetting(Reset::To(query.timestamp())));
+    cx.assignment.restart(&partition, Phase::Resetting(reset));
 }
 
 fn on_end_of_epoch(partition: TopicPartition, end: Option<(i32, i64)>, cx: &mut Context) {

@@ -153,6 +153,12 @@ pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> 
     // Under `Latest`, a start is not chosen until the topic has been seen.
     cx.assignment.needs_positions |= matches!(state.phase, Phase::New | Phase::Lacking) && !state.is_asked;
     let epoch = state.position.and_then(|position| position.epoch);
+    // The committed offset was asked for by name, before it was sure which topic has that name.
+    let has_looked_up = match state.phase {
+        _ if state.was_sought || state.is_being_revoked || state.first_read.is_some() => false,
+        Phase::New => state.is_asked,
+        _ => state.position.is_some() || state.binding == Binding::Doubtful,
+    };
     if is_recreated {
         // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
         state.progress = state.progress.renewed();
@@ -162,6 +168,10 @@ pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> 
         // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
         state.must_store_reset = true;
         cx.assignment.restart(partition, Phase::Lacking);
+    } else if old_id != id && has_looked_up {
+        state.position = None;
+        state.stored = Stored::default();
+        cx.assignment.restart(partition, Phase::New);
     } else if has_new_leader && matches!(state.phase, Phase::Fetching | Phase::Validating) {
         cx.assignment.restart(partition, Phase::Validating);
         // The position came before any metadata did, and may show that this metadata is out of date.

@@ -62,6 +62,9 @@ enum Step {
     /// What had to go before a join is gone, or is going.
     Prepared,
     Joining(RequestFuture<JoinGroupResponse>),
+    /// A join got no answer, but may have started a generation. A heartbeat or a commit under the old one would
+    /// then cost the member the partitions that it has kept.
+    Rejoining,
     /// The leader waits for this metadata request.
     Assigning {
         protocol: String,
@@ -107,6 +110,10 @@ impl Classic {
     }
 
     pub(super) fn is_joining(&self) -> bool {
+        self.is_join_pending() || matches!(self.step, Step::Rejoining)
+    }
+
+    fn is_join_pending(&self) -> bool {
         matches!(self.step, Step::Joining(_) | Step::Assigning { .. } | Step::Syncing(..))
     }
 
@@ -156,7 +163,7 @@ impl Classic {
                 Step::Idle
             }
             Step::Idle => self.prepare(link, standing, cx),
-            Step::Prepared => self.join(link, cx),
+            step @ (Step::Prepared | Step::Rejoining) => self.join(link, cx).unwrap_or(step),
             Step::Joining(mut future) => match future.take() {
                 Some(ending) => {
                     self.on_join(link.review(ending, |response| response.error_code, cx), link, standing, cx)
@@ -189,7 +196,7 @@ impl Classic {
         };
         cx.has_work |= std::mem::discriminant(&self.step) != before;
         // The coordinator expires no member whose join or sync it is holding.
-        if self.is_joining() && self.lease.is_some_and(|lease| !lease.has_ended(self.asked_at)) {
+        if self.is_join_pending() && self.lease.is_some_and(|lease| !lease.has_ended(self.asked_at)) {
             Lease::renew(&mut self.lease, cx.now, cx.config.assumed_session_timeout());
         }
     }
@@ -214,16 +221,15 @@ impl Classic {
         Step::Prepared
     }
 
-    fn join(&mut self, link: &mut Link, cx: &mut Context) -> Step {
-        let Some(coordinator) = cx.may_try(self.retry).then(|| link.find(cx)).flatten() else {
-            return Step::Prepared;
-        };
+    /// `None` if it has to wait.
+    fn join(&mut self, link: &mut Link, cx: &mut Context) -> Option<Step> {
+        let coordinator = cx.may_try(self.retry).then(|| link.find(cx))??;
         let Some(topics) = cx
             .subscription
             .topics()
             .filter(|topics| cx.assignment.partitions.keys().all(|own| topics.contains(own.topic())))
         else {
-            return Step::Idle;
+            return Some(Step::Idle);
         };
         self.topics.clone_from(topics);
         let subscription = ConsumerProtocolSubscription::default()
@@ -244,7 +250,7 @@ impl Classic {
             .protocol_type(PROTOCOL_TYPE)
             .protocols(Vec::from_iter(protocols));
         self.asked_at = cx.now;
-        Step::Joining(cx.send(coordinator, patient(request, cx)))
+        Some(Step::Joining(cx.send(coordinator, patient(request, cx))))
     }
 
     fn on_join(
@@ -264,6 +270,10 @@ impl Classic {
                 self.member_id = response.member_id;
                 link.last_error = None;
                 return Step::Prepared;
+            }
+            Err((error, _)) if error.is_retriable() && cx.is_group_assigned() => {
+                self.retry = cx.backed_off(self.retry);
+                return Step::Rejoining;
             }
             Err((error, _)) => return self.on_setback(error, link, standing, cx),
         };

@@ -286,11 +286,6 @@ impl Modern {
         cx: &mut Context,
     ) -> ControlFlow<()> {
         (self.told, self.heartbeat_at, self.retry) = (None, None, cx.backed_off(self.retry));
-        if error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID) {
-            self.unreleased_since.get_or_insert(cx.now);
-        }
-        let may_be_released =
-            self.unreleased_since.is_some_and(|since| cx.now < after(since, UNRELEASED_PATIENCE));
         match error.code() {
             _ if error.is_unsupported()
                 && cx.config.protocol == GroupProtocol::Auto
@@ -299,7 +294,11 @@ impl Modern {
                 return ControlFlow::Break(());
             }
             _ if error.is_retriable() => {}
-            Some(ErrorCode::UNRELEASED_INSTANCE_ID) if may_be_released => {
+            Some(ErrorCode::UNRELEASED_INSTANCE_ID) => {
+                // A coordinator that moves starts every session afresh, so the wait has no sure end.
+                if cx.now >= after(*self.unreleased_since.get_or_insert(cx.now), UNRELEASED_PATIENCE) {
+                    link.report(error, cx);
+                }
                 // A broker says so even to the instance's own holder, which must step out before it joins again.
                 if self.may_be_listed {
                     self.restart(State::leaving(AWAY, cx));
@@ -315,7 +314,6 @@ impl Modern {
             _ if error.may_be_mended() => link.report(error, cx),
             _ => {
                 self.restart(State::Out);
-                self.unreleased_since = None;
                 standing.fail(error, cx);
             }
         }

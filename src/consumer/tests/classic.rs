@@ -428,14 +428,20 @@ fn an_assignment_beyond_the_limit_is_refused() {
 
 /// META-9
 #[test]
-fn a_topic_that_was_created_again_before_it_was_assigned_keeps_its_committed_offset() {
+fn a_topic_that_was_created_again_before_it_was_assigned_starts_at_its_committed_offset() {
     subscribed(in_group(), |rig| {
         rig.pass(SECOND);
-        rig.world.brokers().metadata.topics[0].topic_id = Uuid([9; 16]);
+        rig.world.brokers().held.insert(ApiKey::METADATA);
         rig.rebalance(1, &[0]);
         rig.assert_events(&["assigned [t-0]"]);
         rig.serve_committed(100, -1);
-        rig.refresh_metadata();
-        assert_eq!((rig.events(), rig.position(0)), (vec![], Some(100)));
+        rig.world.brokers().metadata.topics[0].topic_id = Uuid([9; 16]);
+        let mut brokers = rig.world.brokers();
+        let (asked, metadata) = (brokers.last(ApiKey::METADATA), brokers.metadata.clone());
+        brokers.answer(&asked, &metadata);
+        drop(brokers);
+        // Whether that offset was the new topic's shows only when it is asked for again.
+        rig.serve_committed(90, -1);
+        assert_eq!((rig.events(), rig.position(0)), (vec![], Some(90)));
     });
 }

@@ -157,7 +157,7 @@ fn grp_25_it_leaves_for_good_or_if_static_for_a_while() {
 }
 
 #[test]
-fn grp_27_an_unreleased_instance_is_tried_until_the_old_session_must_have_ended() {
+fn grp_27_an_unreleased_instance_is_reported_once_the_old_session_should_have_ended_and_is_still_tried() {
     subscribed(modern().group_instance_id("one"), |rig| {
         let (started, mut events) = (rig.world.sim.now(), Vec::new());
         while !events.iter().any(|event: &String| event.starts_with("error")) {
@@ -166,8 +166,8 @@ fn grp_27_an_unreleased_instance_is_tried_until_the_old_session_must_have_ended(
         }
         assert_eq!((rig.world.sim.now() - started).as_secs() / 5, 13);
         assert_says(&events[1], &["UNRELEASED_INSTANCE_ID", r"still\there", "group_instance_id"]);
-        rig.pass(10 * SECOND);
-        assert_eq!(rig.unseen(ApiKey::CONSUMER_GROUP_HEARTBEAT), 0);
+        rig.beat(giving(1, &[(1, &[0])]));
+        rig.assert_events(&["assigned [t-0]", "notice: the coordinator has confirmed"]);
     });
 }
 

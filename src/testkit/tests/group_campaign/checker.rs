@@ -16,7 +16,7 @@ pub(super) enum Anomaly {
     CommitDidNotLast(TopicPartition),
     /// A member lost its partitions, though no fault lasted.
     NeedlessLoss { app: usize, at: Duration },
-    /// A member was given records of a partition that had been assigned to another.
+    /// A member was given records of a partition that a later owner had begun to read.
     ReadAfterReassignment { app: usize, at: Duration },
     /// An event did not follow on from the last, with no seek, assignment or notice in between.
     PositionJumped { app: usize, at: Duration },
@@ -32,6 +32,8 @@ pub(super) struct Facts {
     /// Those that retention, or their topic's deletion, has removed.
     pub(super) removed: BTreeSet<usize>,
     pub(super) may_lose_partitions: bool,
+    /// A program that closes waits only briefly for a rebalance, and may lose its partitions to it.
+    pub(super) closing: BTreeSet<usize>,
     pub(super) short_of_end: Vec<TopicPartition>,
     pub(super) not_lasting: Vec<TopicPartition>,
 }
@@ -39,13 +41,18 @@ pub(super) struct Facts {
 pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomaly> {
     let mut found = Vec::new();
     let mut handled = BTreeSet::new();
-    let mut owners = BTreeMap::new();
+    let mut assignments = BTreeMap::<_, usize>::new();
+    let mut newest_readers = BTreeMap::new();
     let mut next_offsets = BTreeMap::new();
-    for &Logged { at, app, ref entry } in log {
+    for (place, &Logged { at, app, ref entry }) in log.iter().enumerate() {
         match entry {
             Entry::Handled(values) => handled.extend(values.iter().copied()),
             Entry::Given(partition, offsets) => {
-                if owners.get(partition) != Some(&app) {
+                // An `Assigned` may be stale by the time it is read, so ownership shows only in being given records.
+                let assigned_at = assignments[&(app, partition)];
+                let newest = newest_readers.entry(partition).or_insert(assigned_at);
+                *newest = assigned_at.max(*newest);
+                if assigned_at < *newest {
                     found.push(Anomaly::ReadAfterReassignment { app, at });
                 }
                 if next_offsets
@@ -57,7 +64,7 @@ pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomal
             }
             Entry::Assigned(partitions) => {
                 for partition in partitions {
-                    owners.insert(partition, app);
+                    assignments.insert((app, partition), place);
                     next_offsets.remove(&(app, partition));
                 }
             }
@@ -67,7 +74,9 @@ pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomal
             {
                 next_offsets.retain(|&(other, _), _| other != app);
             }
-            Entry::Lost if !facts.may_lose_partitions => found.push(Anomaly::NeedlessLoss { app, at }),
+            Entry::Lost if !facts.may_lose_partitions && !facts.closing.contains(&app) => {
+                found.push(Anomaly::NeedlessLoss { app, at })
+            }
             Entry::Lost | Entry::Told(_) => {}
         }
     }
@@ -95,7 +104,10 @@ fn it_finds_each_kind_of_anomaly() {
     for (more, anomaly) in [
         (vec![(1, Entry::Handled(vec![0]))], ReplayedHistory(0)),
         (vec![(1, Entry::Lost)], NeedlessLoss { app: 1, at }),
-        (vec![(2, assigned.clone()), (1, given(2..3))], ReadAfterReassignment { app: 1, at }),
+        (
+            vec![(2, assigned.clone()), (2, given(2..3)), (1, given(2..3))],
+            ReadAfterReassignment { app: 1, at },
+        ),
         (vec![(1, given(3..4))], PositionJumped { app: 1, at }),
     ] {
         assert_eq!(checked(&more, 2, Facts::default()), [anomaly]);

@@ -61,7 +61,8 @@ impl Plan {
             per_record: Duration::from_millis(pick(rng, &[0, 0, 1, 100, 100, 1000, 5000, 10_000])),
             is_static: rng.u8(..4) == 0,
             has_pattern: rng.u8(..4) == 0,
-            has_short_retention: rng.u8(..6) == 0,
+            // A lasting fault can leave the group empty for longer than that.
+            has_short_retention: rng.u8(..6) == 0 && faults != Faults::Lasting,
             max_poll_records: (rng.u8(..6) > 0).then(|| pick(rng, &[1, 20, 500, 500])),
         }
     }
