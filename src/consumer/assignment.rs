@@ -55,8 +55,7 @@ impl Reset {
 pub(super) enum Binding {
     /// The topic was created again, and the partition starts anew in it.
     ByName,
-    /// The id that it has is from metadata older than the assignment, and nothing has been read under it. The
-    /// committed offset is looked up again, since it may have been the old topic's.
+    /// No leader has confirmed the id yet, so it may be out of date. The committed offset is looked up again.
     Doubtful,
     /// A KIP-848 group assigns by id, so the partition of the new topic may be another member's.
     ById,
@@ -65,7 +64,7 @@ pub(super) enum Binding {
 }
 
 impl Binding {
-    /// Something now depends on the id that the partition has.
+    /// A leader has confirmed the id, or something has been done that holds only under it.
     pub(super) fn confirm(&mut self) {
         if *self == Self::Doubtful {
             *self = Self::ByName;
@@ -221,7 +220,7 @@ impl Assignment {
             is_being_revoked: false,
             is_released: false,
             topic_id: Uuid::ZERO,
-            binding: Binding::ByName,
+            binding: Binding::Doubtful,
             leader: None,
             leader_epoch: None,
             last_leader: None,

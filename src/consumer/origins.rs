@@ -34,6 +34,8 @@ struct SubscriptionOrigin {
     is_sighted: bool,
     /// The topics that it names, or `None` for a pattern.
     named: Option<BTreeSet<String>>,
+    /// Those that had an error at first sight, as for want of an ACL. They may have existed all along.
+    unseen: BTreeSet<String>,
     began_ms: Option<u64>,
     /// The group has stored a start under it, or is doing so.
     is_stored: bool,
@@ -79,6 +81,7 @@ impl Origins {
             first_request,
             is_sighted: false,
             named,
+            unseen: BTreeSet::new(),
             began_ms: None,
             is_stored: false,
             old_topics: u64::MAX,
@@ -102,7 +105,7 @@ impl Origins {
                 known.old_partitions = 0;
             }
         }
-        if !metadata.has_applied(origin.first_request) {
+        if !origin.is_sighted && !metadata.has_settled(origin.first_request) {
             return;
         }
         let is_first_sight = !std::mem::replace(&mut origin.is_sighted, true);
@@ -117,13 +120,17 @@ impl Origins {
             }
         };
         for name in wanted {
-            if !self.topics.contains_key(name)
-                && let Some(mut topic) = TopicOrigin::of(name, cluster)
-            {
-                if origin.named.is_none() && !is_first_sight {
-                    topic.old_partitions = 0;
+            match TopicOrigin::of(name, cluster) {
+                _ if self.topics.contains_key(name) => {}
+                Some(mut topic) => {
+                    let was_there = origin.unseen.remove(name) || is_first_sight;
+                    if !was_there {
+                        topic.old_partitions = 0;
+                    }
+                    self.topics.insert(name.to_owned(), topic);
                 }
-                self.topics.insert(name.to_owned(), topic);
+                None if is_first_sight => _ = origin.unseen.insert(name.to_owned()),
+                None => {}
             }
         }
     }
@@ -208,9 +215,7 @@ impl Origins {
 
     fn old_topics(&self) -> u64 {
         let Some(origin) = &self.subscription else { return u64::MAX };
-        // A topic that could not be seen, as for want of an ACL, may have existed all along.
-        let has_unseen = origin.named.as_ref().is_some_and(|named| named.len() > self.topics.len());
-        if has_unseen || !origin.is_sighted {
+        if !origin.is_sighted || !origin.unseen.is_empty() {
             return origin.old_topics;
         }
         let old = self.topics.values().filter(|topic| topic.old_partitions > 0);

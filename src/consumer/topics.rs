@@ -18,7 +18,7 @@ pub(super) struct Topics {
     version: u64,
     /// The request whose answer will be the first to list every topic, while a pattern is subscribed to.
     listing: Option<u64>,
-    /// The request whose answer settles the doubtful topic ids.
+    /// The request whose answer replaces topic ids that were cached before their partitions were assigned.
     confirming: Option<u64>,
     has_reported: bool,
 }
@@ -46,14 +46,12 @@ impl Topics {
             metadata.add_topic(&name);
             self.tracked.entry(name).or_default();
         }
-        for (partition, state) in
-            cx.assignment.partitions.iter_mut().filter(|(_, state)| state.topic_id == Uuid::ZERO)
-        {
-            if metadata.cluster().topic(partition.topic()).is_some_and(|topic| topic.id().known().is_some()) {
-                metadata.request_update();
-                state.binding = Binding::Doubtful;
-                self.confirming = Some(metadata.covering_request());
-            }
+        let mut new = cx.assignment.partitions.iter().filter(|(_, state)| state.topic_id == Uuid::ZERO);
+        let has_cached_id =
+            |name: &str| metadata.cluster().topic(name).is_some_and(|it| it.id().known().is_some());
+        if new.any(|(partition, _)| has_cached_id(partition.topic())) {
+            metadata.request_update();
+            self.confirming = Some(metadata.covering_request());
         }
         if cx.config.offset_reset == OffsetReset::Latest {
             cx.origins.track(&cx.subscription, cx.assignment.partitions.keys(), metadata);
@@ -102,23 +100,79 @@ impl Topics {
             cx.subscription.match_topics(cx.client.metadata().cluster(), cx.config.exclude_internal_topics);
         }
         cx.origins.observe(&cx.subscription, &cx.assignment, cx.client.metadata());
+        if self.confirming.is_none() {
+            // No lookup could tell whether the application's own offset is meant for a later topic.
+            for state in cx.assignment.partitions.values_mut().filter(|state| state.was_sought) {
+                state.binding.confirm();
+            }
+        }
         let mut recreated = BTreeSet::new();
         for partition in cx.assignment.list() {
             if follow_partition(&partition, cx) && recreated.insert(partition.topic.clone()) {
                 cx.notice(Notice::TopicRecreated(partition.topic().to_owned()));
             }
         }
-        if self.confirming.take_if(|&mut request| cx.client.metadata().has_applied(request)).is_some() {
-            cx.assignment.partitions.values_mut().for_each(|state| state.binding.confirm());
-        }
+        self.confirming.take_if(|&mut request| cx.client.metadata().has_settled(request));
     }
 }
 
 /// Takes up what the metadata says of one partition, and says whether its topic was created again.
 pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> bool {
-    let cluster = cx.client.metadata().cluster();
+    let is_recreated = follow_topic_id(partition, cx);
+    follow_leader(partition, cx);
+    is_recreated
+}
+
+fn follow_topic_id(partition: &TopicPartition, cx: &mut Context) -> bool {
+    let topic = cx.client.metadata().cluster().topic(partition.topic());
     let Some(state) = cx.assignment.partitions.get_mut(partition) else { return false };
-    let topic = cluster.topic(partition.topic());
+    let id = topic.and_then(|topic| topic.id().known()).unwrap_or(state.topic_id);
+    // A partition may have been waiting for its topic to be seen.
+    cx.assignment.needs_positions |=
+        !state.is_asked && !matches!(state.phase, Phase::Fetching | Phase::Stopped);
+    match (state.binding, id == state.topic_id) {
+        (Binding::Superseded, true) => state.binding = Binding::ById,
+        (Binding::Superseded, false) | (_, true) => {}
+        (Binding::ById, false) => {
+            state.binding = Binding::Superseded;
+            let phase = state.phase;
+            cx.assignment.restart(partition, phase);
+            return true;
+        }
+        (Binding::ByName, false) if state.topic_id.known().is_some() => {
+            state.topic_id = id;
+            // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
+            state.progress = state.progress.renewed();
+            state.stored = Stored::default();
+            state.end = None;
+            state.first_read = None;
+            // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
+            state.must_store_reset = true;
+            cx.assignment.restart(partition, Phase::Lacking);
+            return true;
+        }
+        (Binding::ByName | Binding::Doubtful, false) => {
+            let had_id = std::mem::replace(&mut state.topic_id, id).known().is_some();
+            let has_looked_up = match state.phase {
+                _ if state.was_sought || state.is_being_revoked || state.first_read.is_some() => false,
+                Phase::New => state.is_asked,
+                _ => had_id || state.position.is_some(),
+            };
+            // The committed offset was asked for by name, before it was sure which topic has that name.
+            if has_looked_up {
+                state.position = None;
+                state.stored = Stored::default();
+                cx.assignment.restart(partition, Phase::New);
+            }
+        }
+    }
+    false
+}
+
+fn follow_leader(partition: &TopicPartition, cx: &mut Context) {
+    let cluster = cx.client.metadata().cluster();
+    let Some(state) = cx.assignment.partitions.get_mut(partition) else { return };
+    let topic = cluster.topic(partition.topic()).filter(|_| state.binding != Binding::Superseded);
     let known = topic.and_then(|topic| topic.partition(partition.partition));
     state.leader = known.and_then(PartitionMetadata::leader).filter(|&leader| cluster.node(leader).is_some());
     state.leader_epoch = known.and_then(PartitionMetadata::leader_epoch);
@@ -126,61 +180,22 @@ pub(super) fn follow_partition(partition: &TopicPartition, cx: &mut Context) -> 
         cluster.node(node).is_some() && known.is_some_and(|known| !known.offline_replicas().contains(&node))
     };
     state.replica.take_if(|&mut (node, _)| !is_up(node));
+    cx.assignment.needs_fetch = true;
 
-    let id = topic.and_then(|topic| topic.id().known()).unwrap_or(state.topic_id);
-    if matches!(state.binding, Binding::ById | Binding::Superseded) {
-        let binding = if id == state.topic_id { Binding::ById } else { Binding::Superseded };
-        let is_news = std::mem::replace(&mut state.binding, binding) != binding;
-        if binding == Binding::Superseded {
-            state.leader = None;
-            state.leader_epoch = None;
-            let phase = state.phase;
-            if is_news && phase != Phase::Stopped {
-                cx.assignment.restart(partition, phase);
-            }
-            return is_news;
-        }
-        cx.assignment.needs_positions |= is_news;
+    let Some(leader) = state.leader.map(|leader| (leader, state.leader_epoch)) else { return };
+    let last_leader = state.last_leader.replace(leader);
+    if last_leader == Some(leader) {
+        return;
     }
-    let old_id = std::mem::replace(&mut state.topic_id, id);
-    let is_recreated = old_id.known().is_some_and(|old| old != id) && state.binding == Binding::ByName;
-    let leader = state.leader.map(|leader| (leader, state.leader_epoch));
-    let is_first_leader = leader.is_some() && state.last_leader.is_none();
-    let has_new_leader = leader.is_some() && std::mem::replace(&mut state.last_leader, leader) != leader;
-    if has_new_leader {
-        state.replica = None;
-    }
-    // Under `Latest`, a start is not chosen until the topic has been seen.
-    cx.assignment.needs_positions |= matches!(state.phase, Phase::New | Phase::Lacking) && !state.is_asked;
-    let epoch = state.position.and_then(|position| position.epoch);
-    // The committed offset was asked for by name, before it was sure which topic has that name.
-    let has_looked_up = match state.phase {
-        _ if state.was_sought || state.is_being_revoked || state.first_read.is_some() => false,
-        Phase::New => state.is_asked,
-        _ => state.position.is_some() || state.binding == Binding::Doubtful,
-    };
-    if is_recreated {
-        // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
-        state.progress = state.progress.renewed();
-        state.stored = Stored::default();
-        state.end = None;
-        state.first_read = None;
-        // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
-        state.must_store_reset = true;
-        cx.assignment.restart(partition, Phase::Lacking);
-    } else if old_id != id && has_looked_up {
-        state.position = None;
-        state.stored = Stored::default();
-        cx.assignment.restart(partition, Phase::New);
-    } else if has_new_leader && matches!(state.phase, Phase::Fetching | Phase::Validating) {
+    state.replica = None;
+    if matches!(state.phase, Phase::Fetching | Phase::Validating) {
+        let epoch = state.position.and_then(|position| position.epoch);
         cx.assignment.restart(partition, Phase::Validating);
         // The position came before any metadata did, and may show that this metadata is out of date.
-        if is_first_leader {
+        if last_leader.is_none() {
             raise_epoch(partition, epoch, cx);
         }
     }
-    cx.assignment.needs_fetch = true;
-    is_recreated
 }
 
 /// An epoch that the metadata has yet to reach shows that its leader is out of date.

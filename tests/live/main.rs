@@ -3,6 +3,7 @@
 
 mod admin;
 mod apis;
+mod at_least_once;
 mod campaign;
 mod cluster;
 #[cfg(feature = "testkit")]

@@ -82,7 +82,7 @@ pub struct TopicMetadata {
     pub(super) short_answers: u8,
     /// The id that it had before it was created again.
     pub(super) former_id: Uuid,
-    /// The answers that have given it that id since.
+    /// The answers that have given it another id than it has here.
     pub(super) dissent: Dissent,
 }
 

@@ -19,8 +19,8 @@ pub(super) struct Changes {
     pub(super) has_newer_leader: bool,
     /// Something in the answer calls for another.
     pub(super) is_stale: bool,
-    /// The answer is older than the cache, so the next should come from another broker.
-    pub(super) is_behind: bool,
+    /// Part of the answer was not believed, so the next should come from another broker.
+    pub(super) is_contested: bool,
 }
 
 /// What all the entries of one response share.
@@ -32,12 +32,12 @@ struct Answer {
 }
 
 impl Answer {
-    /// For an entry that is older than the cache. Says whether to take it all the same.
-    fn overrules(&mut self, dissent: &mut Dissent) -> bool {
-        let prevails = dissent.prevails(self.source, self.cluster_size);
-        self.changes.is_stale |= !prevails;
-        self.changes.is_behind |= !prevails;
-        prevails
+    /// For an entry that contradicts the cache. Says whether to take it all the same.
+    fn overrules(&mut self, dissent: &mut Dissent, test: fn(&mut Dissent, Source, usize) -> bool) -> bool {
+        let is_believed = test(dissent, self.source, self.cluster_size);
+        self.changes.is_stale |= !is_believed;
+        self.changes.is_contested |= !is_believed;
+        is_believed
     }
 }
 
@@ -86,10 +86,18 @@ impl Cluster {
         Some(answer.changes)
     }
 
-    /// The cached topic, emptied if `id` shows that it was created again. `None` if `id` is its predecessor's.
+    /// The cached topic, emptied if `id` shows that it was created again. `None` if `id` is not believed.
     fn topic_for(&mut self, name: &str, id: Uuid, answer: &mut Answer) -> Option<&mut TopicMetadata> {
         let topic = self.topics.entry(name.to_owned()).or_default();
-        if id.known().is_some() && id == topic.former_id && !answer.overrules(&mut topic.dissent) {
+        let is_believed = match id.known() {
+            Some(id) if id == topic.former_id => answer.overrules(&mut topic.dissent, Dissent::prevails),
+            // No confirmation is needed for a topic that was last seen to be missing.
+            Some(id) if id != topic.id && topic.id.known().is_some() && !topic.error.is_error() => {
+                answer.overrules(&mut topic.dissent, Dissent::is_confirmed)
+            }
+            _ => true,
+        };
+        if !is_believed {
             return None;
         }
         topic.dissent = Dissent::default();
@@ -157,7 +165,7 @@ impl TopicMetadata {
         // A cluster with no topic ids can really create a topic again with fewer partitions.
         if is_short && (self.id.known().is_some() || self.short_answers <= MAX_STALE_ANSWERS) {
             answer.changes.is_stale = true;
-            answer.changes.is_behind = true;
+            answer.changes.is_contested = true;
         } else {
             self.partitions.truncate(count);
             let added = self.partitions.len() as i32..count as i32;
@@ -179,7 +187,10 @@ impl PartitionMetadata {
     fn merge(&mut self, entry: &MetadataResponsePartition, answer: &mut Answer) {
         let has_epochs = answer.version >= FIRST_VERSION_WITH_RELIABLE_EPOCHS;
         let epoch = Some(entry.leader_epoch).filter(|&epoch| has_epochs && epoch >= 0);
-        if epoch.is_some() && epoch < self.leader_epoch && !answer.overrules(&mut self.dissent) {
+        if epoch.is_some()
+            && epoch < self.leader_epoch
+            && !answer.overrules(&mut self.dissent, Dissent::prevails)
+        {
             return;
         }
         let leader = entry.leader_id.known();

@@ -60,8 +60,8 @@ pub struct Metadata {
     interest: Interest,
     schedule: UpdateSchedule,
     version: u64,
-    /// The last answer was older than the cache.
-    was_answer_behind: bool,
+    /// Part of the last answer was not believed.
+    is_contested: bool,
     error: Option<MetadataError>,
     /// Topics that are invalid or forbidden, until the caller has been told or that is no longer so.
     refused_topics: BTreeMap<String, ErrorCode>,
@@ -80,7 +80,7 @@ impl Metadata {
             interest: Interest::new(config),
             schedule,
             version: 0,
-            was_answer_behind: false,
+            is_contested: false,
             error: None,
             refused_topics: BTreeMap::new(),
             now,
@@ -204,6 +204,11 @@ impl Metadata {
         self.schedule.last_applied >= request
     }
 
+    /// Whether `request` has been answered, and no second opinion on the answer is awaited.
+    pub(crate) fn has_settled(&self, request: u64) -> bool {
+        self.has_applied(request) && !self.is_contested
+    }
+
     pub(crate) fn has_error(&self) -> bool {
         self.error.is_some() || !self.refused_topics.is_empty()
     }
@@ -238,7 +243,7 @@ impl Metadata {
             self.cluster.keep_only_topics_in(response);
         }
         self.schedule.on_success(changes.has_newer_leader, self.now);
-        self.was_answer_behind = changes.is_behind;
+        self.is_contested = changes.is_contested;
         if changes.is_stale {
             self.schedule.request();
         }
@@ -258,7 +263,7 @@ impl Metadata {
 
     /// Whether the broker that answered last may be lagging, so that another should be asked.
     pub(super) fn wants_second_opinion(&self) -> bool {
-        self.was_answer_behind || self.schedule.is_fruitless()
+        self.is_contested || self.schedule.is_fruitless()
     }
 
     /// The request in flight is taking too long, and its answer will be ignored.

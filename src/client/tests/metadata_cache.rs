@@ -58,7 +58,7 @@ fn meta_6_a_lower_epoch_is_believed_only_when_most_brokers_repeat_it() {
 #[test]
 fn meta_8_a_lagging_broker_does_not_bring_a_deleted_topic_back() {
     let mut cache = Cache::with(t(1, &[(0, 5)]));
-    cache.answer(13, t(2, &[(1, 0)]));
+    (0..2).for_each(|broker| _ = cache.answer_from(broker, 13, t(2, &[(1, 0)])));
     assert!((0..20).all(|_| cache.answer_from(2, 13, t(1, &[(0, 5)]))));
     assert_eq!((cache.leaders(), cache.0.cluster().topic("t").unwrap().id()), (vec![(1, 0)], Uuid([2; 16])));
 }
@@ -82,9 +82,14 @@ fn meta_7_epochs_count_from_v9_and_outlast_a_leaderless_spell() {
 }
 
 #[test]
-fn meta_8_a_new_id_is_a_new_topic() {
+fn meta_8_a_new_id_is_a_new_topic_once_a_second_broker_gives_it() {
     let mut cache = Cache::with(t(1, &[(0, 5), (0, 5)]));
-    assert!(!cache.answer(13, t(2, &[(1, 0)])));
+    for _ in 0..20 {
+        assert!(cache.answer_from(0, 13, t(2, &[(1, 0)])));
+        assert_eq!(cache.leaders(), [(0, 5), (0, 5)]);
+        cache.answer_from(1, 13, t(1, &[(0, 5), (0, 5)]));
+    }
+    assert!(cache.answer_from(0, 13, t(2, &[(1, 0)])) && !cache.answer_from(1, 13, t(2, &[(1, 0)])));
     assert_eq!(cache.leaders(), [(1, 0)]);
     let by_id = |id| cache.0.cluster().topic_by_id(Uuid([id; 16])).map(TopicMetadata::name);
     assert_eq!((by_id(1), by_id(2)), (None, Some("t")));

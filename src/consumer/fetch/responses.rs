@@ -142,18 +142,13 @@ impl Fetcher {
             }
         }
 
+        review_stalls(session, largest.is_some(), cx);
         for (partition, member) in &session.members {
-            // An incremental response leaves out the partitions with no news, and those are well too.
-            if !member.has_failed
-                && cx.stalls.has_any()
-                && cx.assignment.current(partition, member.generation).is_some()
-            {
-                cx.stalls.on_progress(partition);
-            }
             if let Some(state) =
                 cx.assignment.current(partition, member.generation).filter(|_| member.end.is_some())
             {
                 (state.end, state.is_end_fresh) = (member.end, true);
+                state.binding.confirm();
                 if cx.config.partition_end_events && is_newly_at_end(state) {
                     cx.assignment.enqueue(partition);
                 }
@@ -161,6 +156,25 @@ impl Fetcher {
         }
         self.largest_batch = largest.unwrap_or(self.largest_batch);
         is_fruitful || largest.is_some()
+    }
+}
+
+/// An incremental response leaves out the partitions with no news, so every member of the session is looked at.
+fn review_stalls(session: &Session, has_records: bool, cx: &mut Context) {
+    for (partition, member) in session.members.iter().filter(|(_, member)| !member.has_failed) {
+        // A response that is full of others' records may pass a partition over. An empty one has no such excuse.
+        let is_withheld = !has_records && member.end > Some(member.wanted.offset);
+        if !is_withheld && !cx.stalls.has_any() {
+            continue;
+        }
+        match cx.assignment.current(partition, member.generation).filter(|state| state.is_readable()) {
+            Some(_) if is_withheld => {
+                let error = OperationError::protocol("the broker has later records, and sends none");
+                cx.stalls.on_error(partition, error, cx.now);
+            }
+            Some(_) => cx.stalls.on_progress(partition),
+            None => {}
+        }
     }
 }
 

@@ -110,11 +110,7 @@ impl Classic {
     }
 
     pub(super) fn is_joining(&self) -> bool {
-        self.is_join_pending() || matches!(self.step, Step::Rejoining)
-    }
-
-    fn is_join_pending(&self) -> bool {
-        matches!(self.step, Step::Joining(_) | Step::Assigning { .. } | Step::Syncing(..))
+        matches!(self.step, Step::Joining(_) | Step::Rejoining | Step::Assigning { .. } | Step::Syncing(..))
     }
 
     pub(super) fn lease(&self) -> Option<Lease> {
@@ -194,9 +190,11 @@ impl Classic {
                 Step::Idle
             }
         };
-        cx.has_work |= std::mem::discriminant(&self.step) != before;
-        // The coordinator expires no member whose join or sync it is holding.
-        if self.is_join_pending() && self.lease.is_some_and(|lease| !lease.has_ended(self.asked_at)) {
+        let has_moved_on = std::mem::discriminant(&self.step) != before;
+        cx.has_work |= has_moved_on;
+        // The coordinator expires no member whose join or sync it is holding. An answer may have lain unread for long.
+        let is_held = matches!(self.step, Step::Joining(_) | Step::Syncing(..)) && !has_moved_on;
+        if is_held && self.lease.is_some_and(|lease| !lease.has_ended(self.asked_at)) {
             Lease::renew(&mut self.lease, cx.now, cx.config.assumed_session_timeout());
         }
     }

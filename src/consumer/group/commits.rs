@@ -81,6 +81,12 @@ impl Commits {
         cx: &mut Context,
     ) {
         self.serial += 1;
+        // An old broker takes a commit by name, so a later lookup could bring it back for another topic.
+        for (partition, _) in &offsets {
+            if let Some(state) = cx.assignment.partitions.get_mut(partition) {
+                state.binding.confirm();
+            }
+        }
         let id_of = |(partition, _): &(TopicPartition, Offset)| {
             Some((partition.topic.clone(), cx.assignment.get(partition).ok()?.topic_id.known()?))
         };

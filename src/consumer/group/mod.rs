@@ -128,7 +128,8 @@ impl Group {
             Member::Classic(member) => member.is_busy(cx),
             Member::Modern(member) => member.is_busy(cx),
         };
-        is_member_busy || !self.standing.commits.is_empty() || !self.lookups.is_empty()
+        let is_rebalancing = self.standing.is_revoking() || cx.assignment.needs_positions;
+        is_member_busy || is_rebalancing || !self.standing.commits.is_empty() || !self.lookups.is_empty()
     }
 
     /// What last kept offsets from being fetched or stored.

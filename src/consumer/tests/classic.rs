@@ -439,6 +439,7 @@ fn a_topic_that_was_created_again_before_it_was_assigned_starts_at_its_committed
         let mut brokers = rig.world.brokers();
         let (asked, metadata) = (brokers.last(ApiKey::METADATA), brokers.metadata.clone());
         brokers.answer(&asked, &metadata);
+        brokers.held.remove(&ApiKey::METADATA);
         drop(brokers);
         // Whether that offset was the new topic's shows only when it is asked for again.
         rig.serve_committed(90, -1);

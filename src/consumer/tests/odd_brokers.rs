@@ -92,3 +92,24 @@ fn fetches_are_sized_by_how_quickly_the_last_one_arrived() {
         assert_eq!(sizes, [1, 16, 1]);
     });
 }
+
+/// META-8
+#[test]
+fn a_broker_that_still_remembers_an_earlier_topic_of_the_same_name_moves_no_position() {
+    for bootstrap in 0..3 {
+        let mut stage = stage();
+        stage.cluster().freeze_metadata(NodeId(1));
+        stage.cluster().delete_topic("t").unwrap();
+        stage.cluster().create_topic("t", 3).unwrap();
+        stage.write("t", 1, 10);
+        let mut other = stage.consumer(defaults().auto_commit(false));
+        other.commit_and_wait([(t(1), 4)], MINUTE).unwrap();
+        let config = ConsumerConfig::new(format!("127.0.0.1:{}", 9000 + bootstrap)).group_id("g");
+        let config =
+            config.offset_reset(OffsetReset::Earliest).client(|client| client.metadata_max_age(SECOND));
+        let app = stage.start(config, &[], Duration::ZERO);
+        stage.app(app).consumer.assign([t(1)]).unwrap();
+        stage.run(MINUTE);
+        assert_eq!((stage.handled(), stage.told()), (Vec::from_iter(4..10), vec![]));
+    }
+}

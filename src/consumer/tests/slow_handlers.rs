@@ -11,7 +11,7 @@ fn from_the_start() -> impl Iterator<Item = ConsumerConfig> {
 fn events_of(stage: &Stage, app: usize) -> Vec<(Duration, i64)> {
     let own = stage.log.iter().filter(|logged| logged.app == app);
     own.filter_map(|logged| match &logged.entry {
-        Entry::Given(_, offsets) => Some((logged.at, offsets.end - offsets.start)),
+        Entry::Given(_, offsets, _) => Some((logged.at, offsets.end - offsets.start)),
         _ => None,
     })
     .collect()
@@ -150,7 +150,7 @@ fn a_rebalance_takes_few_of_a_slow_members_events() {
         let slow = stage.start(config.clone(), &["t"], 10 * SECOND);
         stage.run(MINUTE);
         let quick = stage.start(config, &["t"], Duration::ZERO);
-        assert!(stage.run_until(25 * SECOND, |stage| owned(stage, quick) > 0));
+        assert!(stage.run_until(16 * SECOND, |stage| owned(stage, quick) > 0));
         stage.run(30 * SECOND);
         assert_eq!((owned(&stage, slow) + owned(&stage, quick), stage.losses()), (3, 0));
     }

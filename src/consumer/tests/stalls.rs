@@ -121,3 +121,17 @@ fn the_consumer_goes_on_after_each_error_that_says_it_is_retriable() {
         );
     }
 }
+
+#[test]
+fn a_broker_that_has_records_and_keeps_sending_none_is_reported() {
+    reading(config().operation_timeout(3 * SECOND), 1, |rig| {
+        let started = rig.world.sim.now();
+        while rig.world.sim.now() < started + 4 * SECOND {
+            rig.serve(vec![data(0, vec![])]);
+        }
+        rig.serve(vec![data(0, batch(0..1))]);
+        let events = rig.events();
+        assert_begin_with(&events, &["notice: no progress", "notice: progress has resumed", "t-0 [0]"]);
+        assert_says(&events[0], &["has later records, and sends none"]);
+    });
+}

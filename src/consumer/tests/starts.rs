@@ -246,3 +246,16 @@ fn a_static_member_that_restarts_reads_what_was_added_meanwhile_and_otherwise_di
         }
     }
 }
+
+#[test]
+fn a_topic_that_had_an_error_when_it_was_first_listed_is_not_taken_for_a_new_one() {
+    let mut stage = with_history();
+    stage
+        .cluster()
+        .inject(Fault::new(ApiKey::METADATA, Effect::Error(ErrorCode::LEADER_NOT_AVAILABLE)).times(2));
+    let app = stage.start(defaults(), &[], Duration::ZERO);
+    stage.app(app).consumer.subscribe_pattern("t.*").unwrap();
+    stage.run(15 * SECOND);
+    let values = stage.write("t", 0, 1);
+    assert_handles(&mut stage, values);
+}

@@ -203,9 +203,14 @@ fn a_topic_that_is_created_again_starts_a_new_epoch_and_is_no_loss() {
         rig.prove();
         let [stale] = rig.pipeline([1]);
         rig.world.brokers().metadata.topics[0] = topic("one", 9, vec![partition(0, 0, 0)]);
-        rig.answer(&stale, refused(ErrorCode::UNKNOWN_TOPIC_ID));
-        let retry = rig.request();
-        assert_eq!(retry.seen.decode::<ProduceRequest>().topic_data[0].topic_id.0, [9; 16]);
+        // The new id is believed once a second broker has given it.
+        let mut retry = stale;
+        let has_new_id = (0..4).any(|_| {
+            rig.answer(&retry, refused(ErrorCode::UNKNOWN_TOPIC_ID));
+            retry = rig.request();
+            retry.seen.decode::<ProduceRequest>().topic_data[0].topic_id.0 == [9; 16]
+        });
+        assert!(has_new_id);
         rig.answer(&retry, refused(OUT_OF_ORDER));
         assert_eq!((rig.request().numbering(), rig.endings()), ((1, 0, vec![1]), vec![]));
     });

@@ -29,7 +29,8 @@ pub(crate) enum Finish {
 /// What a program did or was told. A record's value is its place among all that were written.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Entry {
-    Given(TopicPartition, Range<i64>),
+    /// With the first record's value.
+    Given(TopicPartition, Range<i64>, usize),
     Handled(Vec<usize>),
     Assigned(Vec<TopicPartition>),
     Lost,
@@ -230,9 +231,11 @@ impl App {
                 None => return true,
                 Some(Event::Closed) => return false,
                 Some(Event::Records(records)) => {
+                    let offsets = records.first_offset()..records.last_offset() + 1;
                     log(Entry::Given(
                         records.partition().clone(),
-                        records.first_offset()..records.last_offset() + 1,
+                        offsets,
+                        values_of(&records).next().unwrap(),
                     ));
                     self.busy_until = Some(now + values_of(&records).map(&self.handler).sum::<Duration>());
                     self.in_hand = Some(records);

@@ -1,6 +1,6 @@
 //! The fault campaign on real Kafka. `KLOOP_CAMPAIGN_SECONDS` sets how long it suffers, and `KLOOP_SEED` its choices.
 
-mod relay;
+pub(crate) mod relay;
 #[path = "../../campaign/mod.rs"]
 mod shared;
 #[cfg(all(target_os = "linux", feature = "cli"))]

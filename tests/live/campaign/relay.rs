@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::cluster::setting;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Harm {
+pub(crate) enum Harm {
     /// Bytes are held until the end, and then delivered even if their sender has gone.
     Delay,
     DropRequests,
@@ -19,7 +19,7 @@ pub(super) enum Harm {
 /// What is being done to each broker's traffic, and until when.
 type Harms = Mutex<[Option<(Harm, Instant)>; 3]>;
 
-pub(super) struct Relay(Arc<Harms>);
+pub(crate) struct Relay(Arc<Harms>);
 
 fn port(node: usize, place: usize) -> u16 {
     setting("KAFKA_PORT").parse::<u16>().unwrap() + (10 * node + place) as u16
@@ -27,7 +27,7 @@ fn port(node: usize, place: usize) -> u16 {
 
 impl Relay {
     /// Its threads last as long as the process.
-    pub(super) fn shared() -> &'static Self {
+    pub(crate) fn shared() -> &'static Self {
         static RELAY: std::sync::LazyLock<Relay> = std::sync::LazyLock::new(|| {
             let harms = Arc::<Harms>::default();
             for node in 0..3 {
@@ -42,15 +42,15 @@ impl Relay {
         &RELAY
     }
 
-    pub(super) fn bootstrap_servers(&self) -> String {
+    pub(crate) fn bootstrap_servers(&self) -> String {
         [0, 1, 2].map(|node| format!("127.0.0.1:{}", port(node, 6))).join(",")
     }
 
-    pub(super) fn inflict(&self, harm: Harm, node: usize, duration: Duration) {
+    pub(crate) fn inflict(&self, harm: Harm, node: usize, duration: Duration) {
         self.0.lock().unwrap()[node] = Some((harm, Instant::now() + duration));
     }
 
-    pub(super) fn is_calm(&self) -> bool {
+    pub(crate) fn is_calm(&self) -> bool {
         self.0.lock().unwrap().iter().flatten().all(|&(_, until)| until <= Instant::now())
     }
 }

@@ -11,4 +11,5 @@ mod other_clients;
 mod producer_faults;
 #[cfg(all(feature = "tls", feature = "testkit"))]
 mod security;
+mod slow_members;
 mod transaction_faults;

@@ -47,12 +47,13 @@ pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomal
     for (place, &Logged { at, app, ref entry }) in log.iter().enumerate() {
         match entry {
             Entry::Handled(values) => handled.extend(values.iter().copied()),
-            Entry::Given(partition, offsets) => {
+            Entry::Given(partition, offsets, value) => {
                 // An `Assigned` may be stale by the time it is read, so ownership shows only in being given records.
                 let assigned_at = assignments[&(app, partition)];
                 let newest = newest_readers.entry(partition).or_insert(assigned_at);
                 *newest = assigned_at.max(*newest);
-                if assigned_at < *newest {
+                // What is left of a deleted topic is nobody else's.
+                if assigned_at < *newest && !facts.removed.contains(value) {
                     found.push(Anomaly::ReadAfterReassignment { app, at });
                 }
                 if next_offsets
@@ -92,7 +93,7 @@ pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomal
 fn it_finds_each_kind_of_anomaly() {
     use Anomaly::*;
     let (partition, at) = (TopicPartition::new("t", 0), Duration::ZERO);
-    let given = |offsets| Entry::Given(partition.clone(), offsets);
+    let given = |offsets| Entry::Given(partition.clone(), offsets, 1);
     let assigned = Entry::Assigned(vec![partition.clone()]);
     let checked = |more: &[(usize, Entry)], written: usize, facts: Facts| {
         let sound = [(1, assigned.clone()), (1, given(1..2)), (1, Entry::Handled(vec![1]))];

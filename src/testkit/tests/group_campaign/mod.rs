@@ -182,7 +182,7 @@ impl Campaign {
         let partition = self.any_partition();
         let last_given =
             self.stage.log.iter().rev().filter(|logged| logged.app == number).find_map(|logged| {
-                if let Entry::Given(given, offsets) = &logged.entry {
+                if let Entry::Given(given, offsets, _) = &logged.entry {
                     Some((given.clone(), offsets.clone()))
                 } else {
                     None
