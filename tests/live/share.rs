@@ -152,9 +152,9 @@ fn markers_and_aborted_records_are_passed_and_a_close_gives_back_what_is_held() 
         }
         let config = configure(&group, &[("share.isolation.level", "read_committed"), (LOCK, "60000")]);
         let mut first = member(&config.clone().max_poll_records(2).strict_record_limit(true), &topic.name);
+        next_records(&mut first).acknowledge(0, Acknowledgement::Accept).unwrap();
         let held = next_records(&mut first);
-        assert_eq!((held.first_offset(), held.last_offset()), (0, 1));
-        held.acknowledge(0, Acknowledgement::Accept).unwrap();
+        assert_eq!((held.first_offset(), held.last_offset()), (1, 2));
         first.close_and_wait(PATIENCE).unwrap();
 
         let (mut second, mut seen, mut admin) =
@@ -167,7 +167,7 @@ fn markers_and_aborted_records_are_passed_and_a_close_gives_back_what_is_held() 
             }
             is_drained(admin, &group)
         });
-        assert_eq!(seen, [(1, 2), (2, 1), (8, 1), (9, 1), (10, 1)].into());
+        assert_eq!(seen, [(1, 2), (2, 2), (8, 1), (9, 1), (10, 1)].into());
     });
 }
 

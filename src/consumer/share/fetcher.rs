@@ -268,8 +268,6 @@ impl Fetcher {
     pub(super) fn next_event(&mut self, cx: &mut Context) -> Option<ShareEvent> {
         let now = cx.client.network_client().now();
         self.measure_handler(now);
-        // A broker that gave more than was asked gets the acknowledgements in parts, each within the lock.
-        self.budget.limit_events(self.window.size().min(cx.config.max_poll_records));
         while let Some(acquired) = self.acquired.front_mut() {
             if acquired.lock.ends_by.is_some_and(|end| end <= now) {
                 let notice = Notice::Expired(self.acquired.pop_front()?.origin.partition);
@@ -277,6 +275,7 @@ impl Fetcher {
                 cx.has_work = true;
                 return Some(ShareEvent::Notice(notice));
             }
+            self.budget.limit_events(self.window.event_size(acquired.lock.ends_by.map(|end| end - now)));
             let next = acquired.next(&mut self.budget, &self.ledger);
             if acquired.is_finished() {
                 self.acquired.pop_front();

@@ -37,6 +37,15 @@ impl Window {
         self.pace.allowance()
     }
 
+    /// The most records for an event whose lock has this long left. It takes half of that, so that its
+    /// acknowledgement still arrives in time.
+    pub(super) fn event_size(&self, left: Option<Duration>) -> usize {
+        let rounds_left =
+            left.map_or(f64::INFINITY, |left| (left / 2).div_duration_f64(self.deadlines().target));
+        let fits = (self.pace.capacity() as f64 * rounds_left) as usize;
+        self.size().min(self.max_poll_records).min(fits.max(1))
+    }
+
     /// Whether the handler has shown that it could finish whatever batches a broker rounds a fetch up to.
     pub(super) fn is_ample(&self) -> bool {
         self.size() >= self.max_poll_records && self.pace.capacity() >= LARGEST_BATCH

@@ -97,8 +97,16 @@ pub(super) fn share_groups(scene: &mut Scene) {
     let mut consumer = crate::share::member(&crate::share::configure(&group, &[]), &name);
     scene.java_sees(&format!("config GROUP {group} share.auto.offset.reset"), "earliest");
     scene.write(&name, 10, 1);
-    let records = crate::share::next_records(&mut consumer);
-    (0..4).for_each(|offset| records.acknowledge(offset, Acknowledgement::Accept).unwrap());
+    // Offsets 0 to 3 are accepted, and the rest of the last event is held.
+    let records = loop {
+        let records = crate::share::next_records(&mut consumer);
+        for offset in records.first_offset()..=records.last_offset().min(3) {
+            records.acknowledge(offset, Acknowledgement::Accept).unwrap();
+        }
+        if records.last_offset() >= 3 {
+            break records;
+        }
+    };
     consumer.commit_and_wait(PATIENCE).unwrap();
     let found = scene.admin.describe_groups([&group]).wait(PATIENCE).all().unwrap().remove(&group).unwrap();
     assert_eq!((found.group_type, &*found.members[0].member_id), (GroupType::Share, consumer.member_id()));

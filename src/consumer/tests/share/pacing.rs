@@ -71,7 +71,7 @@ fn a_broker_with_no_record_limit_is_asked_for_one_batch_and_its_records_come_in_
             queue.world.sim.sleep(70 * MS * records.record_count() as u32);
             records.done();
         }
-        assert_eq!(sizes, [1, 2, 4, 8, 16, 32, 64, 107, 107, 59]);
+        assert_eq!(sizes, [1, 2, 4, 8, 16, 32, 64, 107, 97, 48, 21]);
         let acknowledgement = queue.expect::<ShareAcknowledgeRequest>();
         queue.answer(&acknowledgement, &ShareAcknowledgeResponse::default());
         assert_eq!(queue.expect::<ShareFetchRequest>().max_records, 1);
