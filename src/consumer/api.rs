@@ -13,6 +13,7 @@ use super::offsets::Position;
 use super::pacer::Pacer;
 use super::positions::Positions;
 use super::queries::Queries;
+use super::stall::PipelineStall;
 use super::subscription::{Subscription, legal};
 use super::topics::{Topics, raise_epoch};
 use super::{
@@ -58,6 +59,7 @@ pub struct Consumer {
     pub(super) positions: Positions,
     pub(super) fetcher: Fetcher,
     pub(super) pacer: Pacer,
+    pub(super) pipeline_stall: PipelineStall,
     pub(super) group: Option<Group>,
     pub(super) queries: Queries,
     pub(super) interceptors: Vec<Box<dyn Interceptor>>,
@@ -81,6 +83,7 @@ impl Consumer {
             positions: Positions::default(),
             fetcher: Fetcher::new(pool, &cx),
             pacer: Pacer::new(&cx.config),
+            pipeline_stall: PipelineStall::default(),
             group: cx.config.group_id.clone().map(|id| Group::new(&id, &mut cx)),
             queries: Queries::default(),
             interceptors: Vec::new(),
@@ -173,6 +176,7 @@ impl Consumer {
             valid(partition, number)?;
         }
         state.progress.on_seek();
+        state.stored.forget_explicit();
         state.was_sought = true;
         state.must_store_reset = false;
         let query = match to {

@@ -135,10 +135,13 @@ impl PartitionState {
     }
 
     /// The highest offset that no unfinished record lies before.
-    pub(super) fn committable(&self) -> Option<Offset> {
+    fn done(&self) -> Option<Position> {
         let position = self.position.filter(|_| self.binding != Binding::Superseded)?;
-        let done = self.progress.first_unfinished().map_or(position, |first| first.min(position));
-        Some(self.stored.next_commit(done))
+        Some(self.progress.first_unfinished().map_or(position, |first| first.min(position)))
+    }
+
+    pub(super) fn committable(&self) -> Option<Offset> {
+        Some(self.stored.next_commit(self.done()?))
     }
 }
 
@@ -315,7 +318,7 @@ impl Assignment {
     /// The group's coordinator has this offset for the partition.
     pub(super) fn on_stored(&mut self, partition: &TopicPartition, offset: &Offset, mark: Option<StartMark>) {
         if let Some(state) = self.partitions.get_mut(partition)
-            && state.stored.on_stored(offset, mark, state.position)
+            && state.stored.on_stored(offset, mark, state.done())
         {
             self.needs_fetch = true;
         }

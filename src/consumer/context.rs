@@ -85,6 +85,8 @@ pub(super) struct Context {
     /// Kept only under `OffsetReset::Latest`.
     pub(super) origins: Origins,
     pub(super) stalls: Stalls,
+    /// The error of a subscribed topic whose partitions the metadata does not list, so that none can be assigned.
+    pub(super) unassignable: Option<OperationError>,
     /// All but records and partitions' ends, which are made on demand.
     pub(super) events: VecDeque<Event>,
     /// Offsets that were committed, for the interceptors.
@@ -131,6 +133,7 @@ impl Context {
             assignment: Assignment::new(config.group_id.is_some().then(|| Arc::clone(&signal))),
             origins: Origins::default(),
             stalls: Stalls::default(),
+            unassignable: None,
             events: VecDeque::new(),
             committed: Vec::new(),
             counters: Counters::default(),

@@ -180,8 +180,8 @@ pub enum Notice {
         /// The partitions.
         partitions: Vec<TopicPartition>,
     },
-    /// The consumer has been unable to join its group for `operation_timeout`, or the coordinator has answered no
-    /// heartbeat for a session timeout. In the second case records are withheld, since another member may own them.
+    /// The consumer has been unable to join its group, or to learn a subscribed topic's partitions, for `operation_timeout`.
+    /// Or the coordinator has answered no heartbeat for a session timeout, and records are withheld, since another member may own them.
     #[non_exhaustive]
     GroupStalled {
         /// What is in the way.
@@ -239,9 +239,9 @@ impl fmt::Display for Notice {
             }
             Self::Recovered { partitions } => write!(f, "progress has resumed in {}", Listed(partitions)),
             Self::GroupStalled { cause } => {
-                write!(f, "the coordinator has not confirmed the membership: {cause}")
+                write!(f, "the consumer cannot take its place in the group: {cause}")
             }
-            Self::GroupRecovered => f.write_str("the coordinator has confirmed the membership again"),
+            Self::GroupRecovered => f.write_str("the consumer has its place in the group again"),
             Self::AutoCommitFailed(error) => write!(f, "an auto-commit failed: {error}"),
             Self::PollTimeout => f.write_str(
                 "next_event was not called within max_poll_interval, so the member left its group",

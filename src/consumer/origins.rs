@@ -16,6 +16,8 @@ use crate::protocol::ErrorCode;
 pub(super) struct Origins {
     topics: BTreeMap<String, TopicOrigin>,
     subscription: Option<SubscriptionOrigin>,
+    /// A partition has been taken for an old one since `take_has_assumed`.
+    has_assumed: bool,
 }
 
 struct TopicOrigin {
@@ -24,6 +26,8 @@ struct TopicOrigin {
     /// Partitions from this number on came later.
     old_partitions: u32,
     began_ms: Option<u64>,
+    /// The partitions that have been given a start. In a group, only those that were taken for old ones.
+    started: BTreeSet<i32>,
 }
 
 struct SubscriptionOrigin {
@@ -37,7 +41,7 @@ struct SubscriptionOrigin {
     /// Those that had an error at first sight, as for want of an ACL. They may have existed all along.
     unseen: BTreeSet<String>,
     began_ms: Option<u64>,
-    /// The group has stored a start under it, or is doing so.
+    /// Another consumer of the group has stored a start under it.
     is_stored: bool,
     /// What the marks in the group's commits allow to have existed.
     old_topics: u64,
@@ -51,7 +55,10 @@ impl Origins {
         assigned: impl Iterator<Item = &'a TopicPartition>,
         metadata: &mut Metadata,
     ) {
+        let mut assigned = assigned.peekable();
         let named = match subscription {
+            // The last commits of its partitions are still to come, and need their marks.
+            Subscription::None if assigned.peek().is_some() => return,
             Subscription::None => Some(BTreeSet::new()),
             Subscription::Manual => Some(assigned.map(|partition| partition.topic().to_owned()).collect()),
             Subscription::Topics(topics) => Some(topics.clone()),
@@ -103,6 +110,7 @@ impl Origins {
             {
                 known.identity = current.identity;
                 known.old_partitions = 0;
+                known.started.clear();
             }
         }
         if !origin.is_sighted && !metadata.has_settled(origin.first_request) {
@@ -151,7 +159,7 @@ impl Origins {
         if let Some(origin) = self.subscription.as_mut().filter(|origin| origin.checksum == mark.subscription)
         {
             origin.old_topics &= mark.old_topics;
-            origin.is_stored = true;
+            origin.is_stored |= origin.began_ms != Some(mark.subscription_began_ms);
             origin.began_ms = earlier(origin.began_ms, mark.subscription_began_ms);
         }
     }
@@ -173,11 +181,16 @@ impl Origins {
         let Some(mark) = self.begin(partition.topic(), now_ms) else { return Reset::to(OffsetQuery::End) };
         let is_stored = self.subscription.as_ref().is_some_and(|origin| origin.is_stored);
         let began_ms = mark.topic_began_ms.min(now_ms) as i64;
-        if partition.partition as u32 >= mark.old_partitions {
-            Reset::to(OffsetQuery::Beginning)
-        } else if !has_group {
-            Reset::to(OffsetQuery::End)
-        } else if is_stored {
+        let is_new = partition.partition as u32 >= mark.old_partitions;
+        if !has_group {
+            // With no commit to go on from, a partition that is assigned again would be replayed each time.
+            let is_first = self.on_started(partition);
+            return Reset::to(if is_new && is_first { OffsetQuery::Beginning } else { OffsetQuery::End });
+        } else if is_new {
+            return Reset::to(OffsetQuery::Beginning);
+        }
+        self.has_assumed |= self.on_started(partition);
+        if is_stored {
             // Its owner at the time stored no offset. Timestamps are all that can tell what was written since.
             Reset::to(OffsetQuery::Time(began_ms + 1))
         } else {
@@ -185,12 +198,37 @@ impl Origins {
         }
     }
 
+    /// Says whether this is the first time.
+    fn on_started(&mut self, partition: &TopicPartition) -> bool {
+        self.topics.get_mut(partition.topic()).is_some_and(|topic| topic.started.insert(partition.partition))
+    }
+
+    pub(super) fn take_has_assumed(&mut self) -> bool {
+        std::mem::take(&mut self.has_assumed)
+    }
+
+    /// The partitions that were taken for old ones, and that a mark has shown to be new since.
+    pub(super) fn take_misjudged(&mut self) -> Vec<TopicPartition> {
+        let old_topics = self.subscription.as_ref().map_or(u64::MAX, |origin| origin.old_topics);
+        let mut misjudged = Vec::new();
+        for (name, topic) in &mut self.topics {
+            topic.check_against(old_topics);
+            let later = topic.started.split_off(&topic.old_partitions.try_into().unwrap_or(i32::MAX));
+            misjudged.extend(later.into_iter().map(|index| TopicPartition::new(name.as_str(), index)));
+        }
+        misjudged
+    }
+
+    /// The topics that did not exist, or not with their present id, when the group began.
+    pub(super) fn new_topics(&self) -> impl Iterator<Item = &str> {
+        self.topics.iter().filter(|(_, topic)| topic.old_partitions == 0).map(|(name, _)| name.as_str())
+    }
+
     /// The marks to store with commits for these topics. The group has begun to read them from `now_ms` on.
     pub(super) fn marks<'a>(&'a mut self, now_ms: u64) -> impl FnMut(&str) -> Option<StartMark> + 'a {
         let old_topics = self.old_topics();
         move |topic| {
             let mark = self.begin(topic, now_ms)?;
-            self.subscription.as_mut()?.is_stored = true;
             Some(StartMark { old_topics, ..mark })
         }
     }
@@ -199,10 +237,7 @@ impl Origins {
     fn begin(&mut self, topic: &str, now_ms: u64) -> Option<StartMark> {
         let (known, origin) = (self.topics.get_mut(topic)?, self.subscription.as_mut()?);
         let subscription_began_ms = *origin.began_ms.get_or_insert(now_ms);
-        let bits = bits_of(known.identity);
-        if origin.old_topics & bits != bits {
-            known.old_partitions = 0;
-        }
+        known.check_against(origin.old_topics);
         Some(StartMark {
             topic: known.identity,
             old_partitions: known.old_partitions,
@@ -233,7 +268,20 @@ impl TopicOrigin {
             Some(_) => return None,
         };
         let identity = crc32fast::hash(&[name.as_bytes(), &id.0].concat());
-        Some(Self { identity, old_partitions: topic.partitions().len() as u32, began_ms: None })
+        Some(Self {
+            identity,
+            old_partitions: topic.partitions().len() as u32,
+            began_ms: None,
+            started: BTreeSet::new(),
+        })
+    }
+
+    /// It is new if the Bloom filter of the old topics lacks it.
+    fn check_against(&mut self, old_topics: u64) {
+        let bits = bits_of(self.identity);
+        if old_topics & bits != bits {
+            self.old_partitions = 0;
+        }
     }
 }
 

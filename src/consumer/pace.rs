@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// A handler that is down to one record at a time is tried with two once in this many rounds.
-const ROUNDS_BETWEEN_PROBES: u32 = 32;
+/// A handler that is down to one record at a time is tried with two ever more seldom, and at last once in this many rounds.
+const MOST_ROUNDS_BETWEEN_PROBES: u32 = 32;
 /// A round that takes this many times as long as it should says little about the next.
 const OVERRUN: u32 = 4;
 
@@ -22,12 +22,22 @@ pub(super) struct Pace {
     capacity: usize,
     /// The part of a round's time that smaller rounds would not save, as far as is known.
     overhead: Duration,
+    /// How long the last rounds took, oldest first.
+    recent: [Duration; 5],
     rounds_until_probe: u32,
+    rounds_between_probes: u32,
 }
 
 impl Pace {
     pub(super) fn starting_at(records: usize) -> Self {
-        Self { allowance: records, capacity: records, overhead: Duration::ZERO, rounds_until_probe: 0 }
+        Self {
+            allowance: records,
+            capacity: records,
+            overhead: Duration::ZERO,
+            recent: [Duration::ZERO; 5],
+            rounds_until_probe: 0,
+            rounds_between_probes: 0,
+        }
     }
 
     /// How many records the next round may have.
@@ -48,24 +58,43 @@ impl Pace {
         may_grow: bool,
         deadlines: Deadlines,
     ) -> bool {
+        self.estimate_overhead(records, elapsed);
+        let longest = deadlines.limit / 2;
         // A bulk write takes as long for one record as for hundreds. Starving it would gain no time.
-        self.overhead = if records == 1 { elapsed } else { self.overhead.min(elapsed) };
-        let allowed = (self.overhead * 3 / 2).min(deadlines.limit / 2).max(deadlines.target);
+        let for_overhead = (self.overhead * 7 / 4).min(longest);
+        let allowed = for_overhead.max(deadlines.target);
 
-        let capacity = (records as u128 * allowed.as_nanos()).checked_div(elapsed.as_nanos());
-        self.capacity = capacity.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX);
+        self.capacity = records_within(allowed, records, elapsed);
+        if records > 1 && elapsed <= for_overhead {
+            // Most of the time was overhead. The growth is still limited, in case it was not.
+            let doubled = records.saturating_mul(2).min(records_within(longest, records, elapsed));
+            self.capacity = self.capacity.max(doubled);
+            self.rounds_until_probe = 0;
+        }
         let growth = if may_grow { records } else { 0 };
         // The average of such a round may hide a few records that were slower still.
         let is_overrun = elapsed > allowed.saturating_mul(OVERRUN);
         self.allowance =
             if is_overrun { 1 } else { self.allowance.saturating_add(growth).min(self.capacity).max(1) };
 
-        if records > 1 && elapsed <= allowed {
-            self.rounds_until_probe = 0;
-        } else if records == 1 && self.allowance == 1 {
+        if records == 1 && self.allowance == 1 {
             self.probe(elapsed, deadlines);
         }
         is_overrun
+    }
+
+    /// A round of one record shows it. After that it only falls, and by the median, so that one quick round cannot lower it.
+    fn estimate_overhead(&mut self, records: usize, elapsed: Duration) {
+        if records == 1 {
+            self.overhead = elapsed;
+            self.recent.fill(elapsed);
+            return;
+        }
+        self.recent.rotate_left(1);
+        self.recent[4] = elapsed;
+        let mut sorted = self.recent;
+        sorted.sort_unstable();
+        self.overhead = self.overhead.min(sorted[2]);
     }
 
     /// Only a round of two can show whether the time goes on each record or on each round.
@@ -74,9 +103,17 @@ impl Pace {
             self.rounds_until_probe -= 1;
         } else if elapsed <= deadlines.limit / 3 {
             self.allowance = 2;
-            self.rounds_until_probe = ROUNDS_BETWEEN_PROBES;
+            self.rounds_between_probes =
+                (4 * self.rounds_between_probes).clamp(2, MOST_ROUNDS_BETWEEN_PROBES);
+            self.rounds_until_probe = self.rounds_between_probes;
         }
     }
+}
+
+/// How many records `time` is enough for, if `records` took `elapsed`.
+fn records_within(time: Duration, records: usize, elapsed: Duration) -> usize {
+    let count = (records as u128 * time.as_nanos()).checked_div(elapsed.as_nanos());
+    count.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX)
 }
 
 #[cfg(test)]
@@ -107,7 +144,7 @@ mod tests {
     #[test]
     fn a_very_slow_handler_gets_one_record_and_is_seldom_tried_with_two() {
         let sizes = rounds(&mut Pace::starting_at(1), 60, |records| 10 * SECOND * records);
-        assert_eq!(sizes.iter().sum::<usize>(), 62);
+        assert_eq!(sizes.iter().sum::<usize>(), 64);
         assert_eq!(rounds(&mut Pace::starting_at(1), 60, |records| 16 * SECOND * records), [1; 60]);
     }
 
@@ -116,6 +153,28 @@ mod tests {
         for seconds in [2, 5, 14] {
             assert_eq!(rounds(&mut Pace::starting_at(1), 20, |_| seconds * SECOND)[19], 500);
         }
+    }
+
+    #[test]
+    fn so_does_one_whose_time_varies_from_round_to_round() {
+        let cycles: [&[u32]; 3] = [
+            &[2000, 2010],
+            &[1000, 2900, 1400, 2200, 3000, 1100, 1900],
+            &[2000, 2001, 2002, 2003, 2004, 2005, 2006, 2007, 2008, 5],
+        ];
+        for millis in cycles {
+            let round = std::cell::Cell::new(0);
+            let time_of = |_| SECOND / 1000 * millis[round.replace(round.get() + 1) % millis.len()];
+            let sizes = rounds(&mut Pace::starting_at(1), 60, time_of);
+            assert!(sizes[30..].iter().all(|&size| size >= 250), "{sizes:?}");
+        }
+    }
+
+    #[test]
+    fn a_slow_first_record_is_not_taken_for_overhead() {
+        let mut pace = Pace::starting_at(1);
+        rounds(&mut pace, 1, |_| 12 * SECOND);
+        assert!(rounds(&mut pace, 20, |records| SECOND / 10 * records).iter().all(|&size| size < 30));
     }
 
     #[test]

@@ -3,7 +3,9 @@
 //! A round is the application's work on all the records that it is given between two polls. Limiting rounds, and not
 //! only events, also covers a loop that collects its events first and handles them afterwards.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assignment::Assignment;
@@ -19,6 +21,9 @@ const MAX_HOLD: Duration = Duration::from_secs(5);
 pub(super) struct Pacer {
     /// `None` without a group, since nothing then depends on when the application comes back.
     pace: Option<Pace>,
+    /// Each topic has a pace of its own too, or a quick one would let the events of a slow one grow.
+    topic_paces: BTreeMap<Arc<str>, Pace>,
+    first_allowance: usize,
     deadlines: Deadlines,
     max_poll_records: usize,
     round: Option<Round>,
@@ -33,6 +38,9 @@ type Span = (TopicPartition, Range<i64>);
 struct Round {
     started: Instant,
     records: usize,
+    records_by_topic: BTreeMap<Arc<str>, usize>,
+    /// Some topic has given all the records that it may.
+    has_full_topic: bool,
     last_event: Span,
     stage: Stage,
 }
@@ -56,6 +64,8 @@ impl Pacer {
         let limit = config.assumed_session_timeout().min(config.max_poll_interval);
         Self {
             pace: config.group_id.is_some().then(|| Pace::starting_at(config.first_allowance)),
+            topic_paces: BTreeMap::new(),
+            first_allowance: config.first_allowance,
             deadlines: Deadlines { target: TARGET.min(limit / 10), limit },
             max_poll_records: config.max_poll_records,
             round: None,
@@ -72,7 +82,7 @@ impl Pacer {
 
     /// Whether the application has had all the records that it may before the next poll.
     pub(super) fn is_round_full(&self) -> bool {
-        self.room() == 0
+        self.room() == 0 || self.round.as_ref().is_some_and(|round| round.has_full_topic)
     }
 
     fn room(&self) -> usize {
@@ -80,9 +90,23 @@ impl Pacer {
         self.pace.as_ref().map_or(usize::MAX, |pace| pace.allowance().saturating_sub(given))
     }
 
+    fn room_for(&self, topic: &str) -> usize {
+        if self.pace.is_none() {
+            return usize::MAX;
+        }
+        let given = self.round.as_ref().and_then(|round| round.records_by_topic.get(topic));
+        let allowance = self.topic_paces.get(topic).map_or(self.first_allowance, Pace::allowance);
+        allowance.saturating_sub(given.copied().unwrap_or(0))
+    }
+
+    /// Whether the last round was so slow that polls are few and far between.
+    pub(super) fn is_slow(&self) -> bool {
+        self.hold_until.is_some()
+    }
+
     /// The most records for an event that starts at `offset`.
     pub(super) fn event_size(&self, partition: &TopicPartition, offset: i64) -> usize {
-        let size = self.room().min(self.max_poll_records);
+        let size = self.room().min(self.room_for(partition.topic())).min(self.max_poll_records);
         match &self.suspect {
             Some((suspect, offsets)) if offset < offsets.end && suspect == partition => {
                 let before = usize::try_from(offsets.start - offset).unwrap_or(0);
@@ -108,10 +132,13 @@ impl Pacer {
         if self.pace.is_none() {
             return;
         }
+        let fills_topic = records.record_count() >= self.room_for(records.partition().topic());
         let offsets = records.first_offset()..records.last_offset() + 1;
         let round = self.round.get_or_insert_with(|| Round {
             started: now,
             records: 0,
+            records_by_topic: BTreeMap::new(),
+            has_full_topic: false,
             last_event: (records.partition().clone(), 0..0),
             stage: Stage::Working,
         });
@@ -120,6 +147,9 @@ impl Pacer {
         }
         round.last_event.1 = offsets;
         round.records += records.record_count();
+        *round.records_by_topic.entry(Arc::clone(&records.partition().topic)).or_default() +=
+            records.record_count();
+        round.has_full_topic |= fills_topic;
         round.stage = Stage::Working;
     }
 
@@ -137,6 +167,10 @@ impl Pacer {
 
     /// For a poll that began at `entered`, and spent `duration` on its I/O and its wait.
     pub(super) fn on_poll(&mut self, entered: Instant, duration: Duration, assignment: &Assignment) {
+        if self.topic_paces.len() > 2 * assignment.partitions.len() && !assignment.partitions.is_empty() {
+            let assigned = BTreeSet::from_iter(assignment.partitions.keys().map(TopicPartition::topic));
+            self.topic_paces.retain(|topic, _| assigned.contains(&**topic));
+        }
         let Some(round) = &mut self.round else { return };
         match round.stage {
             Stage::Working | Stage::WorkingAmidPolls => {
@@ -156,10 +190,16 @@ impl Pacer {
     }
 
     fn end_round(&mut self, ended: Instant) {
-        let was_full = self.is_round_full();
+        let was_full = self.room() == 0;
         let (Some(round), Some(pace)) = (self.round.take(), &mut self.pace) else { return };
         let elapsed = ended.saturating_duration_since(round.started);
         let is_overrun = pace.learn(round.records, elapsed, was_full, self.deadlines);
+        // Any of the topics may have taken all of the time.
+        for (topic, records) in round.records_by_topic {
+            let pace =
+                self.topic_paces.entry(topic).or_insert_with(|| Pace::starting_at(self.first_allowance));
+            pace.learn(records, elapsed, records >= pace.allowance(), self.deadlines);
+        }
         let (_, offsets) = &round.last_event;
         if is_overrun && offsets.end - offsets.start > 1 {
             log::debug!("{} records took {elapsed:?}, so events start small again", round.records);

@@ -152,7 +152,8 @@ impl Consumer {
             let needs_coordinator = state.phase == Phase::New || state.stored.lacks_start();
             self.group.as_ref().filter(|_| needs_coordinator)?.last_error().cloned()
         };
-        stall::review_partitions(explain, &mut self.cx);
+        let was_away = self.pacer.hold_until(self.cx.now).is_some();
+        stall::review_partitions(was_away, explain, &mut self.cx);
     }
 
     fn advance_close(&mut self, deadline: Instant) {

@@ -138,6 +138,7 @@ impl Positions {
                 return resume_in_range(&partition, offset, cx);
             }
             (Reset::StartIfAfter(offset) | Reset::EndIfBefore(offset), Some(nearest)) => {
+                forget_explicit(&partition, cx);
                 cx.notice(Notice::OutOfRange { partition: partition.clone(), offset });
                 nearest
             }
@@ -157,6 +158,22 @@ impl Positions {
         raise_epoch(&partition, found.and_then(|found| found.leader_epoch), cx);
         cx.on_progress();
     }
+}
+
+fn forget_explicit(partition: &TopicPartition, cx: &mut Context) {
+    if let Some(state) = cx.assignment.partitions.get_mut(partition) {
+        state.stored.forget_explicit();
+    }
+}
+
+/// The partition was started as an old one, and another member has shown since that it is new.
+pub(super) fn on_misjudged(partition: &TopicPartition, cx: &mut Context) {
+    let state = cx.assignment.partitions.get_mut(partition);
+    let Some(state) = state.filter(|state| !state.was_sought && !state.is_being_revoked) else { return };
+    log::info!("partition {partition} is newer than its group, so it is read from its oldest record");
+    state.stored.forget_explicit();
+    state.must_store_reset = true;
+    cx.assignment.restart(partition, Phase::Resetting(Reset::to(OffsetQuery::Beginning)));
 }
 
 /// The log has the offset after all, so the position stays.
@@ -207,6 +224,7 @@ pub(super) fn on_out_of_range(partition: TopicPartition, offset: i64, cx: &mut C
             cx.assignment.restart(&partition, Phase::Resetting(Reset::StartIfAfter(offset)));
         }
         _ => {
+            state.stored.forget_explicit();
             cx.assignment.restart(&partition, Phase::Lacking);
             cx.notice(Notice::OutOfRange { partition, offset });
         }
@@ -269,6 +287,7 @@ fn on_end_of_epoch(partition: TopicPartition, end: Option<(i32, i64)>, cx: &mut 
         stop(&partition, cx);
         return cx.report(ConsumerError::Truncated { partition, offset, diverges_at: Some(end) });
     }
+    forget_explicit(&partition, cx);
     cx.assignment.move_to(&partition, Position { offset: end, epoch: Some(epoch) });
     cx.assignment.restart(&partition, Phase::Fetching);
     cx.on_progress();

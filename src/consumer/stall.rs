@@ -67,7 +67,10 @@ impl Stalls {
 }
 
 /// Reports the partitions that have stalled or recovered. `explain` may know more than a partition's last error.
+///
+/// With `was_away`, the application has just spent long on records, so a wait with no known cause is not the broker's doing.
 pub(super) fn review_partitions(
+    was_away: bool,
     explain: impl Fn(&TopicPartition, &Context) -> Option<OperationError>,
     cx: &mut Context,
 ) {
@@ -88,9 +91,14 @@ pub(super) fn review_partitions(
             cx.stalls.oldest = earliest([cx.stalls.oldest, Some(wait.since)]);
             continue;
         }
-        wait.is_reported = true;
         let cause =
             lack_of_leader(partition, cx).or_else(|| explain(partition, cx)).or(wait.last_error.take());
+        if cause.is_none() && was_away {
+            wait.since = cx.now;
+            cx.stalls.oldest = earliest([cx.stalls.oldest, Some(cx.now)]);
+            continue;
+        }
+        wait.is_reported = true;
         let kind = cause.as_ref().map(|cause| cause.code().map(|code| code.0));
         let (_, partitions) = by_cause.entry(kind).or_insert((cause, Vec::new()));
         partitions.push(partition.clone());
@@ -144,5 +152,33 @@ impl GroupStall {
         if std::mem::take(self).is_reported {
             cx.notice(Notice::GroupRecovered);
         }
+    }
+}
+
+/// For how long an `ExactlyOnce` has been waiting for its transaction coordinator.
+#[derive(Default)]
+pub(super) struct PipelineStall {
+    since: Option<Instant>,
+    /// The partitions that were reported.
+    reported: Option<Vec<TopicPartition>>,
+}
+
+impl PipelineStall {
+    pub(super) fn review(
+        &mut self,
+        is_waiting: bool,
+        cause: Option<OperationError>,
+        cx: &mut Context,
+    ) -> Option<Notice> {
+        if !is_waiting {
+            return std::mem::take(self).reported.map(|partitions| Notice::Recovered { partitions });
+        }
+        let since = *self.since.get_or_insert(cx.now);
+        let timeout = cx.config.operation_timeout;
+        if self.reported.is_some() || !cx.has_passed(after(since, timeout)) {
+            return None;
+        }
+        let partitions = self.reported.insert(cx.assignment.list()).clone();
+        Some(Notice::Stalled { partitions, cause: cx.timed_out(cx.expiry(timeout), cause) })
     }
 }

@@ -43,9 +43,13 @@ impl Stored {
         self.explicit = Some(offset.clone());
     }
 
-    /// After a seek, a reset or a truncation.
-    pub(super) fn on_move(&mut self) {
+    /// For a seek, a reset or a truncation, when it is decided on. A commit that is made during its lookup still holds.
+    pub(super) fn forget_explicit(&mut self) {
         self.explicit = None;
+    }
+
+    /// The position has jumped, so an earlier start no longer matters.
+    pub(super) fn on_move(&mut self) {
         self.lacks_start = false;
     }
 
@@ -60,10 +64,10 @@ impl Stored {
         &mut self,
         offset: &Offset,
         mark: Option<StartMark>,
-        position: Option<Position>,
+        done: Option<Position>,
     ) -> bool {
         let is_start =
-            self.lacks_start && position.is_some_and(|at| self.next_commit(at).offset == offset.offset);
+            self.lacks_start && done.is_some_and(|done| self.next_commit(done).offset == offset.offset);
         self.lacks_start &= !is_start;
         self.offset = Some(offset.clone());
         self.mark = mark;

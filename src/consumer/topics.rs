@@ -6,7 +6,7 @@ use super::assignment::{Binding, Phase};
 use super::context::Context;
 use super::stored::Stored;
 use super::subscription::Subscription;
-use super::{ConsumerError, Notice, OffsetReset, TopicPartition};
+use super::{ConsumerError, Notice, OffsetReset, OperationError, TopicPartition};
 use crate::client::{MetadataError, PartitionMetadata, TopicMetadata};
 use crate::common::{NodeId, Uuid};
 use crate::protocol::ErrorCode;
@@ -99,6 +99,7 @@ impl Topics {
         if self.listing.is_some_and(|request| cx.client.metadata().has_applied(request)) {
             cx.subscription.match_topics(cx.client.metadata().cluster(), cx.config.exclude_internal_topics);
         }
+        cx.unassignable = unassignable(cx);
         cx.origins.observe(&cx.subscription, &cx.assignment, cx.client.metadata());
         if self.confirming.is_none() {
             // No lookup could tell whether the application's own offset is meant for a later topic.
@@ -114,6 +115,19 @@ impl Topics {
         }
         self.confirming.take_if(|&mut request| cx.client.metadata().has_settled(request));
     }
+}
+
+/// A missing topic and an error that lasts have events of their own, and assigned partitions report their own stalls.
+fn unassignable(cx: &Context) -> Option<OperationError> {
+    let cluster = cx.client.metadata().cluster();
+    cx.subscription.topics()?.iter().find_map(|name| {
+        let code = cluster.topic(name)?.error()?;
+        let is_silent = code.is_retriable() && code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        let is_assigned = || cx.assignment.partitions.keys().any(|partition| partition.topic() == name);
+        (is_silent && !is_assigned()).then(|| {
+            OperationError::broker(code, None, Some(&format!("topic {name} has no partitions to assign")))
+        })
+    })
 }
 
 /// Takes up what the metadata says of one partition, and says whether its topic was created again.

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::assignment::Phase;
 use super::context::Committer;
-use super::{Consumer, IsolationLevel, UsageError};
+use super::{Consumer, IsolationLevel, Notice, OperationError, UsageError};
+use crate::client::TopicMetadata;
 use crate::common::GroupOffsets;
+use crate::protocol::ErrorCode;
 
 impl Consumer {
     /// The [`done_offsets`](Self::done_offsets) and the membership that they belong to, for a transaction to commit.
@@ -24,11 +26,16 @@ impl Consumer {
         } else if assignment.has_forfeited || is_leaving_with_records {
             return Err(UsageError::AssignmentEnded);
         }
-        assignment
-            .partitions
-            .values_mut()
-            .for_each(|state| state.is_ahead_of_snapshot = state.progress.has_open());
-        let offsets = BTreeMap::from_iter(assignment.committable());
+        let mut offsets = BTreeMap::from_iter(assignment.committable());
+        let cluster = self.cx.client.metadata().cluster();
+        for (partition, state) in &mut assignment.partitions {
+            // The offset of a deleted topic would fail the transaction, and with it the other inputs.
+            let error = cluster.topic(partition.topic()).and_then(TopicMetadata::error);
+            if error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) && !state.is_ahead_of_snapshot {
+                offsets.remove(partition);
+            }
+            state.is_ahead_of_snapshot = state.progress.has_open();
+        }
         if self.cx.committer == Committer::Application {
             self.cx.committer = Committer::Transactions;
         }
@@ -78,6 +85,13 @@ impl Consumer {
         }
     }
 
+    /// Notes whether the pipeline is waiting for its transaction coordinator, and so takes no records or events.
+    /// Gives the notice for a wait that has lasted `operation_timeout`, and for its end.
+    pub(crate) fn watch_pipeline(&mut self, is_waiting: bool, cause: Option<ErrorCode>) -> Option<Notice> {
+        let notice = self.pipeline_stall.review(is_waiting, cause.map(OperationError::from), &mut self.cx);
+        notice.inspect(|notice| log::warn!("{notice}"))
+    }
+
     /// Whether `next_event` last gave `None` for want of records, and not to ask for a poll.
     pub(crate) fn is_drained(&self) -> bool {
         self.is_drained
@@ -101,6 +115,7 @@ impl Consumer {
             };
             (state.position, state.progress, state.is_ahead_of_snapshot) =
                 (None, state.progress.renewed(), false);
+            state.stored.forget_explicit();
             assignment.restart(&partition, Phase::New);
         }
     }

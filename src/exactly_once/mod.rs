@@ -224,6 +224,7 @@ impl ExactlyOnce {
                     _ => {}
                 }
             }
+            self.watch_coordinator();
             let goes_on = match (
                 self.producer.transaction_state(),
                 self.producer.transaction_error().cloned(),
@@ -241,9 +242,22 @@ impl ExactlyOnce {
                 _ => false,
             };
             if !goes_on {
+                self.watch_coordinator();
                 self.limit_last_transaction();
                 return Ok(None);
             }
+        }
+    }
+
+    /// No input is read during a wait for the transaction coordinator, so the consumer cannot report that stall.
+    fn watch_coordinator(&mut self) {
+        let is_waiting = matches!(
+            self.producer.transaction_state(),
+            Some(TransactionState::Initializing | TransactionState::Committing | TransactionState::Aborting)
+        );
+        let cause = self.producer.coordinator_error().and_then(FailureCause::code);
+        if let Some(notice) = self.consumer.watch_pipeline(is_waiting, cause) {
+            self.keep(notice);
         }
     }
 

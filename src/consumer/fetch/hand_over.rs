@@ -9,6 +9,7 @@ use crate::consumer::{ConsumerError, Event, Records, positions};
 
 impl Fetcher {
     /// Partitions take turns, a batch at a time, so that only one is decompressed and not yet handed over.
+    /// A slow handler may need minutes for a batch, so its turns go by event.
     pub(in crate::consumer) fn next_event(&mut self, pacer: &Pacer, cx: &mut Context) -> Option<Event> {
         for _ in 0..cx.assignment.ready.len() {
             let partition = cx.assignment.ready.pop_front()?;
@@ -29,7 +30,7 @@ impl Fetcher {
                     cx.counters.records_consumed += span.count as u64;
                     cx.counters.bytes_consumed += span.bytes.len() as u64;
                     let records = Records::new(partition.clone(), span, position, &state.progress);
-                    match state.buffer.has_open_batch() {
+                    match state.buffer.has_open_batch() && !pacer.is_slow() {
                         true => cx.assignment.ready.push_front(partition),
                         false => cx.assignment.ready.push_back(partition),
                     }

@@ -33,6 +33,8 @@ pub(super) struct Classic {
     /// How long a member that is on its way out waits for its join.
     finish_by: Option<Instant>,
     retry: Retry,
+    /// The back-off for the next refused commit. A sync does not reset it, since the commit of a start follows each one.
+    after_refusal: Retry,
     /// The topics that the last join named.
     topics: BTreeSet<String>,
     last: LastAssignment,
@@ -92,6 +94,7 @@ impl Classic {
             must_rejoin: false,
             finish_by: None,
             retry: Retry::default(),
+            after_refusal: Retry::default(),
             topics: BTreeSet::new(),
             last: LastAssignment::default(),
             leadership: Leadership::default(),
@@ -111,6 +114,11 @@ impl Classic {
 
     pub(super) fn is_joining(&self) -> bool {
         matches!(self.step, Step::Joining(_) | Step::Rejoining | Step::Assigning { .. } | Step::Syncing(..))
+    }
+
+    /// Whether its next step is to join again, so that this is its last chance to commit in its generation.
+    pub(super) fn is_about_to_rejoin(&self) -> bool {
+        self.has_synced && matches!(self.step, Step::Prepared)
     }
 
     pub(super) fn lease(&self) -> Option<Lease> {
@@ -136,7 +144,13 @@ impl Classic {
         self.leadership.topics.iter().map(String::as_str)
     }
 
-    pub(super) fn advance(&mut self, link: &mut Link, standing: &mut Standing, cx: &mut Context) {
+    pub(super) fn advance(
+        &mut self,
+        may_join: bool,
+        link: &mut Link,
+        standing: &mut Standing,
+        cx: &mut Context,
+    ) {
         self.advance_heartbeat(link, standing, cx);
         let is_wanted = standing.wants_membership(cx);
         // The coordinator has counted the join, so the last commit needs the generation that comes of it.
@@ -159,6 +173,7 @@ impl Classic {
                 Step::Idle
             }
             Step::Idle => self.prepare(link, standing, cx),
+            Step::Prepared if !may_join => Step::Prepared,
             step @ (Step::Prepared | Step::Rejoining) => self.join(link, cx).unwrap_or(step),
             Step::Joining(mut future) => match future.take() {
                 Some(ending) => {
@@ -393,8 +408,24 @@ impl Classic {
         Step::Idle
     }
 
+    /// For a commit that was sent in `generation`.
+    pub(super) fn on_refused_commit(
+        &mut self,
+        code: ErrorCode,
+        generation: i32,
+        link: &mut Link,
+        standing: &mut Standing,
+        cx: &mut Context,
+    ) {
+        if self.generation == Some(generation) && !self.is_joining() {
+            self.retry = self.after_refusal;
+            self.after_refusal = cx.backed_off(self.after_refusal);
+        }
+        self.on_refusal(code.into(), generation, link, standing, cx);
+    }
+
     /// For the error of any request that was sent in `generation`.
-    pub(super) fn on_refusal(
+    fn on_refusal(
         &mut self,
         error: OperationError,
         generation: i32,
@@ -466,6 +497,8 @@ impl Classic {
                         self.heartbeat_at.min(after(cx.now, cx.config.client.retry_backoff.base));
                 }
                 self.on_refusal(error, sent.generation, link, standing, cx);
+            } else {
+                self.after_refusal = Retry::default();
             }
         }
         let Some(generation) = self.generation.filter(|_| !self.is_joining()) else { return };

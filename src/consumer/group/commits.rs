@@ -36,6 +36,8 @@ pub(in crate::consumer) enum Author {
     AutoCommit,
     /// It stores again what is stored, so that the offsets do not expire. Nobody is told how it ends.
     Renewal,
+    /// It stores the start of a new topic that nobody owns yet. Nobody is told how that ends either.
+    Claim,
 }
 
 struct Commit {
@@ -96,7 +98,7 @@ impl Commits {
             topic_ids: offsets.iter().filter_map(id_of).collect(),
             marks: cx.marks_of(offsets.iter().map(|(partition, _)| partition)),
             offsets,
-            is_members: cx.is_group_assigned(),
+            is_members: cx.is_group_assigned() || author == Author::Claim,
             expiry: cx.expiry(timeout),
         };
         if commit.offsets.is_empty() {
@@ -154,6 +156,14 @@ impl Commits {
         }
     }
 
+    /// Stores that these partitions start at their oldest record, except those that store their own start.
+    pub(super) fn claim(&mut self, partitions: Vec<TopicPartition>, cx: &mut Context) {
+        let has_position =
+            |partition: &TopicPartition| cx.assignment.get(partition).is_ok_and(|it| it.position.is_some());
+        let starts = partitions.into_iter().filter(|it| !has_position(it)).map(|it| (it, Offset::new(0)));
+        self.push(Author::Claim, starts.collect(), cx.config.operation_timeout, cx);
+    }
+
     /// Fails each commit that `picks` takes, by whether it is a member's.
     pub(super) fn fail(&mut self, picks: impl Fn(bool) -> bool, error: &OperationError, cx: &mut Context) {
         self.end_those(|commit, _| picks(commit.is_members).then(|| Err(error.clone())), cx);
@@ -190,9 +200,13 @@ impl Commits {
             .and_then(|sent| self.on_ending(sent, link, cx));
         let sent = self.in_flight.as_ref().map_or(0, |sent| sent.through);
         // By the time of a retry, another consumer or a transaction may have moved the offsets on.
-        if self.retry.not_before.is_some() || cx.committer != Committer::Application {
-            self.queue.retain(|commit| commit.author != Author::Renewal || commit.serial <= sent);
-        }
+        let is_retry = self.retry.not_before.is_some();
+        self.queue.retain(|commit| match commit.author {
+            _ if commit.serial <= sent => true,
+            Author::Renewal => !is_retry && cx.committer == Committer::Application,
+            Author::Claim => !is_retry,
+            Author::Application(_) | Author::AutoCommit => true,
+        });
         let cut_off = |commit: &Commit, cx: &mut Context| match cx.has_passed(commit.expiry.at) {
             true => Some(Err(cx.timed_out(commit.expiry, link.last_error.clone()))),
             false if commit.serial <= sent => None,
@@ -343,9 +357,8 @@ impl Commit {
 
     fn end(self, result: Result<(), OperationError>, cx: &mut Context) {
         cx.has_work = true;
-        if self.author == Author::Renewal {
-            return result
-                .unwrap_or_else(|error| log::debug!("the group's offsets were not renewed: {error}"));
+        if matches!(self.author, Author::Renewal | Author::Claim) {
+            return result.unwrap_or_else(|error| log::debug!("a renewal or a claim has failed: {error}"));
         }
         if let Err(error) = &result {
             for (partition, offset) in &self.offsets {

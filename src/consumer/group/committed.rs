@@ -1,6 +1,7 @@
 //! Fetches committed offsets, for new partitions, for the caller, and to keep them from expiring.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::Commits;
@@ -27,7 +28,7 @@ enum Form {
     Oldest,
 }
 
-/// Only a query and a renewal can fail. The others are asked for until they are answered.
+/// The first two are asked for until they are answered. The others can fail.
 #[derive(Clone, Copy)]
 pub(in crate::consumer) enum Purpose {
     Positions,
@@ -35,6 +36,10 @@ pub(in crate::consumer) enum Purpose {
     Marks,
     Query(OperationId, Expiry),
     Renewal,
+    /// Those of these new topics that have no commit get one, so that its mark tells the other members.
+    Claim,
+    /// The marks in the group's commits may show by now that a partition was new.
+    Review,
 }
 
 type Found = (TopicPartition, Offset, Option<StartMark>);
@@ -82,8 +87,9 @@ impl Lookups {
         });
     }
 
-    pub(super) fn is_renewing(&self) -> bool {
-        self.lookups.iter().any(|lookup| matches!(lookup.purpose, Purpose::Renewal))
+    /// Whether one for this kind of purpose is under way.
+    pub(super) fn has(&self, purpose: Purpose) -> bool {
+        self.lookups.iter().any(|lookup| discriminant(&lookup.purpose) == discriminant(&purpose))
     }
 
     /// Fails the lookups that can fail.
@@ -93,7 +99,7 @@ impl Lookups {
                 cx.events.push_back(Event::CommittedOffsets { id, result: Err(error.clone()) });
                 false
             }
-            Purpose::Renewal => false,
+            Purpose::Renewal | Purpose::Claim | Purpose::Review => false,
             Purpose::Positions | Purpose::Marks => true,
         });
     }
@@ -178,7 +184,7 @@ impl Lookup {
         let is_race =
             matches!(error.code(), Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID));
         match self.purpose {
-            Purpose::Renewal => return Err(error),
+            Purpose::Renewal | Purpose::Claim | Purpose::Review => return Err(error),
             _ if error.is_retriable() || is_race => {}
             Purpose::Query(..) => return Err(error),
             _ if self.last_error.as_ref().is_some_and(|last| last.code() == error.code()) => {}
@@ -200,7 +206,18 @@ impl Lookup {
             }
             // Those that were found are renewed, even if others failed.
             Purpose::Renewal => commits.renew(found, cx),
-            Purpose::Positions | Purpose::Marks => {}
+            Purpose::Claim if result.is_ok() => {
+                let committed = BTreeSet::from_iter(found.iter().map(|(partition, ..)| partition.topic()));
+                let first =
+                    self.lacking.keys().filter(|it| it.partition == 0 && !committed.contains(it.topic()));
+                commits.claim(first.cloned().collect(), cx);
+            }
+            Purpose::Review => {
+                for partition in cx.origins.take_misjudged() {
+                    positions::on_misjudged(&partition, cx);
+                }
+            }
+            Purpose::Positions | Purpose::Marks | Purpose::Claim => {}
         }
     }
 
@@ -217,10 +234,8 @@ impl Lookup {
                 error = Some(OperationError::broker(result.error_code, Some(&partition), None));
                 continue;
             }
-            if let (Purpose::Marks, Some(mark)) = (self.purpose, &mark) {
-                cx.origins.adopt(partition.topic(), mark);
-            }
-            if matches!(self.purpose, Purpose::Marks) {
+            if self.wants_all() {
+                mark.inspect(|mark| cx.origins.adopt(partition.topic(), mark));
                 continue;
             }
             let Some((partition, generation)) = self.wanted.remove_entry(&partition) else { continue };
@@ -237,13 +252,20 @@ impl Lookup {
                 _ => _ = self.lacking.insert(partition, generation),
             }
         }
-        if matches!(self.purpose, Purpose::Marks) {
-            self.start_by_policy(cx);
+        match self.purpose {
+            Purpose::Marks => self.start_by_policy(cx),
+            Purpose::Review => self.wanted.clear(),
+            _ => {}
         }
         let omitted = |partition: &TopicPartition| {
             OperationError::protocol(format_args!("the response left partition {partition} out"))
         };
         self.wanted.keys().next().map_or(Ok(()), |partition| Err(error.unwrap_or_else(|| omitted(partition))))
+    }
+
+    /// Whether it is after the marks in all the group's commits, and not after offsets.
+    fn wants_all(&self) -> bool {
+        matches!(self.purpose, Purpose::Marks | Purpose::Review)
     }
 
     fn start_by_policy(&mut self, cx: &mut Context) {
@@ -254,7 +276,7 @@ impl Lookup {
 
     fn request(&self, group_id: &str, member: Option<&GroupMetadata>, form: Form) -> OffsetFetchRequest {
         // No list of topics asks for all. A mark is as good when a transaction is about to replace it.
-        let wants_all = matches!(self.purpose, Purpose::Marks);
+        let wants_all = self.wants_all();
         let wanted = self.wanted.keys().map(|partition| (partition, partition.partition));
         let topics = (!wants_all).then(|| by_topic(wanted).into_iter());
         let request = OffsetFetchRequest::default().require_stable(form != Form::Oldest && !wants_all);

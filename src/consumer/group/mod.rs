@@ -9,6 +9,7 @@ mod lease;
 mod link;
 mod membership;
 mod modern;
+mod newcomers;
 mod standing;
 
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use self::lease::Lease;
 pub(super) use self::link::Link;
 pub(super) use self::membership::{GONE, LEAVE_TIMEOUT, heartbeat_interval, new_member_id};
 use self::modern::Modern;
+use self::newcomers::Newcomers;
 use self::standing::Standing;
 pub(super) use self::standing::check_size;
 use super::context::{Committer, Context};
@@ -40,6 +42,7 @@ pub(super) struct Group {
     pub(super) attended_at: Instant,
     renew_at: Option<Instant>,
     stall: GroupStall,
+    newcomers: Newcomers,
 }
 
 enum Member {
@@ -61,6 +64,7 @@ impl Group {
             attended_at: cx.now,
             renew_at: None,
             stall: GroupStall::default(),
+            newcomers: Newcomers::default(),
         }
     }
 
@@ -101,8 +105,13 @@ impl Group {
         }
         self.standing.advance(cx);
         match &mut self.member {
-            Member::Classic(member) => member.advance(&mut self.link, &mut self.standing, cx),
+            Member::Classic(member) => {
+                let is_due = member.is_about_to_rejoin() && !self.standing.is_revoking();
+                let may_join = self.newcomers.claim(is_due, &mut self.lookups, &self.standing.commits, cx);
+                member.advance(may_join, &mut self.link, &mut self.standing, cx);
+            }
             Member::Modern(member) => {
+                self.newcomers.review(&mut self.lookups, &self.standing.commits, cx);
                 if member.advance(&mut self.link, &mut self.standing, cx).is_break() {
                     cx.notice(Notice::FellBackToClassic);
                     (self.member, cx.has_work) = (Member::Classic(Box::new(Classic::new(cx))), true);
@@ -157,8 +166,9 @@ impl Group {
             }
         } else if !self.standing.wants_membership(cx) {
             self.stall = GroupStall::default();
-        } else if is_settled || self.standing.is_revoking() && self.is_member() {
-            // A revocation waits for the application, and not for the group.
+        } else if let Some(cause) = cx.unassignable.clone().filter(|_| is_settled) {
+            self.stall.on_wait(Some(&cause), cx);
+        } else if is_settled || self.standing.awaits_application() && self.is_member() {
             self.stall.on_settled(cx);
         } else {
             let rebalancing = self.is_joining().then_some(&OperationError::Rebalancing);
@@ -210,7 +220,7 @@ impl Group {
             Committer::AutoCommit => self.renew_at = Some(after(cx.now, cx.config.client.retry_backoff.max)),
             Committer::Pipeline => cx.commit_within(Duration::ZERO),
             // Only the application may choose these offsets, and it may not be their only writer. So they are read first.
-            Committer::Application if !self.lookups.is_renewing() => {
+            Committer::Application if !self.lookups.has(Purpose::Renewal) => {
                 let has_offset =
                     cx.assignment.partitions.iter().filter(|(_, state)| state.stored.offset().is_some());
                 let wanted = has_offset.map(|(partition, _)| (partition.clone(), 0));
@@ -239,7 +249,7 @@ impl Group {
             cx.has_work = true;
             match &mut self.member {
                 Member::Classic(member) => {
-                    member.on_refusal(code.into(), generation, &mut self.link, &mut self.standing, cx)
+                    member.on_refused_commit(code, generation, &mut self.link, &mut self.standing, cx)
                 }
                 Member::Modern(member) => member.heartbeat_soon(),
             }

@@ -59,6 +59,13 @@ impl Standing {
         self.revocation.is_some()
     }
 
+    /// Whether the application has a `Revoked` guard to drop.
+    pub(super) fn awaits_application(&self) -> bool {
+        self.revocation
+            .as_ref()
+            .is_some_and(|it| !it.partitions.is_empty() && matches!(it.step, Step::Announced(_)))
+    }
+
     pub(super) fn assign(&mut self, added: Vec<TopicPartition>, cx: &mut Context) {
         log::info!("the group has added partitions {added:?}");
         added.iter().for_each(|partition| cx.assignment.add(partition.clone(), false));

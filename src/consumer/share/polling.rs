@@ -58,7 +58,7 @@ impl ShareConsumer {
         self.member.advance(!self.fetcher.sessions.is_empty(), cx);
         self.fetcher.route(&mut self.member, cx);
         self.fetcher.send(&self.member, cx);
-        stall::review_partitions(|_, _| None, cx);
+        stall::review_partitions(false, |_, _| None, cx);
 
         let Life::Closing { deadline } = cx.life else { return };
         if self.fetcher.sessions.is_empty() {

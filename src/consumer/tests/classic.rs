@@ -93,7 +93,7 @@ fn grp_2_a_join_lists_its_assignors_takes_the_id_it_is_given_and_waits_for_the_r
         assert!(second.member_id == "me" && second.seen.at - first.seen.at < MS);
         rig.pass(104 * SECOND);
         assert!(rig.world.brokers().connections_to(2).contains(&second.seen.connection));
-        rig.assert_events(&["notice: the coordinator has not confirmed the membership: timed out after 60s [the group is rebalancing]"]);
+        rig.assert_events(&["notice: the consumer cannot take its place in the group: timed out after 60s [the group is rebalancing]"]);
         rig.pass(2 * SECOND);
         assert_ne!(rig.expect::<JoinGroupRequest>().seen.connection, second.seen.connection);
     });
@@ -273,8 +273,8 @@ fn heartbeats_have_their_own_connection_and_a_silent_coordinator_is_found_again_
             (3, 2)
         );
         rig.assert_events(&[
-            "notice: the coordinator has not confirmed",
-            "notice: the coordinator has confirmed",
+            "notice: the consumer cannot take its place in the group",
+            "notice: the consumer has its place",
         ]);
     });
 }

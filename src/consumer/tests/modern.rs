@@ -167,7 +167,7 @@ fn grp_27_an_unreleased_instance_is_reported_once_the_old_session_should_have_en
         assert_eq!((rig.world.sim.now() - started).as_secs() / 5, 13);
         assert_says(&events[1], &["UNRELEASED_INSTANCE_ID", r"still\there", "group_instance_id"]);
         rig.beat(giving(1, &[(1, &[0])]));
-        rig.assert_events(&["assigned [t-0]", "notice: the coordinator has confirmed"]);
+        rig.assert_events(&["assigned [t-0]", "notice: the consumer has its place"]);
     });
 }
 

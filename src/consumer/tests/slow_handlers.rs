@@ -186,7 +186,7 @@ fn a_member_that_cannot_reach_its_coordinator_fences_itself_and_then_resumes_or_
             assert!((55 * SECOND..65 * SECOND).contains(&last_event), "{last_event:?}");
             assert_begin_with(
                 &stage.told(),
-                &["the coordinator has not confirmed the membership: timed out after 45s"],
+                &["the consumer cannot take its place in the group: timed out after 45s"],
             );
 
             stage.cluster().clear_faults();
@@ -194,7 +194,7 @@ fn a_member_that_cannot_reach_its_coordinator_fences_itself_and_then_resumes_or_
             assert!(events_of(&stage, app).pop().unwrap().0 > 100 * SECOND);
             assert_eq!(
                 (stage.losses(), stage.told()[1]),
-                (losses, "the coordinator has confirmed the membership again")
+                (losses, "the consumer has its place in the group again")
             );
         }
     }
@@ -212,4 +212,31 @@ fn a_process_that_was_frozen_gets_no_record_before_it_hears_of_its_loss() {
         assert!(stage.run_until(2 * MINUTE, |stage| stage.losses() == 1));
         assert_eq!(events_of(&stage, app).len(), events);
     }
+}
+
+#[test]
+fn a_quick_topic_does_not_let_the_events_of_a_slow_one_grow() {
+    let mut stage = stage();
+    stage.cluster().create_topic("slow", 1).unwrap();
+    let config = defaults().offset_reset(OffsetReset::Earliest);
+    let app = stage.start(config, &["t", "slow"], Duration::ZERO);
+    let mut values = Vec::new();
+    for _ in 0..3 {
+        for (topic, count, per_record) in [("t", 2000, Duration::ZERO), ("slow", 500, 200 * MS)] {
+            stage.app(app).handler = Box::new(move |_| per_record);
+            values.extend(stage.write(topic, 0, count));
+            assert!(stage.run_until(5 * MINUTE, |stage| stage.handled().len() >= values.len()));
+        }
+    }
+    assert_eq!((stage.losses(), stage.handled()), (0, values));
+}
+
+#[test]
+fn partitions_take_turns_within_a_batch_if_the_handler_is_slow() {
+    let mut stage = stage();
+    stage.write("t", 0, 1000);
+    stage.write("t", 1, 1000);
+    stage.start(defaults().offset_reset(OffsetReset::Earliest), &["t"], 100 * MS);
+    stage.run(30 * SECOND);
+    assert!([0, 1].map(|index| stage.committed("t", index) > Some(50)) == [true; 2]);
 }

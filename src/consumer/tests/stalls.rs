@@ -68,7 +68,10 @@ fn a_group_that_cannot_be_joined_is_reported() {
         stage.run(10 * SECOND);
         assert_begin_with(
             &stage.told(),
-            &["the coordinator has not confirmed", "the coordinator has confirmed"],
+            &[
+                "the consumer cannot take its place in the group",
+                "the consumer has its place in the group again",
+            ],
         );
         assert_says(&stage.told()[0], &["COORDINATOR_NOT_AVAILABLE"]);
     }
@@ -134,4 +137,37 @@ fn a_broker_that_has_records_and_keeps_sending_none_is_reported() {
         assert_begin_with(&events, &["notice: no progress", "notice: progress has resumed", "t-0 [0]"]);
         assert_says(&events[0], &["has later records, and sends none"]);
     });
+}
+
+#[test]
+fn a_sync_that_keeps_failing_and_a_topic_with_no_partitions_to_assign_are_reported() {
+    let modern = defaults().group_protocol(GroupProtocol::Consumer);
+    for (config, api, code) in [
+        (defaults(), ApiKey::SYNC_GROUP, ErrorCode::REBALANCE_IN_PROGRESS),
+        (defaults(), ApiKey::METADATA, ErrorCode::LEADER_NOT_AVAILABLE),
+        (modern, ApiKey::METADATA, ErrorCode::LEADER_NOT_AVAILABLE),
+    ] {
+        let mut stage = stage();
+        stage.cluster().inject(Fault::new(api, Effect::Error(code)).times(usize::MAX));
+        stage.start(config, &["t"], Duration::ZERO);
+        stage.run(70 * SECOND);
+        stage.cluster().clear_faults();
+        stage.run(20 * SECOND);
+        assert_begin_with(
+            &stage.told(),
+            &["the consumer cannot take its place", "the consumer has its place"],
+        );
+        assert_says(&stage.told()[0], &[code.name().unwrap()]);
+    }
+}
+
+#[test]
+fn the_time_that_a_slow_handler_takes_is_not_held_against_a_broker() {
+    let mut stage = stage();
+    for index in 0..3 {
+        stage.write("t", index, 5);
+    }
+    stage.start(earliest().operation_timeout(4 * SECOND), &["t"], 6 * SECOND);
+    stage.run(2 * MINUTE);
+    assert_eq!((stage.handled().len(), stage.told()), (15, vec![]));
 }

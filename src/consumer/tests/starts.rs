@@ -259,3 +259,108 @@ fn a_topic_that_had_an_error_when_it_was_first_listed_is_not_taken_for_a_new_one
     let values = stage.write("t", 0, 1);
     assert_handles(&mut stage, values);
 }
+
+#[test]
+fn a_member_that_joins_just_after_a_topic_has_appeared_skips_nothing() {
+    for config in each_protocol() {
+        for (has_pattern, existed) in [(false, false), (true, false), (false, true)] {
+            // A KIP-848 member can tell the others only if it gets a partition itself.
+            for partitions in if config.protocol == GroupProtocol::Classic { 1..=2 } else { 2..=2 } {
+                let mut stage = stage();
+                let start = |stage: &mut Stage| {
+                    let app = stage.start(config.clone(), &["u"], Duration::ZERO);
+                    if has_pattern {
+                        stage.app(app).consumer.subscribe_pattern("u.*").unwrap();
+                    }
+                    app
+                };
+                if existed {
+                    stage.cluster().create_topic("u", partitions).unwrap();
+                }
+                let first = start(&mut stage);
+                stage.run(16 * SECOND);
+                stage.app(first).busy_until = Some(stage.sim.now() + 3 * SECOND);
+                if existed {
+                    stage.cluster().delete_topic("u").unwrap();
+                }
+                stage.cluster().create_topic("u", partitions).unwrap();
+                let values =
+                    Vec::from_iter((0..partitions).flat_map(|index| write_backdated(&mut stage, "u", index)));
+                start(&mut stage);
+                assert_handles(&mut stage, values);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_takeover_reads_nothing_old_though_a_record_is_stamped_in_the_future() {
+    let mut stage = stage();
+    stage.write_stamped("t", 1, 5, i64::MAX / 2);
+    let mut other = stage.consumer(defaults().offset_reset(OffsetReset::Earliest).auto_commit(false));
+    other.commit_and_wait([(t(0), 0)], MINUTE).unwrap();
+    settle(&mut stage, &defaults(), &["t"]);
+    assert_handles(&mut stage, []);
+}
+
+#[test]
+fn a_first_commit_that_is_made_after_unsubscribing_has_a_mark() {
+    let mut stage = with_history();
+    let config = defaults().auto_commit(false);
+    let app = settle(&mut stage, &config, &["t"]);
+    let consumer = &mut stage.app(app).consumer;
+    consumer.unsubscribe();
+    consumer.poll(Some(Duration::ZERO)).unwrap();
+    consumer.commit_done_and_wait(MINUTE).unwrap();
+    stage.close_all();
+    stage.cluster().add_partitions("t", 4).unwrap();
+    let values = write_backdated(&mut stage, "t", 3);
+    settle(&mut stage, &config, &["t"]);
+    assert_handles(&mut stage, values);
+}
+
+#[test]
+fn without_a_group_a_new_partition_is_not_replayed_when_it_is_assigned_again() {
+    let mut stage = with_history();
+    let app = stage.start(ConsumerConfig::from(client_config()), &[], Duration::ZERO);
+    stage.app(app).consumer.assign([t(0)]).unwrap();
+    stage.run(5 * SECOND);
+    stage.cluster().add_partitions("t", 4).unwrap();
+    let values = stage.write("t", 3, 2);
+    for partitions in [vec![t(0), t(3)], vec![t(0)], vec![t(0), t(3)]] {
+        stage.app(app).consumer.assign(partitions).unwrap();
+        stage.run(5 * SECOND);
+    }
+    assert_handles(&mut stage, values);
+}
+
+#[test]
+fn a_reset_goes_ahead_though_a_record_is_unfinished() {
+    let mut stage = stage();
+    let app = settle(&mut stage, &defaults(), &["t"]);
+    stage.write("t", 0, 1);
+    let consumer = &mut stage.app(app).consumer;
+    let _unfinished = loop {
+        consumer.poll(Some(SECOND)).unwrap();
+        if let Some(Event::Records(records)) = consumer.next_event() {
+            break records;
+        }
+    };
+    consumer.pause(&t(0)).unwrap();
+    stage.run(5 * SECOND);
+    let values = stage.write("t", 0, 10);
+    stage.cluster().delete_records("t", 0, 6).unwrap();
+    stage.app(app).consumer.resume(&t(0)).unwrap();
+    assert_handles(&mut stage, values.skip(5));
+}
+
+#[test]
+fn a_start_that_is_always_refused_causes_no_storm_of_rebalances() {
+    for code in [ErrorCode::REBALANCE_IN_PROGRESS, ErrorCode::ILLEGAL_GENERATION] {
+        let mut stage = stage();
+        stage.cluster().inject(Fault::new(ApiKey::OFFSET_COMMIT, Effect::Error(code)).times(usize::MAX));
+        let app = settle(&mut stage, &defaults(), &["t"]);
+        let rebalances = stage.app(app).consumer.metrics().rebalances;
+        assert!((2..40).contains(&rebalances), "{rebalances}");
+    }
+}

@@ -127,3 +127,24 @@ fn a_seek_forwards_skips_the_records_in_hand_and_not_those_of_a_worker() {
         rig.assert_events(&[]);
     });
 }
+
+#[test]
+fn a_commit_that_is_made_while_the_position_is_being_looked_up_holds() {
+    for seeks in [false, true] {
+        let mut stage = stage();
+        stage.write("t", 0, 1000);
+        let mut other = stage.consumer(earliest().auto_commit(false));
+        other.commit_and_wait([(t(0), 10)], MINUTE).unwrap();
+        stage.cluster().inject(Fault::new(ApiKey::OFFSET_FETCH, Effect::Delay(2 * SECOND)));
+        let app = stage.start(earliest(), &[], Duration::ZERO);
+        stage.app(app).consumer.assign([t(0)]).unwrap();
+        stage.app(app).consumer.pause(&t(0)).unwrap();
+        stage.run(SECOND);
+        if seeks {
+            stage.app(app).consumer.seek(&t(0), Seek::Beginning).unwrap();
+        }
+        stage.app(app).consumer.commit([(t(0), 700)]).unwrap();
+        stage.run(MINUTE);
+        assert_eq!(stage.committed("t", 0), Some(700));
+    }
+}

@@ -249,3 +249,35 @@ fn a_transaction_stays_open_for_the_commit_interval_and_at_most_half_its_timeout
         assert!(first_commit >= Some(runs / 2) && outcomes.concat().len() == 1, "{outcomes:?}");
     }
 }
+
+#[test]
+fn a_commit_that_does_not_end_is_reported() {
+    let mut rig = Rig::with(defaults().operation_timeout(15 * SECOND), |pipeline| pipeline);
+    let refusal = Effect::Error(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    lock(&rig.cluster).inject(Fault::new(ApiKey::END_TXN, refusal).times(usize::MAX));
+    rig.write(2);
+    assert!((0..2).all(|_| rig.run(1, |_| false).is_empty()));
+    let Some(Notice::Stalled { cause, .. }) = rig.pipeline.next_notice() else { panic!("no stall") };
+    assert_eq!(cause.code(), Some(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+    lock(&rig.cluster).clear_faults();
+    rig.run(1, |_| false);
+    assert!(matches!(rig.pipeline.next_notice(), Some(Notice::Recovered { .. })));
+    assert_eq!(rig.output(), [0, 1]);
+}
+
+#[test]
+fn an_input_that_is_deleted_does_not_hold_up_the_others() {
+    let mut rig = Rig::new();
+    lock(&rig.cluster).create_topic("gone", 1).unwrap();
+    let consumer = rig.pipeline.consumer_mut();
+    consumer.unsubscribe();
+    rig.run(1, |_| false);
+    let inputs = ["t", "gone"].map(|topic| TopicPartition::new(topic, 0));
+    rig.pipeline.consumer_mut().assign(inputs).unwrap();
+    rig.run(1, |_| false);
+    lock(&rig.cluster).delete_topic("gone").unwrap();
+    rig.run(1, |_| false);
+    rig.write(2);
+    rig.run(1, |_| false);
+    assert_eq!(rig.output(), [0, 1]);
+}

@@ -11,6 +11,11 @@ use crate::producer::accumulator::RecordAccumulator;
 use crate::producer::{FailureCause, Producer};
 
 impl Producer {
+    /// Why the last request for a transaction failed, if it did.
+    pub(crate) fn coordinator_error(&self) -> Option<&FailureCause> {
+        self.transactions.as_ref()?.link.last_error.as_ref()
+    }
+
     /// Fences every other producer with this `transactional_id`, and settles the transaction that one left open.
     /// It ends in [`Event::Transaction`](crate::producer::Event::Transaction).
     ///
@@ -137,7 +142,7 @@ impl Producer {
         match self.wait_for(after(self.client.now(), timeout), timeout, ended) {
             Ok(result) => result,
             Err(error @ WaitError::TimedOut { .. }) => {
-                let last = self.transactions.as_ref().and_then(|manager| manager.link.last_error.clone());
+                let last = self.coordinator_error().cloned();
                 Err(TransactionError::Retry(last.unwrap_or_else(|| FailureCause::Wait(Arc::new(error)))))
             }
             Err(error) => Err(TransactionError::Fatal {
