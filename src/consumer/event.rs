@@ -144,6 +144,9 @@ pub enum Notice {
     /// This topic was deleted and created again. Its positions are dropped, and `offset_reset` applies. Under `Latest`,
     /// the new topic is read from its oldest record.
     TopicRecreated(String),
+    /// Under `Latest`, this partition was started as an old one, and another member has shown that it is newer than the
+    /// group. It goes back to its oldest record.
+    StartCorrected(TopicPartition),
     /// Records were dropped without being marked done. Auto-commit and `commit_done` stay before them, until you seek
     /// back to them, seek past all that was read, or commit past them yourself.
     #[non_exhaustive]
@@ -210,6 +213,12 @@ impl fmt::Display for Notice {
                 write!(f, "the log of partition {partition} was truncated before offset {offset}")
             }
             Self::TopicMissing(topic) => write!(f, "topic {} does not exist", Escaped(topic)),
+            Self::StartCorrected(partition) => {
+                write!(
+                    f,
+                    "partition {partition} is newer than its group, so it is read from its oldest record"
+                )
+            }
             Self::TopicRecreated(topic) => {
                 write!(f, "topic {} was created again, so its positions are reset", Escaped(topic))
             }

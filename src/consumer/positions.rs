@@ -170,10 +170,10 @@ fn forget_explicit(partition: &TopicPartition, cx: &mut Context) {
 pub(super) fn on_misjudged(partition: &TopicPartition, cx: &mut Context) {
     let state = cx.assignment.partitions.get_mut(partition);
     let Some(state) = state.filter(|state| !state.was_sought && !state.is_being_revoked) else { return };
-    log::info!("partition {partition} is newer than its group, so it is read from its oldest record");
     state.stored.forget_explicit();
     state.must_store_reset = true;
     cx.assignment.restart(partition, Phase::Resetting(Reset::to(OffsetQuery::Beginning)));
+    cx.notice(Notice::StartCorrected(partition.clone()));
 }
 
 /// The log has the offset after all, so the position stays.

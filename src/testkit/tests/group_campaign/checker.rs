@@ -71,7 +71,9 @@ pub(super) fn check(log: &[Logged], written: usize, facts: &Facts) -> Vec<Anomal
             }
             Entry::Sought(partition) => _ = next_offsets.remove(&(app, partition)),
             Entry::Told(text)
-                if text.contains("was created again") || text.contains("is outside the log") =>
+                if ["was created again", "is outside the log", "is newer than its group"]
+                    .iter()
+                    .any(|reset| text.contains(reset)) =>
             {
                 next_offsets.retain(|&(other, _), _| other != app);
             }
