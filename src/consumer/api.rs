@@ -105,8 +105,15 @@ impl Consumer {
     /// Reads every topic whose whole name matches a regular expression.
     ///
     /// A classic member finds new topics within `metadata_max_age`. In a KIP-848 group the broker does the matching.
+    ///
+    /// If the settings were loaded under `Defaults::Librdkafka`, a pattern that begins with `^` is librdkafka's. It need
+    /// match only a part of the name, so `^orders` reads `orders-eu` too.
     pub fn subscribe_pattern(&mut self, pattern: &str) -> Result<(), UsageError> {
-        self.subscribe_to(Subscription::pattern(pattern)?)
+        // librdkafka takes anything without the `^` for a whole name.
+        let is_search = self.cx.config.follows_librdkafka && pattern.starts_with('^');
+        let subscription =
+            if is_search { Subscription::search(pattern) } else { Subscription::pattern(pattern) };
+        self.subscribe_to(subscription?)
     }
 
     fn subscribe_to(&mut self, subscription: Subscription) -> Result<(), UsageError> {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Assignor, CooperativeSticky, IsolationLevel, Range};
+use super::{Assignor, CooperativeSticky, IsolationLevel, Range, RoundRobin};
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
 use crate::record::BatchReader;
 
@@ -53,6 +53,8 @@ pub struct ConsumerConfig {
     pub(crate) client: ClientConfig,
     pub(super) group_id: Option<String>,
     pub(super) instance_id: Option<String>,
+    /// Whether an instance id with no group is ignored, as in other clients, and is no error. Only properties set it.
+    pub(crate) ignores_lone_instance_id: bool,
     pub(super) rack: Option<String>,
     pub(super) protocol: GroupProtocol,
     assignors: Option<Vec<Arc<dyn Assignor>>>,
@@ -76,8 +78,11 @@ pub struct ConsumerConfig {
     pub(super) max_decompressed_size: usize,
     pub(super) check_crcs: bool,
     pub(super) partition_end_events: bool,
-    pub(super) exclude_internal_topics: bool,
+    /// `None` leaves it to the kind of pattern.
+    pub(super) exclude_internal_topics: Option<bool>,
     pub(super) operation_timeout: Duration,
+    /// Whether the default assignors and the meaning of a pattern are librdkafka's. Only properties set it.
+    pub(crate) follows_librdkafka: bool,
 }
 
 impl From<ClientConfig> for ConsumerConfig {
@@ -87,6 +92,7 @@ impl From<ClientConfig> for ConsumerConfig {
             client,
             group_id: None,
             instance_id: None,
+            ignores_lone_instance_id: false,
             rack: None,
             protocol: GroupProtocol::Classic,
             assignors: None,
@@ -100,7 +106,7 @@ impl From<ClientConfig> for ConsumerConfig {
             offset_reset: OffsetReset::Latest,
             isolation_level: IsolationLevel::ReadUncommitted,
             fetch_min_bytes: 1,
-            fetch_max_bytes: 50 << 20,
+            fetch_max_bytes: Self::DEFAULT_FETCH_MAX_BYTES,
             fetch_max_wait: Duration::from_millis(500),
             max_partition_fetch_bytes: 1 << 20,
             max_poll_records: 500,
@@ -109,13 +115,17 @@ impl From<ClientConfig> for ConsumerConfig {
             max_decompressed_size: BatchReader::DEFAULT_MAX_DECOMPRESSED_SIZE,
             check_crcs: true,
             partition_end_events: false,
-            exclude_internal_topics: true,
+            exclude_internal_topics: None,
             operation_timeout: Duration::from_secs(60),
+            follows_librdkafka: false,
         }
     }
 }
 
 impl ConsumerConfig {
+    pub(crate) const DEFAULT_FETCH_MAX_BYTES: usize = 50 << 20;
+    pub(crate) const LEAST_BUFFER_MEMORY: usize = 256 << 10;
+
     /// The defaults, for a cluster that has brokers at some of `bootstrap_servers`. See [`ClientConfig::new`].
     pub fn new(bootstrap_servers: impl Into<String>) -> Self {
         ClientConfig::new(bootstrap_servers).into()
@@ -149,7 +159,8 @@ impl ConsumerConfig {
     }
 
     /// Adds an assignor for a classic group, after those added before. The member is cooperative only if they all
-    /// are. By default [`Range`] and then [`CooperativeSticky`]. Java's `partition.assignment.strategy`.
+    /// are. By default [`Range`] and then [`CooperativeSticky`], or [`RoundRobin`] under librdkafka's defaults.
+    /// Java's `partition.assignment.strategy`.
     pub fn assignor(mut self, assignor: impl Assignor + 'static) -> Self {
         self.assignors.get_or_insert_default().push(Arc::new(assignor));
         self
@@ -256,10 +267,10 @@ impl ConsumerConfig {
         Self { partition_end_events: enabled, ..self }
     }
 
-    /// Whether a classic member's pattern leaves out Kafka's own topics. On by default.
-    /// Java's `exclude.internal.topics`.
+    /// Whether a classic member's pattern leaves out Kafka's own topics. On by default, except for
+    /// [librdkafka's patterns](super::Consumer::subscribe_pattern). Java's `exclude.internal.topics`.
     pub fn exclude_internal_topics(self, exclude: bool) -> Self {
-        Self { exclude_internal_topics: exclude, ..self }
+        Self { exclude_internal_topics: Some(exclude), ..self }
     }
 
     /// How long a commit or a query for offsets is retried, and how long a partition or the group may make no
@@ -268,12 +279,16 @@ impl ConsumerConfig {
         Self { operation_timeout: timeout, ..self }
     }
 
-    pub(super) fn classic_assignors(&self) -> Vec<Arc<dyn Assignor>> {
-        self.assignors.clone().unwrap_or_else(|| vec![Arc::new(Range), Arc::new(CooperativeSticky)])
+    pub(crate) fn classic_assignors(&self) -> Vec<Arc<dyn Assignor>> {
+        match &self.assignors {
+            Some(assignors) => assignors.clone(),
+            None if self.follows_librdkafka => vec![Arc::new(Range), Arc::new(RoundRobin)],
+            None => vec![Arc::new(Range), Arc::new(CooperativeSticky)],
+        }
     }
 
     /// In a KIP-848 group the broker decides this, and does not say.
-    pub(super) fn assumed_session_timeout(&self) -> Duration {
+    pub(crate) fn assumed_session_timeout(&self) -> Duration {
         self.session_timeout.unwrap_or(DEFAULT_SESSION_TIMEOUT)
     }
 
@@ -304,7 +319,7 @@ impl ConsumerConfig {
             ("group_instance_id", is_name(&self.instance_id), NAME),
             ("rack", is_name(&self.rack), NAME),
             ("remote_assignor", is_name(&self.remote_assignor), NAME),
-            ("buffer_memory", self.buffer_memory >= 256 << 10, "must be at least 256 KiB"),
+            ("buffer_memory", self.buffer_memory >= Self::LEAST_BUFFER_MEMORY, "must be at least 256 KiB"),
             ("fetch_max_bytes", self.fetch_max_bytes > 0, POSITIVE),
             ("max_partition_fetch_bytes", self.max_partition_fetch_bytes > 0, POSITIVE),
             ("max_poll_records", self.max_poll_records > 0, POSITIVE),
@@ -329,9 +344,10 @@ impl ConsumerConfig {
         let (is_modern, has_group) = (self.protocol == GroupProtocol::Consumer, self.group_id.is_some());
         let is_too_rare = self.classic_heartbeat_interval() >= self.assumed_session_timeout();
         let is_classic = self.protocol == GroupProtocol::Classic;
+        let needs_group = self.instance_id.is_some() && !self.ignores_lone_instance_id;
         let conflicts = [
             ("auto_commit", "group_id", self.commits_automatically() && !has_group, NO_GROUP),
-            ("group_instance_id", "group_id", self.instance_id.is_some() && !has_group, NO_GROUP),
+            ("group_instance_id", "group_id", needs_group && !has_group, NO_GROUP),
             ("heartbeat_interval", "session_timeout", is_too_rare, "the first must be shorter"),
             ("assignor", "group_protocol", is_modern && self.assignors.is_some(), BROKERS),
             ("session_timeout", "group_protocol", is_modern && self.session_timeout.is_some(), BROKERS),

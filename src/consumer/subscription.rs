@@ -15,8 +15,11 @@ pub(super) enum Subscription {
     Manual,
     Topics(BTreeSet<String>),
     Pattern {
+        /// What the whole name must match, which is also how a KIP-848 broker reads it.
         source: String,
         regex: Regex,
+        /// Whether it leaves out Kafka's own topics, unless the settings say otherwise.
+        excludes_internal: bool,
         /// `None` until the cluster's topics have come.
         matched: Option<BTreeSet<String>>,
     },
@@ -29,14 +32,20 @@ impl Subscription {
         Ok(if topics.is_empty() { Self::None } else { Self::Topics(topics) })
     }
 
+    /// Java's kind, which must match the whole name.
     pub(super) fn pattern(source: &str) -> Result<Self, UsageError> {
-        // Checked alone first, since a stray bracket could pair up with ours.
-        let regex = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
-        match regex {
-            Ok(_) if source.is_empty() => Err(UsageError::InvalidPattern("it is empty".to_owned())),
-            Ok(regex) => Ok(Self::Pattern { source: source.to_owned(), regex, matched: None }),
-            Err(error) => Err(UsageError::InvalidPattern(error.to_string())),
-        }
+        check_alone(source)?;
+        let regex = compile(&format!("^(?:{source})$"))?;
+        Ok(Self::Pattern { source: source.to_owned(), regex, excludes_internal: true, matched: None })
+    }
+
+    /// librdkafka's kind, which may match any part of the name, and of any topic.
+    pub(super) fn search(source: &str) -> Result<Self, UsageError> {
+        check_alone(source)?;
+        // A `^` or a `$` inside still holds, since the `.*` beside it can then match nothing.
+        let source = format!(".*(?:{source}).*");
+        let regex = compile(&format!("^{source}$"))?;
+        Ok(Self::Pattern { source, regex, excludes_internal: false, matched: None })
     }
 
     pub(super) fn is_manual(&self) -> bool {
@@ -62,14 +71,27 @@ impl Subscription {
     }
 
     /// For a cluster whose topics have all been fetched.
-    pub(super) fn match_topics(&mut self, cluster: &Cluster, exclude_internal: bool) {
-        if let Self::Pattern { regex, matched, .. } = self {
+    pub(super) fn match_topics(&mut self, cluster: &Cluster, exclude_internal: Option<bool>) {
+        if let Self::Pattern { regex, excludes_internal, matched, .. } = self {
+            let exclude_internal = exclude_internal.unwrap_or(*excludes_internal);
             let topics = cluster
                 .topics()
                 .filter(|topic| !(exclude_internal && topic.is_internal()) && regex.is_match(topic.name()));
             *matched = Some(topics.map(|topic| topic.name().to_owned()).collect());
         }
     }
+}
+
+/// A pattern is checked before it is wrapped, since a stray bracket could pair up with ours.
+fn check_alone(pattern: &str) -> Result<(), UsageError> {
+    if pattern.is_empty() {
+        return Err(UsageError::InvalidPattern("it is empty".to_owned()));
+    }
+    compile(pattern).map(drop)
+}
+
+fn compile(pattern: &str) -> Result<Regex, UsageError> {
+    Regex::new(pattern).map_err(|error| UsageError::InvalidPattern(error.to_string()))
 }
 
 pub(super) fn legal(topic: &str) -> Result<(), UsageError> {

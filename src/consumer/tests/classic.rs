@@ -254,6 +254,19 @@ fn a_pattern_matches_whole_names_of_topics_that_are_not_internal_as_they_appear(
     });
 }
 
+#[test]
+fn librdkafkas_pattern_matches_a_part_of_a_name_and_internal_topics_too() {
+    let mut config = in_group();
+    config.follows_librdkafka = true;
+    rig(config, |rig| {
+        let others = [topic("tt", 3, vec![]).is_internal(true), topic("vt", 4, vec![])];
+        rig.world.brokers().metadata.topics.extend(others);
+        assert_says(&rig.consumer.subscribe_pattern("^a)|(b").unwrap_err(), &["invalid topic pattern"]);
+        rig.consumer.subscribe_pattern("^t").unwrap();
+        assert_eq!(subscription(&rig.rebalance(1, &[])).topics, ["t", "tt"]);
+    });
+}
+
 /// GRP-1, GRP-11
 #[test]
 fn heartbeats_have_their_own_connection_and_a_silent_coordinator_is_found_again_with_no_loss() {
