@@ -37,8 +37,8 @@ pub struct ProducerConfig {
     idempotence: Option<bool>,
     retries: u32,
     batch_size: Option<usize>,
-    linger: Duration,
-    buffer_memory: usize,
+    pub(crate) linger: Duration,
+    pub(crate) buffer_memory: usize,
     max_request_size: usize,
     metadata_timeout: Duration,
     delivery_timeout: Option<Duration>,
@@ -50,7 +50,9 @@ pub struct ProducerConfig {
     halt_on_failure: bool,
     connections_per_broker: u32,
     pub(super) transactional_id: Option<String>,
-    pub(super) transaction_timeout: Duration,
+    pub(crate) transaction_timeout: Duration,
+    /// How long a broker may wait for its replicas, if that is less than `request_timeout`. Only properties set it.
+    pub(crate) ack_timeout: Option<Duration>,
 }
 
 impl From<ClientConfig> for ProducerConfig {
@@ -76,6 +78,7 @@ impl From<ClientConfig> for ProducerConfig {
             connections_per_broker: 1,
             transactional_id: None,
             transaction_timeout: Duration::from_secs(60),
+            ack_timeout: None,
         }
     }
 }
@@ -231,7 +234,7 @@ impl ProducerConfig {
             max_request_size: self.max_request_size,
             metadata_timeout: self.metadata_timeout,
             delivery_timeout: self.delivery_timeout.unwrap_or(least_timeout.max(Duration::from_secs(120))),
-            request_timeout: self.client.request_timeout,
+            request_timeout: self.ack_timeout.unwrap_or(Duration::MAX).min(self.client.request_timeout),
             retry_backoff: self.client.retry_backoff,
             partitioning: self.partitioning,
             adaptive_partitioning: self.adaptive_partitioning,

@@ -4,10 +4,16 @@ use std::time::Duration;
 
 use super::client;
 use super::reader::{Apply, Reader, Result, choose};
+use crate::client::ClientConfig;
 use crate::consumer::{
     ConsumerConfig as Config, CooperativeSticky, GroupProtocol, IsolationLevel, OffsetReset, Range,
     RoundRobin, ShareConsumerConfig, Sticky,
 };
+
+/// kloop's default `max_receive_size`.
+const USUAL_RESPONSE_LIMIT: usize = 100 << 20;
+/// Room in a fetch response for all but the records.
+const RESPONSE_OVERHEAD: usize = 1 << 20;
 
 const LEVELS: [(&str, IsolationLevel); 2] = [
     ("read_uncommitted", IsolationLevel::ReadUncommitted),
@@ -17,17 +23,20 @@ const LEVELS: [(&str, IsolationLevel); 2] = [
 /// Applies the keys that both consumers have, whose settings have the same names.
 macro_rules! read_shared {
     ($config:ty, $keys:ident, $client:expr) => {
-        <$config>::from($client)
+        <$config>::from(fit_responses($keys, $client)?)
             .apply(<$config>::group_id, $keys.text("group.id"))
             .apply(<$config>::rack, $keys.text("client.rack"))
             .apply(<$config>::max_poll_interval, $keys.millis("max.poll.interval.ms")?)
             .apply(<$config>::max_poll_records, $keys.count("max.poll.records")?)
-            .apply(<$config>::fetch_min_bytes, $keys.count("fetch.min.bytes")?)
-            .apply(<$config>::fetch_max_bytes, $keys.count("fetch.max.bytes")?)
+            .apply(<$config>::fetch_min_bytes, read_fetch_min($keys)?)
+            .apply(<$config>::fetch_max_bytes, fetch_size($keys, "fetch.max.bytes")?)
             .apply(<$config>::fetch_max_wait, $keys.millis("fetch.max.wait.ms")?)
-            .apply(<$config>::buffer_memory, $keys.budget("queued.max.messages.kbytes")?)
+            .apply(
+                <$config>::buffer_memory,
+                $keys.budget("queued.max.messages.kbytes", Config::LEAST_BUFFER_MEMORY)?,
+            )
             .apply(<$config>::check_crcs, $keys.flag("check.crcs")?)
-            .apply(<$config>::operation_timeout, $keys.millis("default.api.timeout.ms")?)
+            .apply(<$config>::operation_timeout, $keys.positive_millis("default.api.timeout.ms")?)
     };
 }
 
@@ -45,19 +54,64 @@ pub(super) fn read(keys: &Reader<'_>) -> Result<Config> {
     let config = read_shared!(Config, keys, client::read(keys)?.allow_auto_create_topics(may_create))
         .isolation_level(level)
         .apply(Config::offset_reset, keys.value("auto.offset.reset", resets, parse_reset)?)
-        .apply(Config::max_partition_fetch_bytes, keys.count("max.partition.fetch.bytes")?)
+        .apply(Config::max_partition_fetch_bytes, fetch_size(keys, "max.partition.fetch.bytes")?)
         .apply(Config::partition_end_events, keys.flag("enable.partition.eof")?)
         .apply(Config::exclude_internal_topics, keys.flag("exclude.internal.topics")?);
     // The caller may set the group in code, so these are read whether or not there is one. But to commit is the
     // default wherever it is possible, and asking for it without a group would be an error.
-    let config = config
+    let mut config = config
         .apply(Config::auto_commit, keys.flag("enable.auto.commit")?.filter(|commits| !commits))
-        .apply(
-            Config::auto_commit_interval,
-            keys.millis("auto.commit.interval.ms")?.map(|time| time.max(Duration::from_millis(1))),
-        )
+        .apply(Config::auto_commit_interval, read_commit_interval(keys)?)
         .apply(Config::group_instance_id, keys.text("group.instance.id"));
+    config.ignores_lone_instance_id =
+        keys.get("group.instance.id").is_some() && keys.get("group.id").is_none();
+    config.follows_librdkafka = keys.follows_librdkafka();
+    warn_of_legacy_commit_key(keys);
     read_protocol(keys, config)
+}
+
+/// Java's 0 asks for one batch at a time, and so does 1.
+fn fetch_size(keys: &Reader<'_>, key: &'static str) -> Result<Option<usize>> {
+    Ok(keys.size(key)?.map(|bytes| bytes.max(1)))
+}
+
+/// Both clients let the least be over the most, and a broker then waits for no more than the most.
+fn read_fetch_min(keys: &Reader<'_>) -> Result<Option<usize>> {
+    let most = fetch_size(keys, "fetch.max.bytes")?.unwrap_or(Config::DEFAULT_FETCH_MAX_BYTES);
+    Ok(keys.size("fetch.min.bytes")?.map(|least| least.min(most)))
+}
+
+/// Java has no limit on a response, and librdkafka raises its own to fit what is fetched, unless it is set.
+fn fit_responses(keys: &Reader<'_>, client: ClientConfig) -> Result<ClientConfig> {
+    let mut largest = keys.size("fetch.max.bytes")?.max(keys.size("max.partition.fetch.bytes")?);
+    if keys.has_librdkafkas_meaning("max.request.size") {
+        largest = largest.max(keys.size("max.request.size")?);
+    }
+    let needed = largest.unwrap_or(0).saturating_add(RESPONSE_OVERHEAD);
+    if needed > USUAL_RESPONSE_LIMIT && keys.get("receive.message.max.bytes").is_none() {
+        return Ok(client.max_receive_size(needed));
+    }
+    Ok(client)
+}
+
+fn read_commit_interval(keys: &Reader<'_>) -> Result<Option<Duration>> {
+    let key = "auto.commit.interval.ms";
+    if keys.follows_librdkafka() && keys.millis(key)? == Some(Duration::ZERO) {
+        // That stops only the timer. librdkafka still commits when it gives up a partition or closes.
+        return Ok(Some(Duration::MAX));
+    }
+    // Java's 0 commits at every poll.
+    keys.positive_millis(key)
+}
+
+/// Whoever wrote this most likely meant to commit by hand.
+fn warn_of_legacy_commit_key(keys: &Reader<'_>) {
+    let key = "auto.commit.enable";
+    let is_off =
+        keys.any_of(&[key]).is_some_and(|entry| ["false", "f", "0"].iter().any(|word| entry.is(word)));
+    if is_off && keys.get("enable.auto.commit").is_none() {
+        keys.warn(key, "does not turn off a group's commits, here or in librdkafka; set enable.auto.commit");
+    }
 }
 
 fn read_protocol(keys: &Reader<'_>, config: Config) -> Result<Config> {
@@ -66,9 +120,7 @@ fn read_protocol(keys: &Reader<'_>, config: Config) -> Result<Config> {
         let assignor = keys.text("group.remote.assignor");
         return Ok(config.group_protocol(GroupProtocol::Consumer).apply(Config::remote_assignor, assignor));
     }
-    let mut config = config
-        .apply(Config::session_timeout, keys.millis("session.timeout.ms")?)
-        .apply(Config::heartbeat_interval, keys.millis("heartbeat.interval.ms")?);
+    let mut config = read_session(keys, config)?;
     let Some(entry) = keys.get("partition.assignment.strategy") else { return Ok(config) };
     for name in entry.class_names().map(str::to_ascii_lowercase) {
         config =
@@ -83,6 +135,19 @@ fn read_protocol(keys: &Reader<'_>, config: Config) -> Result<Config> {
             };
     }
     Ok(config)
+}
+
+fn read_session(keys: &Reader<'_>, config: Config) -> Result<Config> {
+    let config = config.apply(Config::session_timeout, keys.positive_millis("session.timeout.ms")?);
+    let key = "heartbeat.interval.ms";
+    let Some(interval) = keys.positive_millis(key)? else { return Ok(config) };
+    // Java refuses this in a group, and so does `Consumer::new`. librdkafka lets it stand.
+    let is_refused = !keys.follows_librdkafka() && keys.get("group.id").is_some();
+    if interval >= config.assumed_session_timeout() && !is_refused {
+        keys.warn(key, "is left at its default, since it is not under session.timeout.ms");
+        return Ok(config);
+    }
+    Ok(config.heartbeat_interval(interval))
 }
 
 pub(super) fn read_share(keys: &Reader<'_>) -> Result<ShareConsumerConfig> {

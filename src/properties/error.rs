@@ -90,12 +90,8 @@ impl fmt::Display for Origin {
 impl PropertiesError {
     /// What looks like no key is not shown: it may be the rest of a password or of a private key.
     pub(super) fn unknown(origin: &Origin) -> Self {
-        let (key, nearest) = (&origin.key, keys::nearest(&origin.key));
-        let is_dotted = key.contains('.')
-            && key
-                .bytes()
-                .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"._-".contains(&byte));
-        if key.len() <= 80 && (is_dotted || nearest.is_some()) {
+        let nearest = keys::nearest(&origin.key);
+        if origin.key.len() <= 80 && (keys::looks_like_key(&origin.key) || nearest.is_some()) {
             return Self::UnknownKey { origin: origin.clone(), nearest };
         }
         let problem = match origin.line {

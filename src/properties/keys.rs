@@ -22,9 +22,8 @@ pub(super) const KERBEROS: &str =
     "kloop has no Kerberos; set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
 pub(super) const OIDC: &str = "kloop calls no OIDC endpoint; remove this key, fetch the token yourself, and give ClientConfig::sasl an OAuthBearer";
 
-/// librdkafka's names for keys that Java has.
+/// librdkafka's other names for keys, most of which Java has.
 pub(super) const ALIASES: [(&str, &str); 15] = [
-    ("auto.commit.enable", "enable.auto.commit"),
     ("compression.codec", "compression.type"),
     ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
     ("fetch.wait.max.ms", "fetch.max.wait.ms"),
@@ -39,9 +38,10 @@ pub(super) const ALIASES: [(&str, &str); 15] = [
     ("socket.receive.buffer.bytes", "receive.buffer.bytes"),
     ("socket.send.buffer.bytes", "send.buffer.bytes"),
     ("ssl.key.pem", "ssl.keystore.key"),
+    ("topic.compression.type", "topic.compression.codec"),
 ];
 
-pub(super) const GROUPS: [Group; 11] = [
+pub(super) const GROUPS: [Group; 13] = [
     Group {
         java: "bootstrap.servers client.id request.timeout.ms max.in.flight.requests.per.connection buffer.memory
             reconnect.backoff.ms reconnect.backoff.max.ms retry.backoff.ms retry.backoff.max.ms
@@ -65,8 +65,15 @@ pub(super) const GROUPS: [Group; 11] = [
             receive.message.max.bytes sasl.username sasl.password sasl.oauthbearer.method sasl.oauthbearer.config
             enable.sasl.oauthbearer.unsecure.jwt ssl.ca.location ssl.ca.pem ssl.certificate.location ssl.certificate.pem
             ssl.key.location queue.buffering.max.kbytes compression.level partitioner enable.gapless.guarantee
-            queued.max.messages.kbytes enable.partition.eof topic.blacklist",
+            queued.max.messages.kbytes enable.partition.eof topic.blacklist topic.compression.codec",
         fate: Fate::Read,
+    },
+    Group {
+        java: "",
+        librdkafka: "auto.commit.enable topic.enable.auto.commit topic.auto.commit.interval.ms",
+        fate: Fate::Ignored(
+            "only librdkafka's legacy consumer reads it; a group follows enable.auto.commit and auto.commit.interval.ms",
+        ),
     },
     Group {
         java: "key.serializer value.serializer key.deserializer value.deserializer key.serializer. value.serializer.
@@ -82,7 +89,8 @@ pub(super) const GROUPS: [Group; 11] = [
         fate: Fate::Ignored("metrics are snapshots, and logs go to the log crate"),
     },
     Group {
-        java: "client.dns.lookup share.acknowledgement.mode partitioner.rack.aware",
+        java: "client.dns.lookup share.acknowledgement.mode partitioner.rack.aware bootstrap.resolve.timeout.ms
+            buffer.memory.allocation.strategy internal.throw.on.fetch.stable.offset.unsupported",
         librdkafka: "api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback
             broker.address.ttl broker.address.family builtin.features batch.num.messages queue.buffering.max.messages
             queue.buffering.backpressure.threshold queued.min.messages queuing.strategy fetch.queue.backoff.ms
@@ -91,7 +99,7 @@ pub(super) const GROUPS: [Group; 11] = [
             topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.fast.cnt topic.metadata.refresh.sparse
             topic.metadata.propagation.max.ms coordinator.query.interval.ms group.protocol.type enable.auto.offset.store
             offset.store. delivery.report.only.error produce.offset.report consume.callback.max.messages
-            internal.termination.signal enable.random.seed",
+            internal.termination.signal enable.random.seed metadata.request.timeout.ms enable.sparse.connections",
         fate: Fate::Ignored("it tunes a part that kloop does not have, or does another way"),
     },
     Group {
@@ -105,7 +113,7 @@ pub(super) const GROUPS: [Group; 11] = [
             sasl.login.read.timeout.ms sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
             sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.expected.
             sasl.oauthbearer.jwks. sasl.oauthbearer.header.urlencode sasl.oauthbearer.client.credentials.
-            sasl.oauthbearer.assertion. sasl.oauthbearer.jwt.",
+            sasl.oauthbearer.assertion. sasl.oauthbearer.jwt. sasl.oauthbearer.allow.unverified.",
         librdkafka: "sasl.oauthbearer.client.id sasl.oauthbearer.client.secret sasl.oauthbearer.extensions
             sasl.oauthbearer.grant.type sasl.oauthbearer.metadata. https.ca.",
         fate: Fate::Ignored("it serves Kerberos or an OIDC endpoint"),
@@ -115,6 +123,11 @@ pub(super) const GROUPS: [Group; 11] = [
         java: "ssl.cipher.suites ssl.engine.factory.class",
         librdkafka: "ssl.crl.location ssl.curves.list ssl.sigalgs.list ssl.engine.location ssl.engine.id",
         fate: Fate::Refused("remove this key, and build such a policy with TlsClient::from_rustls"),
+    },
+    Group {
+        java: "bootstrap.controllers",
+        librdkafka: "",
+        fate: Fate::Refused("kloop talks only to brokers; remove this key, and set bootstrap.servers"),
     },
     Group {
         java: "sasl.login.class",
@@ -160,6 +173,12 @@ pub(super) fn canonical(key: &str) -> Option<&str> {
 pub(super) fn is_librdkafkas(key: &str) -> bool {
     canonical(key) != Some(key)
         || GROUPS.iter().flat_map(|group| group.librdkafka.split_whitespace()).any(|name| covers(name, key))
+}
+
+/// Whether it is words in lower case with dots between them, as nearly every key is.
+pub(super) fn looks_like_key(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"._-".contains(&byte);
+    text.contains('.') && text.bytes().all(is_allowed)
 }
 
 /// A known key that differs from this one in at most a third of its characters.

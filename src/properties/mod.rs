@@ -14,10 +14,13 @@
 
 #[cfg(feature = "msk-iam")]
 mod aws;
+mod backoff;
 mod client;
 mod consumer;
+mod delivery;
 mod error;
 mod jaas;
+mod kcat;
 mod keys;
 mod producer;
 mod reader;
@@ -37,13 +40,18 @@ use crate::consumer::{ConsumerConfig, ShareConsumerConfig};
 use crate::producer::ProducerConfig;
 use crate::security::Secret;
 
-/// Whose defaults apply to the three keys in which they decide what is read and where it is written.
+/// The client that the settings came from. It decides how a file is read, what a key that both clients have means, and
+/// the defaults that decide what is delivered and read. `docs/settings.md` has every difference.
 ///
 /// | | Java | librdkafka |
 /// |---|---|---|
+/// | A backslash in a file | Starts an escape | Is kept, as in kcat |
 /// | `isolation.level` | `read_uncommitted` | `read_committed` |
 /// | `partitioner` | `murmur2_random` | `consistent_random` |
 /// | `allow.auto.create.topics`, in a consumer | `true` | `false` |
+/// | `delivery.timeout.ms` | 2 minutes | 5 minutes, the wait for metadata included |
+/// | `partition.assignment.strategy` | Range, cooperative-sticky | Range, round-robin |
+/// | The pattern `^orders` | Matches the whole name | Matches every name that begins so |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Defaults {
@@ -64,6 +72,8 @@ pub enum Defaults {
 pub struct Properties {
     /// By the name that Java has for each, if it has one.
     entries: BTreeMap<String, Entry>,
+    /// The file's text, which is read again once it is known whose it is.
+    text: Option<Secret>,
     defaults: Defaults,
 }
 
@@ -80,15 +90,18 @@ impl Properties {
     }
 
     /// Reads a file of up to 1 MiB, in UTF-8 or in the encoding that its byte order mark names.
+    ///
+    /// What a backslash means depends on the [`defaults`](Self::defaults), so a line that only one of the two clients
+    /// can read is refused later, when a client's settings are asked for.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PropertiesError> {
         Self::parse(&text::read(path.as_ref())?)
     }
 
     /// Reads the text of such a file.
     pub fn parse(text: &str) -> Result<Self, PropertiesError> {
-        let mut properties = Self::new();
-        text::each_pair(text, |line, key, value| properties.insert(key, value, Some(line)))?;
-        Ok(properties)
+        let entries =
+            text::entries(text, Defaults::Java).or_else(|_| text::entries(text, Defaults::Librdkafka))?;
+        Ok(Self { entries, text: Some(text.into()), defaults: Defaults::Java })
     }
 
     /// Takes keys and values with no escapes. Spaces around each are dropped.
@@ -96,19 +109,16 @@ impl Properties {
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Self, PropertiesError> {
         let mut properties = Self::new();
-        pairs.into_iter().try_for_each(|(key, value)| properties.set(key.as_ref(), value.as_ref()))?;
+        for (key, value) in pairs {
+            properties.set(key.as_ref(), value.as_ref())?;
+        }
         Ok(properties)
     }
 
     /// Sets one key.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), PropertiesError> {
-        self.insert(key, value, None)
-    }
-
-    fn insert(&mut self, key: &str, value: &str, line: Option<usize>) -> Result<(), PropertiesError> {
-        let origin = Origin { key: key.trim().to_owned(), line };
-        let name = keys::canonical(&origin.key).ok_or_else(|| PropertiesError::unknown(&origin))?.to_owned();
-        self.entries.insert(name, Entry { origin, value: value.trim().into() });
+        let (name, entry) = Entry::named(key, value, None)?;
+        self.entries.insert(name, entry);
         Ok(())
     }
 
@@ -122,9 +132,20 @@ impl Properties {
         Some(self.entries.get(keys::canonical(key)?)?.text()).filter(|text| !text.is_empty())
     }
 
-    /// Picks whose defaults apply. Both sets of names load under either.
-    pub fn defaults(self, defaults: Defaults) -> Self {
-        Self { defaults, ..self }
+    /// Picks the client that the settings came from. Both sets of names load under either.
+    pub fn defaults(mut self, defaults: Defaults) -> Self {
+        self.defaults = defaults;
+        // A file that this client cannot read is reported by `read`.
+        if let Ok(mut entries) = self.file_entries(defaults) {
+            self.entries.retain(|_, entry| entry.origin.line.is_none());
+            entries.append(&mut self.entries);
+            self.entries = entries;
+        }
+        self
+    }
+
+    fn file_entries(&self, defaults: Defaults) -> Result<BTreeMap<String, Entry>, PropertiesError> {
+        text::entries(self.text.as_ref().map_or("", Secret::expose), defaults)
     }
 
     /// A producer's settings.
@@ -157,14 +178,25 @@ impl Properties {
         client: &'static str,
         read: fn(&Reader<'_>) -> Result<T, PropertiesError>,
     ) -> Result<T, PropertiesError> {
+        // The file may have loaded only because the other client can read it.
+        self.file_entries(self.defaults)?;
         let reader = Reader::new(self, client)?;
         let config = read(&reader)?;
-        reader.notes().into_iter().for_each(|(level, note)| log::log!(level, "{note}"));
+        for (level, note) in reader.notes() {
+            log::log!(level, "{note}");
+        }
         Ok(config)
     }
 }
 
 impl Entry {
+    /// Also gives the name to keep it under.
+    fn named(key: &str, value: &str, line: Option<usize>) -> Result<(String, Self), PropertiesError> {
+        let origin = Origin { key: key.trim().to_owned(), line };
+        let name = keys::canonical(&origin.key).ok_or_else(|| PropertiesError::unknown(&origin))?.to_owned();
+        Ok((name, Self { origin, value: value.trim().into() }))
+    }
+
     fn text(&self) -> &str {
         self.value.expose()
     }

@@ -1,12 +1,15 @@
 //! The producer's keys.
 
-use std::time::Duration;
-
-use super::client;
 use super::reader::{Apply, Reader, Result, choose};
+use super::{client, delivery};
 use crate::client::ClientConfig;
 use crate::producer::{Acks, Partitioning, ProducerConfig as Config};
 use crate::record::Compression;
+
+/// The bounds that `Producer::new` checks. The other clients' are wider.
+const LEAST_BUDGET: usize = 4096;
+const SMALLEST_REQUEST: usize = 128;
+const LARGEST_REQUEST: usize = 1 << 30;
 
 pub(super) fn read(keys: &Reader<'_>) -> Result<Config> {
     let client = client::read(keys)?
@@ -16,48 +19,82 @@ pub(super) fn read(keys: &Reader<'_>) -> Result<Config> {
     if let (Some(true), Some(entry)) = (keys.flag(two_phases)?, keys.get(two_phases)) {
         return Err(entry.refused("kloop has no two-phase commit; remove this key, and commit in one"));
     }
-    let acks = [("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
-    let delivery_timeout = keys.limit("delivery.timeout.ms", Reader::millis)?;
+    let transactional_id = keys.text("transactional.id");
+    // A failure stops a whole transaction, so that leaves no gap either.
+    let halts = keys.flag("enable.gapless.guarantee")?.filter(|_| transactional_id.is_none());
+    let is_adaptive = keys.flag("partitioner.adaptive.partitioning.enable")?;
+    // Java lets the timeout stand where nothing uses it.
+    let availability_timeout = keys.limit("partitioner.availability.timeout.ms", Reader::millis)?.flatten();
+    let availability_timeout = availability_timeout.filter(|_| is_adaptive != Some(false));
     let config = Config::from(client)
-        .apply(Config::acks, keys.choice("acks", &acks)?)
+        .apply(Config::acks, read_acks(keys)?)
         .apply(Config::idempotence, keys.flag("enable.idempotence")?)
         .apply(Config::retries, keys.count("retries")?)
-        .apply(Config::batch_size, keys.count("batch.size")?.map(|size: usize| size.max(1)))
-        .apply(Config::linger, keys.millis("linger.ms")?)
-        .apply(Config::buffer_memory, keys.budget("queue.buffering.max.kbytes")?)
-        .apply(Config::max_request_size, keys.count("max.request.size")?)
-        // In Java 0 keeps `send` from waiting, which it never does here.
-        .apply(Config::metadata_timeout, keys.limit("max.block.ms", Reader::millis)?.flatten())
-        .apply(Config::delivery_timeout, delivery_timeout.map(|limit| limit.unwrap_or(Duration::MAX)))
-        .apply(Config::adaptive_partitioning, keys.flag("partitioner.adaptive.partitioning.enable")?)
-        .apply(
-            Config::availability_timeout,
-            keys.limit("partitioner.availability.timeout.ms", Reader::millis)?.flatten(),
-        )
-        .apply(Config::halt_on_failure, keys.flag("enable.gapless.guarantee")?)
-        .apply(Config::transactional_id, keys.text("transactional.id"))
-        .apply(Config::transaction_timeout, keys.millis("transaction.timeout.ms")?)
+        .apply(Config::adaptive_partitioning, is_adaptive)
+        .apply(Config::availability_timeout, availability_timeout)
+        .apply(Config::halt_on_failure, halts)
+        .apply(Config::transactional_id, transactional_id)
         .partitioning(read_partitioning(keys)?);
-    Ok(read_compression(keys, config)?.lower_to_fit())
+    let config = read_sizes(keys, config)?;
+    let config = read_compression(keys, config)?;
+    Ok(delivery::read(keys, config)?.lower_to_fit())
+}
+
+fn read_acks(keys: &Reader<'_>) -> Result<Option<Acks>> {
+    // librdkafka allows a number of replicas. Brokers refuse that, and every in-sync replica is the nearest to it.
+    let replicas = keys.text("acks").and_then(|text| text.parse::<u16>().ok());
+    if matches!(replicas, Some(2..=1000)) && keys.has_librdkafkas_meaning("acks") {
+        keys.warn("acks", "is taken as all, since brokers wait for no other number of replicas above 1");
+        return Ok(Some(Acks::All));
+    }
+    keys.choice("acks", &[("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)])
+}
+
+fn read_sizes(keys: &Reader<'_>, config: Config) -> Result<Config> {
+    let request_size =
+        keys.size("max.request.size")?.map(|size| size.clamp(SMALLEST_REQUEST, LARGEST_REQUEST));
+    // librdkafka's default queue holds a record of any size that it allows, which kloop's default budget may not.
+    let implied_budget = request_size
+        .filter(|_| keys.has_librdkafkas_meaning("max.request.size"))
+        .map(|size| config.buffer_memory.max(2 * size));
+    let budget = keys.budget("queue.buffering.max.kbytes", LEAST_BUDGET)?.or(implied_budget);
+    Ok(config
+        .apply(Config::batch_size, keys.size("batch.size")?.map(|size| size.max(1)))
+        .apply(Config::max_request_size, request_size)
+        .apply(Config::buffer_memory, budget))
 }
 
 fn read_compression(keys: &Reader<'_>, config: Config) -> Result<Config> {
-    use Compression::{Gzip, Lz4, Snappy, Zstd};
-    let none = Compression::None;
-    let codecs =
-        [("none", none), ("gzip", Gzip), ("snappy", Snappy), ("lz4", Lz4), ("zstd", Zstd), ("inherit", none)];
-    let codec = keys.choice("compression.type", &codecs)?.unwrap_or(none);
+    let codec = read_codec(keys)?;
     let javas = match codec {
-        Gzip => "compression.gzip.level",
-        Lz4 => "compression.lz4.level",
-        Zstd => "compression.zstd.level",
+        Compression::Gzip => "compression.gzip.level",
+        Compression::Lz4 => "compression.lz4.level",
+        Compression::Zstd => "compression.zstd.level",
         _ => return Ok(config.compression(codec)),
     };
     let level = |key: &'static str| keys.value(key, "a whole number", |text| text.parse::<i32>().ok());
-    // librdkafka's -1 is the codec's default, and its 0 is the least that a codec can do.
-    let librdkafkas = level("compression.level")?.filter(|&level| level != -1).map(|level| level.max(1));
-    let librdkafkas = librdkafkas.map(|level| if codec == Gzip { level.min(9) } else { level });
+    let librdkafkas = match (codec, level("compression.level")?) {
+        // These ask for the codec's default.
+        (_, None | Some(-1)) | (Compression::Zstd, Some(0)) => None,
+        (Compression::Gzip, Some(level)) => Some(level.clamp(1, 9)),
+        (_, Some(level)) => Some(level.max(1)),
+    };
     Ok(config.compression(codec).apply(Config::compression_level, level(javas)?.or(librdkafkas)))
+}
+
+/// librdkafka's codec for topics outranks its global one, wherever each is written.
+fn read_codec(keys: &Reader<'_>) -> Result<Compression> {
+    let codecs = [
+        ("none", Some(Compression::None)),
+        ("gzip", Some(Compression::Gzip)),
+        ("snappy", Some(Compression::Snappy)),
+        ("lz4", Some(Compression::Lz4)),
+        ("zstd", Some(Compression::Zstd)),
+        ("inherit", None),
+    ];
+    let global = keys.choice("compression.type", &codecs)?.flatten();
+    let for_topics = keys.choice("topic.compression.codec", &codecs)?.flatten();
+    Ok(for_topics.or(global).unwrap_or(Compression::None))
 }
 
 fn read_partitioning(keys: &Reader<'_>) -> Result<Partitioning> {

@@ -11,12 +11,15 @@ use super::{Defaults, Entry, Properties, PropertiesError};
 
 pub(super) type Result<T> = std::result::Result<T, PropertiesError>;
 
+const MILLIS: &str = "a number of milliseconds, from 0";
+
 pub(super) struct Reader<'a> {
     properties: &'a Properties,
     client: &'static str,
     pub(super) asked: RefCell<BTreeSet<&'static str>>,
     /// Keys that were left to Java's defaults, which differ from librdkafka's.
     left_to_java: RefCell<Vec<&'static str>>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Reader<'a> {
@@ -26,7 +29,39 @@ impl<'a> Reader<'a> {
                 return Err(entry.refused(remedy));
             }
         }
-        Ok(Self { properties, client, asked: RefCell::default(), left_to_java: RefCell::default() })
+        Ok(Self {
+            properties,
+            client,
+            asked: RefCell::default(),
+            left_to_java: RefCell::default(),
+            warnings: RefCell::default(),
+        })
+    }
+
+    pub(super) fn follows_librdkafka(&self) -> bool {
+        self.properties.defaults == Defaults::Librdkafka
+    }
+
+    /// For a key that both clients have. A name that only librdkafka knows has its meaning under either defaults.
+    pub(super) fn has_librdkafkas_meaning(&self, key: &'static str) -> bool {
+        self.follows_librdkafka()
+            || self.any_of(&[key]).is_some_and(|entry| keys::is_librdkafkas(&entry.origin.key))
+    }
+
+    /// Whether kcat would read another value from the key's line than the one that applies.
+    pub(super) fn differs_in_kcat(&self, key: &'static str) -> bool {
+        let Some(entry) = self.any_of(&[key]).filter(|entry| entry.origin.line.is_some()) else {
+            return false;
+        };
+        let kcats = self.properties.file_entries(Defaults::Librdkafka).unwrap_or_default();
+        kcats.get(key).is_some_and(|other| other.value != entry.value)
+    }
+
+    /// Adds a line for the log if the key is set.
+    pub(super) fn warn(&self, key: &'static str, problem: &str) {
+        if let Some(entry) = self.any_of(&[key]) {
+            self.warnings.borrow_mut().push(format!("{} {problem}", entry.origin));
+        }
     }
 
     /// Also one whose value is empty.
@@ -73,14 +108,33 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// `buffer.memory`, or else librdkafka's key for the budget in KiB.
-    pub(super) fn budget(&self, in_kib: &'static str) -> Result<Option<usize>> {
-        let librdkafkas = self.count::<usize>(in_kib)?.map(|kib| kib.saturating_mul(1024));
-        Ok(self.count("buffer.memory")?.or(librdkafkas))
+    /// A number of bytes. Java's may be more than a `usize` holds.
+    pub(super) fn size(&self, key: &'static str) -> Result<Option<usize>> {
+        Ok(self.count::<u64>(key)?.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)))
+    }
+
+    /// `buffer.memory`, or else librdkafka's key for the budget in KiB, and no less than the client can work in.
+    pub(super) fn budget(&self, in_kib: &'static str, least: usize) -> Result<Option<usize>> {
+        let librdkafkas = self.size(in_kib)?.map(|kib| kib.saturating_mul(1024));
+        Ok(self.size("buffer.memory")?.or(librdkafkas).map(|bytes| bytes.max(least)))
     }
 
     pub(super) fn millis(&self, key: &'static str) -> Result<Option<Duration>> {
-        self.value(key, "a number of milliseconds, from 0", parse_millis)
+        self.value(key, MILLIS, |text| parse_millis(text).filter(|_| !may_be_thousands(text)))
+    }
+
+    /// For a key that librdkafka reads as a decimal number, so that `1.500` is in no doubt there.
+    pub(super) fn exact_millis(&self, key: &'static str) -> Result<Option<Duration>> {
+        if self.has_librdkafkas_meaning(key) {
+            self.value(key, MILLIS, parse_millis)
+        } else {
+            self.millis(key)
+        }
+    }
+
+    /// For a key in which another client allows 0 and kloop does not.
+    pub(super) fn positive_millis(&self, key: &'static str) -> Result<Option<Duration>> {
+        Ok(self.millis(key)?.map(|time| time.max(Duration::from_millis(1))))
     }
 
     /// For a key in which 0 and -1 turn a limit off.
@@ -97,7 +151,7 @@ impl<'a> Reader<'a> {
 
     /// What `key` is to be, given that it is not set.
     pub(super) fn by_default<T>(&self, key: &'static str, java: T, librdkafka: T) -> T {
-        if self.properties.defaults == Defaults::Librdkafka {
+        if self.follows_librdkafka() {
             return librdkafka;
         }
         self.left_to_java.borrow_mut().push(key);
@@ -106,7 +160,8 @@ impl<'a> Reader<'a> {
 
     /// The lines for the log, once all has been read.
     pub(super) fn notes(self) -> Vec<(Level, String)> {
-        let (asked, left_to_java) = (self.asked.into_inner(), self.left_to_java.into_inner());
+        let asked = self.asked.into_inner();
+        let left_to_java = self.left_to_java.into_inner();
         let set = || self.properties.entries.iter().filter(|(_, entry)| !entry.text().is_empty());
         let mut notes =
             Vec::from_iter(set().filter(|(key, _)| !asked.contains(key.as_str())).map(|(key, entry)| {
@@ -126,6 +181,7 @@ impl<'a> Reader<'a> {
             );
             notes.push((Level::Warn, warning));
         }
+        notes.extend(self.warnings.into_inner().into_iter().map(|warning| (Level::Warn, warning)));
         notes
     }
 }
@@ -160,13 +216,18 @@ fn one_of<T>(choices: &[(&str, T)]) -> String {
     format!("one of {}", Vec::from_iter(choices.iter().map(|&(name, _)| name)).join(", "))
 }
 
-/// librdkafka allows a fraction. `1.000` is refused, since it may be a thousand.
+/// librdkafka allows a fraction.
 fn parse_millis(text: &str) -> Option<Duration> {
-    match text.split_once('.') {
-        None => text.parse().ok().map(Duration::from_millis),
-        Some((whole, fraction)) if fraction.len() == 3 && whole != "0" => None,
-        Some(_) => Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok(),
+    if text.contains('.') {
+        Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1000.0).ok()
+    } else {
+        text.parse().ok().map(Duration::from_millis)
     }
+}
+
+/// `1.000` is a thousand in much of the world.
+fn may_be_thousands(text: &str) -> bool {
+    text.split_once('.').is_some_and(|(whole, fraction)| fraction.len() == 3 && whole != "0")
 }
 
 /// Lets a chain of settings take those that are there.

@@ -83,14 +83,35 @@ fn read_credentials(keys: &Reader<'_>, jaas: &Jaas) -> Result<Credentials> {
     {
         return Err(entry.refused("kloop has no delegation tokens; log in with a user and a password"));
     }
-    let user = keys.text("sasl.username").or(jaas.option("username"));
-    let password = keys.text("sasl.password").or(jaas.option("password"));
+    let user = read_credential(keys, "sasl.username", jaas.option("username"));
+    let password = read_credential(keys, "sasl.password", jaas.option("password"));
     user.zip(password).map(|(user, password)| Credentials::new(user, password)).ok_or(
         PropertiesError::Missing {
             key: "sasl.username and sasl.password, or username and password in sasl.jaas.config,",
             reason: "the mechanism needs both",
         },
     )
+}
+
+/// One of librdkafka's two keys, or the login module's option in its place.
+fn read_credential<'a>(keys: &Reader<'a>, key: &'static str, option: Option<&'a str>) -> Option<&'a str> {
+    let Some(entry) = keys.get(key) else { return option };
+    let module_line = keys.get("sasl.jaas.config").and_then(|module| module.origin.line);
+    // Of a file that has both, Java reads only the module, and kcat the later line.
+    let is_outranked = match (module_line, entry.origin.line) {
+        (Some(module_line), Some(line)) => !keys.follows_librdkafka() || module_line > line,
+        _ => false,
+    };
+    if is_outranked && option.is_some() {
+        return option;
+    }
+    if keys.differs_in_kcat(key) {
+        keys.warn(
+            key,
+            "has a backslash, which was read as Java's escape; for kcat's file, pick librdkafka's defaults",
+        );
+    }
+    Some(entry.text())
 }
 
 fn read_bearer(keys: &Reader<'_>, jaas: &Jaas) -> Result<OAuthBearer> {

@@ -1,14 +1,17 @@
 //! From a file to its pairs.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use java_properties::{LineContent, PropertiesIter};
 
-use super::PropertiesError;
+use super::{Defaults, Entry, PropertiesError, kcat};
 
 const MAX_FILE: u64 = 1 << 20;
+const STRAY_BACKSLASH: &str = "a backslash starts no escape here; write it as \\\\, or use / in a path; \
+    for kcat's key=value lines, pick librdkafka's defaults";
 
 pub(super) fn read(path: &Path) -> Result<String, PropertiesError> {
     let mut bytes = Vec::new();
@@ -21,12 +24,10 @@ pub(super) fn read(path: &Path) -> Result<String, PropertiesError> {
     }
 }
 
-/// Calls `take` with the number of each pair's line, its key and its value.
-pub(super) fn each_pair(
-    text: &str,
-    mut take: impl FnMut(usize, &str, &str) -> Result<(), PropertiesError>,
-) -> Result<(), PropertiesError> {
-    let text = tidy(text)?;
+/// The pairs as that client reads them, by their canonical keys.
+pub(super) fn entries(text: &str, defaults: Defaults) -> Result<BTreeMap<String, Entry>, PropertiesError> {
+    let text = tidy(text, defaults)?;
+    let mut entries = BTreeMap::new();
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         // The parser's own message may quote a secret.
         let line = line.map_err(|error| PropertiesError::Syntax {
@@ -34,18 +35,26 @@ pub(super) fn each_pair(
             problem: "a \\u needs four hex digits of one character; write a backslash itself as \\\\",
         })?;
         if let LineContent::KVPair(key, value) = line.content() {
-            take(line.line_number(), key, value)?;
+            let (name, entry) = Entry::named(key, value, Some(line.line_number()))?;
+            entries.insert(name, entry);
         }
     }
-    Ok(())
+    Ok(entries)
 }
 
 /// Blanks the comments, trims each line so that a space after a `\` does no harm, and refuses what would be misread.
-fn tidy(text: &str) -> Result<String, PropertiesError> {
+/// What comes out is in Java's syntax, line for line.
+fn tidy(text: &str, defaults: Defaults) -> Result<String, PropertiesError> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (mut tidied, mut is_continued) = (String::new(), false);
-    for (line, number) in text.split(['\n', '\r']).map(str::trim).zip(1..) {
+    let mut lines = text.split(['\n', '\r']).map(str::trim).zip(1..).peekable();
+    let mut tidied = String::new();
+    let mut is_continued = false;
+    while let Some((line, number)) = lines.next() {
         if is_continued || !line.starts_with(['#', '!']) {
+            let next_line = lines.peek().map_or("", |&(next, _)| next);
+            let may_be_kcats = defaults == Defaults::Librdkafka && !is_continued;
+            let translated = if may_be_kcats { kcat::line_for_java(line, next_line) } else { None };
+            let line = translated.as_deref().unwrap_or(line);
             is_continued =
                 check(line).map_err(|problem| PropertiesError::Syntax { line: Some(number), problem })?;
             tidied.push_str(line);
@@ -66,7 +75,7 @@ fn check(line: &str) -> Result<bool, &'static str> {
             None => return Ok(true),
             Some(escaped) if "tnrfu\\ :=#!\"'".contains(escaped) => {}
             // Java would drop the backslash and librdkafka's tools would keep it.
-            Some(_) => return Err("a backslash starts no escape here; write it as \\\\, or use / in a path"),
+            Some(_) => return Err(STRAY_BACKSLASH),
         }
     }
     Ok(false)

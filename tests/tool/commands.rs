@@ -130,3 +130,15 @@ fn a_flag_outranks_the_file_and_librdkafkas_names_get_their_warning() {
     let outcome = run(&["-X", "max.request.size=9000", "--defaults", "librdkafka"]);
     assert_eq!((outcome.code, outcome.told.as_str()), (Some(0), ""));
 }
+
+#[test]
+fn kcats_file_keeps_its_backslashes_under_librdkafkas_defaults() {
+    let rig = Rig::new();
+    let path = format!("{}/kcat.conf", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&path, "client.id=CORP\\alice\n").unwrap();
+    let run = |defaults: &str| {
+        Outcome::of(rig.command("topics list").args(["-F", &path, "--defaults", defaults]), b"")
+    };
+    assert_eq!(run("librdkafka").success(), "t\n");
+    run("java").assert_fails_in_one_line(&["line 1", "pick librdkafka's defaults"]);
+}

@@ -25,7 +25,7 @@ pub(crate) struct Cluster {
     /// A setting, which outranks the file's
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     pub(crate) settings: Vec<String>,
-    /// Whose defaults apply to the partitioner and the isolation level; kcat has librdkafka's
+    /// Whose file syntax, meanings and defaults apply to the settings; kcat has librdkafka's
     #[arg(long, value_name = "CLIENT", value_enum, ignore_case = true, default_value_t, global = true)]
     pub(crate) defaults: Whose,
 }

@@ -13,7 +13,11 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Cluster {
     pub(crate) fn load(&self) -> Result<Properties> {
-        let mut properties = self.file.as_ref().map(Properties::from_file).transpose()?.unwrap_or_default();
+        let from_file = self.file.as_ref().map(Properties::from_file).transpose()?.unwrap_or_default();
+        let mut properties = from_file.defaults(match self.defaults {
+            Whose::Java => Defaults::Java,
+            Whose::Librdkafka => Defaults::Librdkafka,
+        });
         for setting in &self.settings {
             let (key, value) = setting.split_once('=').ok_or("-X takes KEY=VALUE")?;
             properties.set(key, value)?;
@@ -22,10 +26,7 @@ impl Cluster {
             Some(brokers) => properties.set("bootstrap.servers", brokers)?,
             None => set_unless_set(&mut properties, "bootstrap.servers", "localhost:9092")?,
         }
-        Ok(properties.defaults(match self.defaults {
-            Whose::Java => Defaults::Java,
-            Whose::Librdkafka => Defaults::Librdkafka,
-        }))
+        Ok(properties)
     }
 }
 

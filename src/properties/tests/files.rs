@@ -1,7 +1,8 @@
 //! Files as people save them.
 
-use super::{Saved, assert_fails};
-use crate::properties::Properties;
+use super::{Saved, assert_fails, assert_warns, librdkafkas, notes, with};
+use crate::properties::jaas::Jaas;
+use crate::properties::{Defaults, Properties, client};
 
 const PLAIN: &str = "bootstrap.servers=a:9092,b:9092\nclient.id=café\nsasl.password=p#ss=w:rd\n";
 
@@ -32,9 +33,59 @@ fn every_everyday_form_gives_the_same_pairs() {
     ];
     let utf_16 = format!("\u{feff}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf_16]) {
-        let read = Properties::from_file(&Saved::new("everyday", &bytes).0);
-        assert_eq!(pairs(&read.unwrap()), expected, "{}", bytes.escape_ascii());
+        let read = Properties::from_file(&Saved::new("everyday", &bytes).0).unwrap();
+        assert_eq!(pairs(&read), expected, "{}", bytes.escape_ascii());
+        if !bytes.windows(2).any(|pair| pair == br"\u") {
+            assert_eq!(pairs(&read.defaults(Defaults::Librdkafka)), expected, "{}", bytes.escape_ascii());
+        }
     }
+}
+
+#[test]
+fn a_backslash_in_kcats_file_is_kept() {
+    for password in [r"a\tb", r"a\\b", r"a\qb", r"a\u0041", r"\users", r"a\ b", r"a\", r"a\\", r"=a\#"] {
+        for rest in ["", "\n", "\n\nacks=1", "\n# A comment", "\r\nsasl.username=alice"] {
+            let properties = librdkafkas(&format!("sasl.password={password}{rest}"));
+            assert_eq!(properties.get("sasl.password"), Some(password));
+            assert_eq!(properties.contains("sasl.username"), rest.contains("alice"));
+            assert!(properties.client().is_err_and(|error| error.to_string().contains("security.protocol")));
+        }
+    }
+    assert_eq!(librdkafkas(r"client.id=a\:b\=c").get("client.id"), Some("a:b=c"));
+    assert_fails(librdkafkas("client.id=a\\\nlinger.mz=1").client(), &["line 3", "mean linger.ms?"]);
+}
+
+#[test]
+fn a_login_module_is_read_as_kcat_reads_it_only_in_the_form_that_kcat_knows() {
+    for (options, password) in [
+        (r#"username="u" password="a\tb\";"#, r"a\tb\"),
+        (r#"username\="u" password\="p";"#, "p"),
+        (r#"username=\"u\" password=\"p\";"#, "p"),
+        (r#"username="u" password="a\\"b";"#, "a\"b"),
+        ("username=\"u\" password=\"p\" \\\n  debug=true;", "p"),
+    ] {
+        let properties = librdkafkas(&format!("sasl.jaas.config=a.PlainLoginModule required {options}"));
+        let jaas = Jaas::parse(properties.get("sasl.jaas.config").unwrap()).expect(options);
+        assert_eq!(jaas.option("password"), Some(password));
+    }
+}
+
+#[test]
+fn picking_defaults_reads_the_file_again_and_keeps_what_was_set_since() {
+    let mut properties = with("client.id=a\\tb\ngroup.id=old");
+    properties.set("group.id", r"new\t").unwrap();
+    let properties = properties.defaults(Defaults::Librdkafka);
+    assert_eq!(properties.get("client.id"), Some(r"a\tb"));
+    assert_eq!(properties.get("group.id"), Some(r"new\t"));
+    assert_eq!(properties.defaults(Defaults::Java).get("client.id"), Some("a\tb"));
+}
+
+#[test]
+fn an_escape_in_librdkafkas_password_under_javas_defaults_gets_a_warning() {
+    let login =
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=hunter2\\t1";
+    assert_warns(&notes(&with(login), client::read), "sasl.password (line 5) has a backslash");
+    assert_eq!(notes(&librdkafkas(login), client::read), []);
 }
 
 #[test]
@@ -48,7 +99,7 @@ fn what_could_be_misread_is_refused_by_its_line() {
     ];
     for (line, remedy) in cases {
         let file = Saved::new("misread", [b"# A comment\r\n\r\nacks=all\r\n", line].concat());
-        assert_fails(Properties::from_file(&file.0), &["line 4", remedy]);
+        assert_fails(Properties::from_file(&file.0).and_then(|it| it.client()), &["line 4", remedy]);
     }
 }
 
@@ -69,7 +120,8 @@ fn no_mutation_of_a_file_panics() {
             let at = rng.usize(..chars.len());
             chars[at] = rng.choice(Vec::from_iter("\\\n\r=: \"';#ué\u{feff}9e-.".chars())).unwrap();
         }
-        let read = Properties::parse(&String::from_iter(chars));
+        let defaults = if rng.bool() { Defaults::Java } else { Defaults::Librdkafka };
+        let read = Properties::parse(&String::from_iter(chars)).map(|it| it.defaults(defaults));
         loaded += usize::from(read.is_ok_and(|it| it.producer().is_ok() & it.consumer().is_ok()));
     }
     assert!((1..2000).contains(&loaded), "{loaded}");

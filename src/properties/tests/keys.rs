@@ -1,19 +1,12 @@
 //! What each key does to a config.
 
-use std::time::Duration;
-
 use log::Level;
 
-use super::{assert_fails, assert_same, with};
+use super::{assert_fails, assert_same, librdkafkas, ms, notes, with};
 use crate::consumer::*;
 use crate::producer::{Acks, Partitioning, Producer, ProducerConfig};
-use crate::properties::reader::{Reader, Result};
 use crate::properties::{Defaults, Properties, consumer, producer};
 use crate::record::Compression;
-
-const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 fn base_producer() -> ProducerConfig {
     ProducerConfig::new("kafka:9092")
@@ -23,16 +16,10 @@ fn base_consumer() -> ConsumerConfig {
     ConsumerConfig::new("kafka:9092")
 }
 
-fn notes<T>(properties: &Properties, read: fn(&Reader<'_>) -> Result<T>) -> Vec<(Level, String)> {
-    let reader = Reader::new(properties, "this client").unwrap();
-    read(&reader).unwrap();
-    reader.notes()
-}
-
 #[test]
 fn a_producer_is_the_same_under_either_set_of_names() {
     let java = "acks=1\nretries=3\nlinger.ms=20\ncompression.type=GZIP\ncompression.gzip.level=9\nbuffer.memory=8388608
-        max.request.size=500000\ndelivery.timeout.ms=90000\nmax.in.flight.requests.per.connection=2\nrequest.timeout.ms=7000";
+        max.block.ms=90000\nmax.request.size=500000\ndelivery.timeout.ms=90000\nmax.in.flight.requests.per.connection=2\nrequest.timeout.ms=7000";
     let librdkafka = "topic.request.required.acks=1\nmessage.send.max.retries=3\nqueue.buffering.max.ms=20.0
         compression.codec=gzip\ncompression.level=12\nqueue.buffering.max.kbytes=8192\nmessage.max.bytes=500000
         message.timeout.ms=90000\nmax.in.flight=2\nsocket.timeout.ms=7000";
@@ -41,7 +28,7 @@ fn a_producer_is_the_same_under_either_set_of_names() {
         let expected = expected.compression(Compression::Gzip).compression_level(9).max_request_size(500_000);
         let expected =
             expected.delivery_timeout(ms(90_000)).client(|it| it.max_in_flight(2).request_timeout(ms(7000)));
-        assert_same(with(text).producer(), expected);
+        assert_same(with(text).producer(), expected.metadata_timeout(ms(90_000)));
     }
 }
 
@@ -50,7 +37,7 @@ fn a_consumer_is_the_same_under_either_set_of_names() {
     let java = "group.id=g\nenable.auto.commit=False\nauto.offset.reset=EARLIEST\nfetch.max.wait.ms=50
         max.partition.fetch.bytes=4096\nbuffer.memory=2097152\nsession.timeout.ms=9000
         partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor, org.apache.kafka.clients.consumer.RangeAssignor";
-    let librdkafka = "group.id=g\nauto.commit.enable=0\nauto.offset.reset=smallest\nfetch.wait.max.ms=50
+    let librdkafka = "group.id=g\nenable.auto.commit=0\nauto.offset.reset=smallest\nfetch.wait.max.ms=50
         fetch.message.max.bytes=4096\nqueued.max.messages.kbytes=2048\nsession.timeout.ms=9000
         partition.assignment.strategy=roundrobin,range";
     for text in [java, librdkafka] {
@@ -91,6 +78,7 @@ fn settings_that_the_other_clients_let_stand_together_make_a_client() {
     }
     for text in [
         "enable.auto.commit=true\nauto.commit.interval.ms=0",
+        "group.instance.id=i",
         "group.id=g\ngroup.protocol=Consumer\nsession.timeout.ms=45000\npartition.assignment.strategy=range",
     ] {
         Consumer::new(with(text).consumer().unwrap()).expect(text);
@@ -99,17 +87,23 @@ fn settings_that_the_other_clients_let_stand_together_make_a_client() {
 
 #[test]
 fn the_caller_picks_whose_defaults_apply_and_a_key_outranks_both() {
-    let properties = with("").defaults(Defaults::Librdkafka);
-    assert_same(properties.producer(), base_producer().partitioning(Partitioning::Crc32Sticky));
-    assert_same(properties.consumer(), base_consumer().isolation_level(IsolationLevel::ReadCommitted));
+    let mut producer = base_producer().client(|it| it.request_timeout(ms(60_000)));
+    producer.ack_timeout = Some(ms(30_000));
+    let producer = producer.delivery_timeout(ms(300_000)).metadata_timeout(ms(300_000));
+    let mut consumer = base_consumer().client(|it| it.request_timeout(ms(60_000)));
+    consumer.follows_librdkafka = true;
+
+    let properties = librdkafkas("");
+    assert_same(properties.producer(), producer.clone().partitioning(Partitioning::Crc32Sticky));
+    assert_same(properties.consumer(), consumer.clone().isolation_level(IsolationLevel::ReadCommitted));
     assert_eq!(properties.consumer().unwrap().client.allow_auto_create_topics, Some(false));
     assert_eq!(with("").consumer().unwrap().client.allow_auto_create_topics, Some(true));
 
     let keys = "partitioner=murmur2_random\nisolation.level=read_uncommitted\nallow.auto.create.topics=true";
-    for properties in [with(""), with(keys).defaults(Defaults::Librdkafka)] {
-        assert_same(properties.producer(), base_producer());
-        assert_same(properties.consumer(), base_consumer());
-    }
+    assert_same(librdkafkas(keys).producer(), producer);
+    assert_same(librdkafkas(keys).consumer(), consumer);
+    assert_same(with("").producer(), base_producer());
+    assert_same(with("").consumer(), base_consumer());
 }
 
 #[test]

@@ -7,9 +7,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{Saved, assert_fails, with};
 use crate::admin::Admin;
-use crate::properties::Properties;
 use crate::properties::aws::LocalCredentials;
 use crate::properties::jaas::Jaas;
+use crate::properties::{Defaults, Properties};
 use crate::security::tests::certificates::{Authority, Issued};
 use crate::security::*;
 use crate::testkit::{ClusterConfig, EmbeddedCluster};
@@ -70,6 +70,26 @@ fn plain_and_scram_log_in_as_java_librdkafka_confluent_cloud_and_msk_write_them(
     let security =
         ServerSecurity::new().tls(authority.server().build().unwrap()).sasl(PlainServer::with_users(users()));
     assert_log_in(security.sasl(ScramServer::with_users(ScramHash::Sha512, users()).unwrap()), &files);
+}
+
+#[test]
+fn of_two_passwords_in_a_file_the_one_that_its_client_reads_logs_in() {
+    let security = ServerSecurity::new().sasl(PlainServer::with_users([Credentials::new("alice", r"a\tb")]));
+    let cluster = EmbeddedCluster::new(ClusterConfig::new().security(security)).unwrap().spawn().unwrap();
+    let module = |password: &str| {
+        format!("sasl.jaas.config=a.PlainLoginModule required username=\"alice\" password=\"{password}\";")
+    };
+    for (defaults, first, second) in [
+        (Defaults::Java, module(r"a\\\\tb"), "sasl.password=wrong".to_owned()),
+        (Defaults::Librdkafka, module("wrong"), r"sasl.password=a\tb".to_owned()),
+        (Defaults::Librdkafka, "sasl.password=wrong".to_owned(), module(r"a\tb")),
+    ] {
+        let file = format!("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n{first}\n{second}");
+        let mut properties = Properties::parse(&file).unwrap().defaults(defaults);
+        properties.set("bootstrap.servers", cluster.bootstrap_servers()).unwrap();
+        let mut admin = Admin::new(properties.admin().unwrap()).unwrap();
+        admin.list_topics().wait(Duration::from_secs(60)).expect(&file);
+    }
 }
 
 #[test]

@@ -1,17 +1,52 @@
+mod extremes;
 mod files;
 mod keys;
 #[cfg(feature = "msk-iam")]
 mod logins;
+mod meanings;
+mod running;
 mod table;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use super::{Properties, PropertiesError};
+use log::Level;
+
+use super::reader::Reader;
+use super::{Defaults, Properties, PropertiesError};
+
+/// Either `with` or `librdkafkas`.
+type Load = fn(&str) -> Properties;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
 
 /// These lines, after one for the brokers.
 fn with(lines: &str) -> Properties {
     Properties::parse(&format!("bootstrap.servers=kafka:9092\n{lines}")).unwrap()
+}
+
+/// The same, under librdkafka's defaults.
+fn librdkafkas(lines: &str) -> Properties {
+    with(lines).defaults(Defaults::Librdkafka)
+}
+
+/// What is logged when a client's settings are read.
+fn notes<T>(
+    properties: &Properties,
+    read: fn(&Reader<'_>) -> Result<T, PropertiesError>,
+) -> Vec<(Level, String)> {
+    let reader = Reader::new(properties, "this client").unwrap();
+    read(&reader).unwrap();
+    reader.notes()
+}
+
+#[track_caller]
+fn assert_warns(notes: &[(Level, String)], phrase: &str) {
+    assert!(notes.iter().any(|(level, note)| *level == Level::Warn && note.contains(phrase)), "{notes:?}");
+    assert!(!format!("{notes:?}").contains("hunter2"), "{notes:?}");
 }
 
 #[track_caller]

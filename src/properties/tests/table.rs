@@ -34,7 +34,7 @@ fn asked_by(read: fn(&Reader<'_>) -> bool) -> BTreeSet<&'static str> {
     let branches = [
         format!("{login}=PLAIN\ncompression.type=gzip\ngroup.protocol=consumer"),
         format!("{login}=OAUTHBEARER\nenable.sasl.oauthbearer.unsecure.jwt=true\ncompression.type=lz4"),
-        "compression.type=zstd".to_owned(),
+        "compression.type=zstd\nmessage.max.bytes=1000".to_owned(),
     ];
     let asked = |text: &str| {
         let properties = with(text);
