@@ -66,6 +66,10 @@ pub(super) fn remedy(failure: &Failure) -> &'static str {
         | Failure::PeerIncompatible(_) => {
             "; the peer may want a certificate as our identity, or may lack TLS 1.2 and 1.3 with a modern cipher"
         }
+        // In TLS 1.3, the alert with which Kafka 2.8 refuses a client cannot be decrypted.
+        Failure::DecryptError => {
+            "; an older broker refuses a client's certificate this way, so check our identity"
+        }
         Failure::InvalidMessage(_) => {
             "; the peer does not seem to speak TLS, so check the port and the security protocol"
         }
