@@ -45,7 +45,8 @@ pub(crate) fn prepare(client: &mut ConsumerNetworkClient, name: &str, records: i
 
 fn create(client: &mut ConsumerNetworkClient, name: &str) -> Result<()> {
     client.ensure_fresh_metadata(TIMEOUT)?;
-    let node = client.least_loaded_node().ok_or("no broker can be reached")?;
+    // In a cluster that uses ZooKeeper, no other broker creates topics.
+    let node = client.metadata().cluster().controller().cloned().ok_or("the cluster has no controller")?;
     let topic = CreatableTopic::default().name(name).num_partitions(PARTITIONS);
     let mut future = client.send(&node, CreateTopicsRequest::default().topics(vec![topic]));
     for result in client.poll_until(&mut future, TIMEOUT)??.topics {
