@@ -54,7 +54,7 @@ public class AdminWitness {
                 yield entry == null ? null : entry.value();
             }
             case "group" -> sorted(admin.listGroups().all().get().stream().filter(group -> group.groupId().equals(name))
-                .map(group -> group.type().orElseThrow() + " " + group.groupState().orElseThrow()));
+                .map(group -> group.type().map(Object::toString).orElse("untyped") + " " + group.groupState().orElseThrow()));
             case "members" -> sorted(admin.describeConsumerGroups(List.of(name)).all().get().get(name).members().stream()
                 .map(member -> member.clientId() + ":" + member.assignment().topicPartitions().size()));
             case "offsets" -> sorted(admin.listConsumerGroupOffsets(name).partitionsToOffsetAndMetadata().get().entrySet().stream()

@@ -2,10 +2,26 @@
 
 use kloop::client::{ClientRequest, Node, RequestError};
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode, Request, VersionRange};
+use kloop::protocol::{ApiKey, ErrorCode, Request, VersionRange};
 use kloop::record::Batches;
 
-use crate::cluster::{Kafka, both_ways, one_record, setting, unique, waiting};
+use crate::cluster::{Kafka, Topic, both_ways, one_record, unique, waiting};
+use crate::too_old;
+
+fn first_that_may_be_missing<R: Request>() -> i16 {
+    if !too_old::is_before(3, 9) {
+        return R::VERSIONS.max - 1;
+    }
+    let newest_in_kafka_2_8 = match R::KEY {
+        ApiKey::PRODUCE => 9,
+        ApiKey::FETCH => 12,
+        ApiKey::LIST_OFFSETS => 6,
+        ApiKey::METADATA => 11,
+        ApiKey::FIND_COORDINATOR | ApiKey::API_VERSIONS => 3,
+        _ => R::VERSIONS.max,
+    };
+    newest_in_kafka_2_8 + 1
+}
 
 /// Gives each version's response to `check`.
 fn in_every_version<R: Request>(
@@ -20,8 +36,8 @@ fn in_every_version<R: Request>(
         {
             Ok(response) => check(version, response),
             // WIRE-11. Only an older broker may lack a version, and only a recent one.
-            Err(RequestError::UnsupportedVersion { offered, .. }) if setting("KAFKA_VERSION") != "4.4.0" => {
-                assert!(version > offered.max && version + 1 >= R::VERSIONS.max);
+            Err(RequestError::UnsupportedVersion { offered, .. }) if too_old::is_before(4, 4) => {
+                assert!(version > offered.max && version >= first_that_may_be_missing::<R>());
             }
             Err(error) => panic!("{} v{version}: {error}", R::KEY),
         }
@@ -73,8 +89,10 @@ fn api_versions_metadata_and_create_topics() {
         let topic = kafka.create_topic("described", 2);
         let node = kafka.leader(&topic, 0);
         let hello = |_| ApiVersionsRequest::default().client_software_name("a").client_software_version("1");
+        let has_zookeeper = kafka.has_zookeeper();
         in_every_version(kafka, &node, hello, |version, response| {
-            assert!(response.api_keys.len() > 50 && (version < 3) == response.finalized_features.is_empty());
+            assert!(response.api_keys.len() > 50);
+            assert_eq!(response.finalized_features.is_empty(), version < 3 || has_zookeeper);
         });
         let describe =
             |_| MetadataRequest::default().topics(vec![MetadataRequestTopic::default().name(&*topic.name)]);
@@ -89,7 +107,8 @@ fn api_versions_metadata_and_create_topics() {
                 .validate_only(true)
                 .topics(vec![wanted(&unique("new")), wanted(&topic.name)])
         };
-        in_every_version(kafka, &node, create, |_, response| {
+        let controller = kafka.controller();
+        in_every_version(kafka, &controller, create, |_, response| {
             let codes = Vec::from_iter(response.topics.iter().map(|topic| topic.error_code));
             assert_eq!(codes, [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS]);
         });
@@ -119,6 +138,16 @@ fn find_coordinator() {
     });
 }
 
+/// Before KIP-951 a follower only says that it is not the leader.
+pub(crate) fn await_refusal_without_a_hint(kafka: &mut Kafka<'_>, topic: &Topic, follower: &Node) {
+    let refusal = kafka.eventually(|kafka| {
+        let mut response = kafka.call(follower, topic.produce(0, one_record(b"lost"))).unwrap();
+        let result = response.responses.remove(0).partition_responses.remove(0);
+        (result.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER).then_some(result)
+    });
+    assert_eq!(refusal.current_leader.leader_id.known(), None);
+}
+
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn meta_11_a_follower_names_the_leader() {
@@ -127,6 +156,9 @@ fn meta_11_a_follower_names_the_leader() {
         let leader = kafka.leader(&topic, 0);
         let follower =
             kafka.client.metadata().cluster().nodes().iter().find(|node| **node != leader).unwrap().clone();
+        if kafka.is_before(3, 7) {
+            return await_refusal_without_a_hint(kafka, &topic, &follower);
+        }
         let (hint, endpoints) = kafka.eventually(|kafka| {
             let mut response = kafka.call(&follower, topic.produce(0, one_record(b"lost"))).unwrap();
             let result = response.responses.remove(0).partition_responses.remove(0);

@@ -13,7 +13,7 @@ use crate::admin::{admin_at, eventually};
 use crate::campaign::relay::{Harm, Relay};
 use crate::cluster::{config, setting, unique, waiting};
 use crate::support::PATIENCE;
-use crate::too_old::is_kafka_3;
+use crate::too_old;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// The least that the test cluster allows, and what it gives KIP-848 members.
@@ -23,7 +23,7 @@ const SESSION: Duration = Duration::from_secs(6);
 pub(crate) fn with_each_protocol(client: &ClientConfig, test: impl Fn(ConsumerConfig, &str) + Sync) {
     let protocols = [GroupProtocol::Classic, GroupProtocol::Consumer];
     std::thread::scope(|scope| {
-        for &protocol in &protocols[..if is_kafka_3() { 1 } else { 2 }] {
+        for &protocol in &protocols[..if too_old::is_before(4, 0) { 1 } else { 2 }] {
             let test = &test;
             scope.spawn(move || {
                 let mut name = String::new();

@@ -7,11 +7,12 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Destination, Lane, Node, RequestError, Sendable};
 use kloop::common::Uuid;
-use kloop::protocol::ErrorCode;
 use kloop::protocol::messages::*;
+use kloop::protocol::{ApiKey, ErrorCode};
 use kloop::record::{Batches, Compressor, RecordBatchBuilder};
 
 use crate::support::{Driver, PATIENCE};
+use crate::too_old;
 
 pub(crate) fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; scripts/test runs these tests"))
@@ -148,6 +149,30 @@ impl Kafka<'_> {
         self.eventually(|kafka| kafka.client.metadata().cluster().nodes().get(2).cloned())
     }
 
+    /// With ZooKeeper no other broker creates topics. With KRaft it is any broker, which passes the request on.
+    pub(crate) fn controller(&mut self) -> Node {
+        // Not before all three brokers are known.
+        self.any_node();
+        self.eventually(|kafka| kafka.client.metadata().cluster().controller().cloned())
+    }
+
+    pub(crate) fn is_before(&mut self, major: u32, minor: u32) -> bool {
+        self.any_node();
+        too_old::cluster_is_before(self.client.metadata().cluster(), major, minor)
+    }
+
+    /// `scripts/kafka-cluster` starts Kafka 2 with it, and later releases with KRaft.
+    pub(crate) fn has_zookeeper(&mut self) -> bool {
+        self.is_before(3, 0)
+    }
+
+    /// The newest version of a request that the brokers take.
+    pub(crate) fn newest_version(&mut self, api: ApiKey) -> i16 {
+        let node = self.any_node();
+        let hello = ApiVersionsRequest::default().client_software_name("test").client_software_version("1");
+        self.call(&node, hello).unwrap().versions_of(api).unwrap().max
+    }
+
     pub(crate) fn leader(&mut self, topic: &Topic, partition: i32) -> Node {
         self.eventually(|kafka| kafka.client.metadata().cluster().leader(&topic.name, partition).cloned())
     }
@@ -165,7 +190,8 @@ impl Kafka<'_> {
     ) -> Topic {
         let settings =
             settings.iter().map(|&(name, value)| CreatableConfig::default().name(name).value(value));
-        let (name, node) = (unique(prefix), self.any_node());
+        let name = unique(prefix);
+        let node = self.controller();
         let wanted = CreatableTopic::default()
             .name(&*name)
             .num_partitions(partitions)

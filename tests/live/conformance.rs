@@ -1,12 +1,13 @@
 //! One suite with one set of expected answers, for the embedded cluster and for real Kafka.
 
-use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node};
+use kloop::client::{ClientConfig, ClientRequest, ConsumerNetworkClient, Lane, Node, RequestError};
 use kloop::common::{NodeId, Uuid};
 use kloop::protocol::messages::*;
 use kloop::protocol::{ErrorCode as Code, Request, VersionRange};
 use kloop::record::{Batches, Compressor, ProducerStamp, RecordBatchBuilder};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
+use crate::apis::await_refusal_without_a_hint;
 use crate::cluster::{Kafka, Topic, now_ms, one_record, unique, waiting};
 use crate::support::Driver;
 
@@ -132,7 +133,9 @@ fn fetching(kafka: &mut Kafka<'_>) {
     assert_eq!(fetched(kafka, &leader, topic.fetch(0, 7)).error_code, Code::OFFSET_OUT_OF_RANGE);
     assert_eq!(fetched(kafka, &leader, topic.fetch(1, 0)).error_code, Code::UNKNOWN_TOPIC_OR_PARTITION);
     let stranger = Topic { name: unique("missing"), id: Uuid([9; 16]) };
-    assert_eq!(fetched(kafka, &leader, stranger.fetch(0, 0)).error_code, Code::UNKNOWN_TOPIC_ID);
+    let fetches_by_name = kafka.is_before(3, 1);
+    let unknown = if fetches_by_name { Code::UNKNOWN_TOPIC_OR_PARTITION } else { Code::UNKNOWN_TOPIC_ID };
+    assert_eq!(fetched(kafka, &leader, stranger.fetch(0, 0)).error_code, unknown);
     let in_session = topic.fetch(0, 0).session_id(12_345).session_epoch(3);
     assert_eq!(kafka.call(&leader, in_session).unwrap().error_code, Code::FETCH_SESSION_ID_NOT_FOUND);
 }
@@ -161,8 +164,13 @@ fn offsets(kafka: &mut Kafka<'_>) {
         (now + 1, (1, now + 30, 0)),
         (now + 31, (-1, -1, -1)),
     ] {
-        let found =
-            kafka.call(&leader, topic.list_offsets(0, wanted)).unwrap().topics.remove(0).partitions.remove(0);
+        let outcome = kafka.call(&leader, topic.list_offsets(0, wanted));
+        // The query for the newest timestamp came with KIP-734.
+        if wanted == -3 && kafka.is_before(3, 0) {
+            assert!(matches!(outcome, Err(RequestError::UnsupportedVersion { .. })), "{outcome:?}");
+            continue;
+        }
+        let found = outcome.unwrap().topics.remove(0).partitions.remove(0);
         assert_eq!((found.offset, found.timestamp, found.leader_epoch), expected, "timestamp {wanted}");
     }
     let mut twice = topic.list_offsets(0, -1);
@@ -188,16 +196,20 @@ fn leaders(kafka: &mut Kafka<'_>) {
     let leader = kafka.leader(&topic, 0);
     let follower =
         kafka.client.metadata().cluster().nodes().iter().find(|node| **node != leader).unwrap().clone();
-    let (result, endpoints) = kafka.eventually(|kafka| {
-        let mut response = kafka.call(&follower, topic.produce(0, one_record(b"a"))).unwrap();
-        let result = response.responses.remove(0).partition_responses.remove(0);
-        result.current_leader.leader_id.known().map(|_| (result, response.node_endpoints))
-    });
-    assert_eq!(
-        (result.error_code, result.current_leader.leader_id),
-        (Code::NOT_LEADER_OR_FOLLOWER, leader.id())
-    );
-    assert_eq!(endpoints[0].port, i32::from(leader.port()));
+    if kafka.is_before(3, 7) {
+        await_refusal_without_a_hint(kafka, &topic, &follower);
+    } else {
+        let (result, endpoints) = kafka.eventually(|kafka| {
+            let mut response = kafka.call(&follower, topic.produce(0, one_record(b"a"))).unwrap();
+            let result = response.responses.remove(0).partition_responses.remove(0);
+            result.current_leader.leader_id.known().map(|_| (result, response.node_endpoints))
+        });
+        assert_eq!(
+            (result.error_code, result.current_leader.leader_id),
+            (Code::NOT_LEADER_OR_FOLLOWER, leader.id())
+        );
+        assert_eq!(endpoints[0].port, i32::from(leader.port()));
+    }
 
     let mut from_the_future = topic.fetch(0, 0);
     from_the_future.topics[0].partitions[0].current_leader_epoch = 5;
@@ -211,7 +223,10 @@ fn leaders(kafka: &mut Kafka<'_>) {
 }
 
 fn topics(kafka: &mut Kafka<'_>) {
-    let (existing, node) = (kafka.create_topic("some.topic", 1), kafka.any_node());
+    let (existing, node) = (kafka.create_topic("some.topic", 1), kafka.controller());
+    let has_zookeeper = kafka.has_zookeeper();
+    // Only KRaft limits how many partitions one request may create.
+    let too_many = if has_zookeeper { Code::NONE } else { Code::POLICY_VIOLATION };
     let named = |name: &str| CreatableTopic::default().name(name);
     let on = |brokers: &[i32]| {
         vec![CreatableAssignment::default().broker_ids(Vec::from_iter(brokers.iter().copied().map(NodeId)))]
@@ -221,7 +236,7 @@ fn topics(kafka: &mut Kafka<'_>) {
         (vec![named(&existing.name.replace('.', "_"))], Code::INVALID_TOPIC_EXCEPTION),
         (vec![named("no spaces")], Code::INVALID_TOPIC_EXCEPTION),
         (vec![named("new").num_partitions(0)], Code::INVALID_PARTITIONS),
-        (vec![named("new").num_partitions(10_001)], Code::POLICY_VIOLATION),
+        (vec![named("new").num_partitions(10_001)], too_many),
         (vec![named("new").replication_factor(4)], Code::INVALID_REPLICATION_FACTOR),
         (vec![named("new").assignments(on(&[1, 1]))], Code::INVALID_REPLICA_ASSIGNMENT),
         (vec![named("new").assignments(on(&[1])).num_partitions(1)], Code::INVALID_REQUEST),
@@ -235,9 +250,11 @@ fn topics(kafka: &mut Kafka<'_>) {
         let response = kafka
             .call(&node, CreateTopicsRequest::default().validate_only(true).topics(wanted.clone()))
             .unwrap();
+        // KRaft answers once for a name that is given twice.
+        let answers = if has_zookeeper { wanted.len() } else { 1 };
         assert_eq!(
             Vec::from_iter(response.topics.iter().map(|topic| topic.error_code)),
-            [code],
+            vec![code; answers],
             "{wanted:?}"
         );
     }
@@ -254,13 +271,17 @@ fn topics(kafka: &mut Kafka<'_>) {
     }
 
     let delete = DeleteTopicsRequest::default().timeout_ms(30_000);
-    let twice = delete.clone().topic_names(vec![existing.name.clone(); 2]);
-    let refused = kafka.call(&node, twice).unwrap().responses;
-    assert_eq!(Vec::from_iter(refused.iter().map(|topic| topic.error_code)), [Code::INVALID_REQUEST]);
+    // With ZooKeeper this deletes the topic, so it takes one that is not needed below.
+    let name = if has_zookeeper { kafka.create_topic("twice", 1).name } else { existing.name.clone() };
+    let twice = delete.clone().topic_names(vec![name; 2]);
+    let answers = kafka.call(&node, twice).unwrap().responses;
+    let expected = if has_zookeeper { vec![Code::NONE; 2] } else { vec![Code::INVALID_REQUEST] };
+    assert_eq!(Vec::from_iter(answers.iter().map(|topic| topic.error_code)), expected);
     let by_id = delete.clone().topics(vec![DeletableTopic::default().topic_id(existing.id)]);
     let by_name =
         ClientRequest::new(delete.topic_names(vec![existing.name.clone()])).versions(VersionRange::of(..=5));
     assert_eq!(kafka.call(&node, by_id.clone()).unwrap().responses[0].name, Some(existing.name));
-    assert_eq!(kafka.call(&node, by_id).unwrap().responses[0].error_code, Code::UNKNOWN_TOPIC_ID);
+    let unknown = if has_zookeeper { Code::UNKNOWN_TOPIC_OR_PARTITION } else { Code::UNKNOWN_TOPIC_ID };
+    assert_eq!(kafka.call(&node, by_id).unwrap().responses[0].error_code, unknown);
     assert_eq!(kafka.call(&node, by_name).unwrap().responses[0].error_code, Code::UNKNOWN_TOPIC_OR_PARTITION);
 }

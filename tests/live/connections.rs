@@ -11,6 +11,7 @@ use kloop::protocol::messages::MetadataRequest;
 
 use crate::cluster::{Kafka, client, config, java, one_record, setting, unique, waiting};
 use crate::support::{Driver, PATIENCE, assert_says};
+use crate::too_old;
 
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
@@ -32,11 +33,7 @@ fn net_16_a_broker_that_is_not_the_one_we_meant_says_so() {
         let real = kafka.any_node();
         let outcome = kafka.call(Node::new(NodeId(77), real.host(), real.port()), MetadataRequest::default());
         match outcome {
-            Ok(_) => assert_ne!(
-                setting("KAFKA_VERSION"),
-                "4.4.0",
-                "only a broker without ApiVersions v5 cannot tell"
-            ),
+            Ok(_) => assert!(too_old::is_before(4, 4), "only a broker without ApiVersions v5 cannot tell"),
             Err(RequestError::Disconnected { error, .. }) => {
                 assert!(matches!(
                     error.kind(),

@@ -178,7 +178,7 @@ fn it_seeks_looks_offsets_up_and_resumes_from_a_commit() {
 }
 
 fn create_again(kafka: &mut Kafka<'_>, topic: &mut Topic) {
-    let (node, wanted) = (kafka.any_node(), CreatableTopic::default().name(&*topic.name).num_partitions(1));
+    let (node, wanted) = (kafka.controller(), CreatableTopic::default().name(&*topic.name).num_partitions(1));
     topic.id = kafka.eventually(|kafka| {
         let created = kafka.call(&node, CreateTopicsRequest::default().topics(vec![wanted.clone()])).unwrap();
         Some(created.topics[0].topic_id).filter(|_| created.topics[0].error_code == ErrorCode::NONE)
@@ -199,7 +199,7 @@ fn a_topic_that_is_deleted_and_created_again_is_reported_and_read_from_its_start
         kafka.write(&topic, 0, one_record(b"old"));
         assert_eq!(offsets_to_end(kafka.driver, &mut consumer), [0]);
 
-        let (node, doomed) = (kafka.any_node(), DeletableTopic::default().topic_id(topic.id));
+        let (node, doomed) = (kafka.controller(), DeletableTopic::default().topic_id(topic.id));
         kafka.call(&node, DeleteTopicsRequest::default().timeout_ms(30_000).topics(vec![doomed])).unwrap();
         let event = kafka.driver.until(&mut consumer, Consumer::next_event);
         assert!(matches!(event, Event::Notice(Notice::TopicMissing(_))), "{event:?}");

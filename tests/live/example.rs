@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::cluster::{kafka_cluster, run, setting, unique};
+use crate::cluster::{run, setting, unique};
 use crate::support::{assert_says, closed_port};
 
 /// Cargo replaces itself with the example, so the child's id is the example's.
@@ -35,10 +35,13 @@ fn it_writes_and_reads_and_javas_console_consumer_reads_the_same() {
         assert_says(&printed, &[&format!("write: {records} records"), &format!("read: {records} records")]);
     }
     let options = format!(
-        "tool consumer.ConsoleConsumer --bootstrap-server {bootstrap} --topic {topic} --from-beginning"
+        "org.apache.kafka.tools.consumer.ConsoleConsumer --bootstrap-server {bootstrap} --topic {topic} --from-beginning"
     );
     let options = options + " --max-messages 100003 --timeout-ms 60000";
-    let printed = kafka_cluster(&Vec::from_iter(options.split(' ')));
+    // Kafka 2 has no such class, so the tool is always that of the release whose Java client the tests use.
+    let mut java = Command::new("java");
+    java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &setting("KAFKA_CLASSPATH")]);
+    let printed = run(java.args(options.split(' ')), "");
     let alphabet = "abcdefghijklmnopqrstuvwxyz".repeat(5);
     assert_eq!(printed.lines().filter(|line| line.len() == 100 && alphabet.contains(line)).count(), 100_003);
 }

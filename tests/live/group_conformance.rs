@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, Sendable};
 use kloop::common::Uuid;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ErrorCode as Code, Request};
+use kloop::protocol::{ApiKey, ErrorCode as Code, Request};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
 use crate::cluster::{Kafka, Topic, one_record, unique, waiting};
@@ -178,10 +178,6 @@ fn versions_of<R: Request>(kafka: &mut Kafka<'_>, group: &Group) -> RangeInclusi
     R::VERSIONS.min..=R::VERSIONS.max.min(offered.max)
 }
 
-fn is_kafka_3(kafka: &mut Kafka<'_>, group: &Group) -> bool {
-    !versions_of::<OffsetFetchRequest>(kafka, group).contains(&10)
-}
-
 fn finding(kafka: &mut Kafka<'_>) {
     let group = Group::new(kafka);
     for version in versions_of::<FindCoordinatorRequest>(kafka, &group) {
@@ -203,7 +199,7 @@ fn finding(kafka: &mut Kafka<'_>) {
     let wanted = OffsetFetchTopic::default().name("any").partition_indexes(vec![0]);
     let request = OffsetFetchRequest::default().group_id(&*group.id).topics(vec![wanted]);
     // Kafka 3.9 leaves the partitions out of this answer, and so the error too.
-    if !is_kafka_3(kafka, &group) {
+    if kafka.is_before(3, 0) || !kafka.is_before(4, 0) {
         let old = kafka.call(&other, in_version(1, request.clone())).unwrap();
         assert_eq!(old.topics[0].partitions[0].error_code, Code::NOT_COORDINATOR);
     }
@@ -284,11 +280,15 @@ fn classic_static_member(kafka: &mut Kafka<'_>) {
     let first = group.call(kafka, join.clone()).member_id;
     group.call(kafka, group.sync(&first, 1, &[(&first, "all")]));
     let second = group.call(kafka, join.clone());
+    // Before KIP-814, a leader that returns is kept from assigning by being told that its old id leads.
+    let expected =
+        if kafka.is_before(3, 2) { (1, false, &first, 0) } else { (1, true, &second.member_id, 1) };
     assert_eq!(
         (second.generation_id, second.skip_assignment, &second.leader, second.members.len()),
-        (1, true, &second.member_id, 1)
+        expected
     );
-    let third = group.call(kafka, in_version(8, join.clone()));
+    let before_kip_814 = kafka.newest_version(ApiKey::JOIN_GROUP).min(8);
+    let third = group.call(kafka, in_version(before_kip_814, join.clone()));
     assert_eq!((third.generation_id, &third.leader, third.members.len()), (1, &second.member_id, 0));
     assert_eq!(group.call(kafka, group.sync(&third.member_id, 1, &[])).assignment, "all");
     let fenced = group.heartbeat(&first, 1).group_instance_id("one");
@@ -330,9 +330,9 @@ fn committed(
 fn stored_offsets(kafka: &mut Kafka<'_>) {
     let group = Group::new(kafka);
     let (topic, at) = (known_topic(kafka, &group, 2), OffsetCommitPartition::default());
-    let not_found =
-        if is_kafka_3(kafka, &group) { Code::ILLEGAL_GENERATION } else { Code::GROUP_ID_NOT_FOUND };
-    for (version, code) in [(8, Code::ILLEGAL_GENERATION), (9, not_found)] {
+    let not_found = if kafka.is_before(4, 0) { Code::ILLEGAL_GENERATION } else { Code::GROUP_ID_NOT_FOUND };
+    let version_9_or_newest = kafka.newest_version(ApiKey::OFFSET_COMMIT).min(9);
+    for (version, code) in [(8, Code::ILLEGAL_GENERATION), (version_9_or_newest, not_found)] {
         let request = group.commit(&topic, at.clone()).generation_id_or_member_epoch(1);
         assert_eq!(code_of(group.call(kafka, in_version(version, request))), code);
     }
@@ -364,9 +364,12 @@ fn stored_offsets(kafka: &mut Kafka<'_>) {
     ] {
         assert_eq!(code_of(group.call(kafka, group.commit(&topic, given))), code);
     }
-    assert_eq!(committed(kafka, &group, 8, None)[0].metadata.as_deref(), Some(""));
-    group.call(kafka, DeleteTopicsRequest::default().timeout_ms(30_000).topic_names(vec![topic.name]));
-    kafka.eventually(|kafka| committed(kafka, &group, 8, None).is_empty().then_some(()));
+    let version = kafka.newest_version(ApiKey::OFFSET_FETCH).min(8);
+    assert_eq!(committed(kafka, &group, version, None)[0].metadata.as_deref(), Some(""));
+    let controller = kafka.controller();
+    let delete = DeleteTopicsRequest::default().timeout_ms(30_000).topic_names(vec![topic.name]);
+    kafka.call(&controller, delete).unwrap();
+    kafka.eventually(|kafka| committed(kafka, &group, version, None).is_empty().then_some(()));
 }
 
 fn fetch_sessions(kafka: &mut Kafka<'_>) {
@@ -389,15 +392,20 @@ fn fetch_sessions(kafka: &mut Kafka<'_>) {
     };
     assert_eq!(news(kafka, next(1)), Ok((id, vec![])));
     assert_eq!(news(kafka, next(1)), Err(Code::INVALID_FETCH_SESSION_EPOCH));
-    assert_eq!(
-        kafka.call(&leader, in_version(12, next(2))).unwrap().error_code,
-        Code::FETCH_SESSION_TOPIC_ID_ERROR
-    );
+    // Before Kafka 3.1 every session goes by names, so there is no other kind to mix it up with.
+    if !kafka.is_before(3, 1) {
+        let by_name = kafka.call(&leader, in_version(12, next(2))).unwrap();
+        assert_eq!(by_name.error_code, Code::FETCH_SESSION_TOPIC_ID_ERROR);
+    }
     [0, other].into_iter().for_each(|partition| _ = kafka.write(&topic, partition, one_record(b"a")));
     assert_eq!(news(kafka, next(2)), Ok((id, vec![(0, true), (other, false)])));
-    assert_eq!(news(kafka, next(3)), Ok((id, vec![(other, true)])));
+    // Kafka 2.8 sends every partition that it has answered for to the back, even one that got no records.
+    let served_next = if kafka.is_before(3, 0) { 0 } else { other };
+    assert_eq!(news(kafka, next(3)), Ok((id, vec![(served_next, true)])));
     assert_eq!(news(kafka, next(4).topics(topic.fetch(0, 1).topics)), Ok((id, vec![(other, true)])));
-    let forget = |partition| vec![ForgottenTopic::default().topic_id(topic.id).partitions(vec![partition])];
+    let forget = |partition| {
+        vec![ForgottenTopic::default().topic(&*topic.name).topic_id(topic.id).partitions(vec![partition])]
+    };
     assert_eq!(news(kafka, next(5).forgotten_topics_data(forget(other))), Ok((id, vec![])));
     assert_eq!(news(kafka, next(6).forgotten_topics_data(forget(0))), Ok((0, vec![])));
     assert_eq!(news(kafka, next(7)), Err(Code::FETCH_SESSION_ID_NOT_FOUND));

@@ -235,14 +235,18 @@ fn it_follows_a_leader_that_moves_and_a_topic_that_is_created_again() {
         java(&["move-leader", &topic.name], "");
         assert_eq!(send(), 1);
 
-        let node = kafka.any_node();
+        let node = kafka.controller();
         let delete = DeleteTopicsRequest::default()
             .timeout_ms(30_000)
             .topics(vec![DeletableTopic::default().name(&*topic.name)]);
         assert_eq!(kafka.call(&node, delete).unwrap().responses[0].error_code, ErrorCode::NONE);
         let create = CreateTopicsRequest::default()
             .topics(vec![CreatableTopic::default().name(&*topic.name).num_partitions(1)]);
-        let id = kafka.call(&node, create).unwrap().topics[0].topic_id;
+        // With ZooKeeper the name stays taken for a moment after the deletion.
+        let id = kafka.eventually(|kafka| {
+            let created = kafka.call(&node, create.clone()).unwrap().topics.remove(0);
+            created.error_code.into_result().ok().map(|()| created.topic_id)
+        });
         for node in kafka.client.metadata().cluster().nodes().to_vec() {
             let ask = kloop::protocol::messages::MetadataRequest::default().topics(None);
             kafka.eventually(|kafka| {

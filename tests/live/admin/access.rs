@@ -9,7 +9,9 @@ pub(super) fn acls(scene: &mut Scene) {
     let bad = Acl::allow("no colon", AclOperation::Read, ResourceType::Topic, &name);
     let created = scene.admin.create_acls([read.clone(), deny.clone(), bad.clone()]).wait(PATIENCE);
     assert!(created.failures().map(|(acl, _)| acl).eq([&bad]));
-    assert_says(created[&bad].as_ref().unwrap_err(), &["no colon"]);
+    // ZooKeeper's authorizer does not say what is wrong.
+    let reason = if scene.has_zookeeper() { "UNKNOWN_SERVER_ERROR" } else { "no colon" };
+    assert_says(created[&bad].as_ref().unwrap_err(), &[reason]);
     let question = format!("acls {user}");
     scene.java_sees(&question, "[ALLOW READ PREFIXED TOPIC *, DENY ALL LITERAL GROUP 127.0.0.9]");
     let covering = AclFilter::all().resource_type(ResourceType::Topic).covering(format!("{name}-more"));

@@ -1,21 +1,37 @@
 use super::*;
 
+/// An older broker asks for the cluster's two in-sync replicas even where there is only one replica.
+fn on_one_broker(topic: NewTopic, node: i32) -> NewTopic {
+    topic.replicas([nodes([node])]).config("min.insync.replicas", "1")
+}
+
 pub(super) fn itself(scene: &mut Scene) {
     let cluster = eventually(&mut scene.admin, |admin| {
         Some(admin.describe_cluster().wait(PATIENCE).unwrap()).filter(|cluster| cluster.nodes().len() == 3)
     });
     assert!(cluster.nodes().iter().map(|node| node.rack().unwrap()).eq(["rack-0", "rack-1", "rack-2"]));
     scene.java_sees("cluster", cluster.id().unwrap());
-    let feature = scene.admin.describe_features().wait(PATIENCE).unwrap().remove("metadata.version").unwrap();
-    assert!(feature.supported.unwrap().contains(&feature.level));
-    scene.java_sees("feature metadata.version", &feature.level.to_string());
+    let mut features = scene.admin.describe_features().wait(PATIENCE).unwrap();
+    if scene.has_zookeeper() {
+        assert!(features.is_empty(), "{features:?}");
+    } else {
+        let feature = features.remove("metadata.version").unwrap();
+        assert!(feature.supported.unwrap().contains(&feature.level));
+        scene.java_sees("feature metadata.version", &feature.level.to_string());
+    }
 
-    let name = scene.create(|topic| topic.replicas([nodes([1])]));
+    let name = scene.create(|topic| on_one_broker(topic, 1));
     scene.write(&name, 1, 5000);
     let found = scene.admin.describe_log_dirs(nodes([0, 1, 7])).wait(PATIENCE);
+    let tells_disk_sizes = !scene.is_before(3, 3);
     let size_on = |node: i32| {
         let (path, directory) = found[&NodeId(node)].clone().unwrap().all().unwrap().pop_first().unwrap();
-        assert!(path.ends_with(&format!("data-{node}")) && directory.usable_bytes < directory.total_bytes);
+        assert!(path.ends_with(&format!("data-{node}")));
+        if tells_disk_sizes {
+            assert!(directory.usable_bytes < directory.total_bytes);
+        } else {
+            assert_eq!([directory.usable_bytes, directory.total_bytes], [None; 2]);
+        }
         directory.replicas.get(&TopicPartition::new(&*name, 0)).map(|replica| replica.bytes / 1000)
     };
     assert_eq!((size_on(0), size_on(1), found[&NodeId(7)].is_err()), (None, Some(5), true));
@@ -24,8 +40,14 @@ pub(super) fn itself(scene: &mut Scene) {
 pub(super) fn other_settings(scene: &mut Scene) {
     let (name, logger) = (unique("metrics"), ConfigResource::BrokerLogger(NodeId(1)));
     let change = (ConfigResource::ClientMetrics(name.clone()), ConfigChange::set("interval.ms", "5000"));
-    scene.admin.alter_configs([change]).wait(PATIENCE).all().unwrap();
-    scene.java_sees(&format!("config CLIENT_METRICS {name} interval.ms"), "5000");
+    let altered = scene.admin.alter_configs([change]).wait(PATIENCE).all();
+    if scene.is_before(3, 7) {
+        let error = altered.unwrap_err().error;
+        assert!(error.is_unsupported(), "{error}");
+    } else {
+        altered.unwrap();
+        scene.java_sees(&format!("config CLIENT_METRICS {name} interval.ms"), "5000");
+    }
     let refused = scene.admin.alter_configs([(logger, ConfigChange::set("no.such", "INFO"))]).wait(PATIENCE);
     assert_says(&refused.all().unwrap_err(), &["no.such"]);
 }
@@ -33,8 +55,8 @@ pub(super) fn other_settings(scene: &mut Scene) {
 /// Throttles, which are settings of brokers, keep a move from ending.
 pub(super) fn slow_moves(scene: &mut Scene) {
     const RATE: &str = "leader.replication.throttled.rate";
-    let name = scene
-        .create(|topic| topic.replicas([nodes([0])]).config("leader.replication.throttled.replicas", "*"));
+    let name =
+        scene.create(|topic| on_one_broker(topic, 0).config("leader.replication.throttled.replicas", "*"));
     let (partition, brokers) =
         (TopicPartition::new(&*name, 0), [ConfigResource::Broker(NodeId(0)), ConfigResource::BrokerDefaults]);
     scene.write(&name, 10, 900_000);
@@ -73,17 +95,22 @@ pub(super) fn transactions(scene: &mut Scene) {
     producer.begin_transaction().unwrap();
     (0..3).for_each(|_| _ = producer.send_and_wait(Record::new(&name), PATIENCE).unwrap());
 
+    let active =
+        scene.admin.describe_producers([partition.clone()]).wait(PATIENCE).all().unwrap()[&partition][0];
+    assert_eq!((active.last_sequence, active.transaction_start_offset), (Some(2), Some(0)));
+
     let described = scene.admin.describe_transactions([name.clone(), format!("{name}x")]).wait(PATIENCE);
+    if scene.is_before(3, 0) {
+        assert_says(&described.all().unwrap_err(), &["too old", "DescribeTransactions"]);
+        let refused = scene.admin.list_transactions().wait(PATIENCE).unwrap_err();
+        assert_says(&refused, &["too old", "ListTransactions"]);
+        return producer.commit_transaction_and_wait(PATIENCE).unwrap();
+    }
     let open = described[&name].clone().unwrap();
     assert_eq!(codes(described), [Code::NONE, Code::TRANSACTIONAL_ID_NOT_FOUND]);
     assert_eq!((open.status, open.partitions), (TransactionStatus::Ongoing, [partition.clone()].into()));
     scene.java_sees(&format!("producer {name}"), &open.producer_id.to_string());
-    let active =
-        scene.admin.describe_producers([partition.clone()]).wait(PATIENCE).all().unwrap()[&partition][0];
-    assert_eq!(
-        (active.producer_id, active.last_sequence, active.transaction_start_offset),
-        (open.producer_id, Some(2), Some(0))
-    );
+    assert_eq!(active.producer_id, open.producer_id);
     producer.commit_transaction_and_wait(PATIENCE).unwrap();
     eventually(&mut scene.admin, |admin| {
         let listed = admin.list_transactions().wait(PATIENCE).unwrap().all().unwrap().remove(&name).unwrap();

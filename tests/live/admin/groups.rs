@@ -24,7 +24,8 @@ pub(super) fn offsets(scene: &mut Scene) {
 
     scene.admin.delete_group_offsets(&group, [second]).wait(PATIENCE).all().unwrap();
     scene.java_sees(&format!("offsets {group}"), "[0=3note]");
-    scene.java_sees(&format!("group {group}"), "[Classic Empty]");
+    let listing = if scene.is_before(3, 8) { "[untyped Empty]" } else { "[Classic Empty]" };
+    scene.java_sees(&format!("group {group}"), listing);
     let deleted = scene.admin.delete_groups([group.clone(), format!("{group}x")]).wait(PATIENCE);
     assert_eq!(codes(deleted), [Code::NONE, Code::GROUP_ID_NOT_FOUND]);
     scene.java_sees(&format!("group {group}"), "[]");

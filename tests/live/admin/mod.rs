@@ -17,6 +17,7 @@ use kloop::protocol::ErrorCode as Code;
 
 use crate::cluster::{Process, java_program, setting, unique};
 use crate::support::{PATIENCE, assert_says};
+use crate::too_old;
 
 const SERVED_BY_BOTH: [fn(&mut Scene); 7] = [
     topics::life_of_a_topic,
@@ -111,6 +112,16 @@ impl Scene {
             .unwrap();
         let answers = BufReader::new(java.stdout.take().unwrap()).lines();
         Self { servers: servers.to_owned(), admin: admin_at(servers), java: Process(java), answers }
+    }
+
+    fn is_before(&mut self, major: u32, minor: u32) -> bool {
+        let cluster = self.admin.describe_cluster().wait(PATIENCE).unwrap();
+        too_old::cluster_is_before(&cluster, major, minor)
+    }
+
+    /// `scripts/kafka-cluster` starts Kafka 2 with it, and later releases with KRaft.
+    fn has_zookeeper(&mut self) -> bool {
+        self.is_before(3, 0)
     }
 
     pub(crate) fn ask_java(&mut self, question: &str) -> String {

@@ -14,10 +14,9 @@ pub(super) fn life_of_a_topic(scene: &mut Scene) {
     let validated = scene.admin.validate_topics([&good, &dry].map(NewTopic::new)).wait(PATIENCE);
     assert_eq!(codes(validated), [Code::TOPIC_ALREADY_EXISTS, Code::NONE]);
     let too_many = [NewTopic::new(&wide).partitions(20_000), NewTopic::new(&dry)];
-    assert_eq!(
-        codes(scene.admin.validate_topics(too_many).wait(PATIENCE)),
-        [Code::POLICY_VIOLATION, Code::NONE]
-    );
+    // Only KRaft limits how many partitions one request may create.
+    let verdict = if scene.has_zookeeper() { Code::NONE } else { Code::POLICY_VIOLATION };
+    assert_eq!(codes(scene.admin.validate_topics(too_many).wait(PATIENCE)), [verdict, Code::NONE]);
     let odd = scene.admin.validate_topics([NewTopic::new(&dry).config("no.such", "1")]).wait(PATIENCE);
     assert_says(&odd.all().unwrap_err(), &["INVALID_CONFIG", "no.such"]);
 
@@ -115,7 +114,8 @@ pub(super) fn settings(scene: &mut Scene) {
         (other.clone(), ConfigChange::set("segment.ms", "soon")),
     ];
     let altered = scene.admin.alter_configs(changes).wait(PATIENCE);
-    assert_says(altered[&other].as_ref().unwrap_err(), &["INVALID_CONFIG", "segment.ms"]);
+    let code = if scene.has_zookeeper() { "INVALID_REQUEST" } else { "INVALID_CONFIG" };
+    assert_says(altered[&other].as_ref().unwrap_err(), &[code, "segment.ms"]);
     scene
         .admin
         .validate_configs([(other.clone(), ConfigChange::delete("retention.ms"))])

@@ -3,7 +3,7 @@
 pub(crate) mod relay;
 #[path = "../../campaign/mod.rs"]
 mod shared;
-#[cfg(all(target_os = "linux", feature = "cli"))]
+#[cfg(all(target_os = "linux", target_env = "gnu", feature = "cli"))]
 mod soak;
 
 use std::thread::JoinHandle;
@@ -112,7 +112,7 @@ fn alone_real_kafka_shows_no_anomaly() {
             duration: Duration::from_secs((seconds - round * 300).min(300)),
             pace: Duration::from_millis(200),
             calm: 25,
-            uses_kip_848: (seed + round) % 2 == 0 && !crate::too_old::is_kafka_3(),
+            uses_kip_848: (seed + round) % 2 == 0 && !crate::too_old::is_before(4, 0),
         };
         let mut world =
             Real { set: PollSet::new().unwrap(), topic: topics.remove(0), fault: None, broker_faults: 0 };

@@ -1,5 +1,6 @@
 //! TLS and SASL against real Kafka, whose sessions last 3 s, and Java against our server.
 
+mod client_log;
 mod key_files;
 pub(crate) mod our_server;
 
@@ -15,8 +16,10 @@ use kloop::consumer::{self, Consumer, ConsumerConfig, OffsetReset};
 use kloop::producer::{self, Producer, Record};
 use kloop::security::*;
 
+use self::client_log::ClientLog;
 use crate::cluster::{now_ms, setting, waiting};
-use crate::support::{PATIENCE, assert_says};
+use crate::support::{Driver, PATIENCE, assert_says};
+use crate::too_old;
 
 /// In the order of their ports.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,6 +83,7 @@ fn clients(client: Kind, listener: Kind) -> Vec<ClientConfig> {
 
 /// Writes numbers for `duration`, more slowly than a fetch waits, and reads them back in a group.
 fn round_trip(config: ClientConfig, topic: &str, duration: Duration) {
+    let log = ClientLog::of_this_thread();
     let settings = ConsumerConfig::from(config.clone()).group_id(topic).offset_reset(OffsetReset::Earliest);
     let (mut producer, mut set) = (Producer::new(config.into()).unwrap(), PollSet::new().unwrap());
     let mut consumer = Consumer::new(settings.auto_commit_interval(Duration::from_millis(300))).unwrap();
@@ -125,7 +129,7 @@ fn round_trip(config: ClientConfig, topic: &str, duration: Duration) {
     assert!(read.into_iter().eq(0..sent));
     let closed =
         [producer.metrics().client, consumer.metrics().client].map(|client| client.total.connections_closed);
-    assert_eq!(closed, [0, 0]);
+    assert_eq!(closed, [0, 0], "a connection was closed:\n{log}");
     consumer.close_and_wait(PATIENCE).unwrap();
 }
 
@@ -164,6 +168,14 @@ fn failure(config: ClientConfig, timeout: Duration) -> String {
     outcome.err().map(|error| error.to_string()).unwrap_or_default()
 }
 
+fn first_connection_failure(config: ClientConfig) -> String {
+    let mut client = ConsumerNetworkClient::new(config).unwrap();
+    let node = client.least_loaded_node().unwrap();
+    Driver::Waiting.until(&mut client, |client| {
+        client.network_client().connection_failed(&node).map(ToString::to_string)
+    })
+}
+
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn every_mismatch_of_client_and_listener_says_what_to_change() {
@@ -184,6 +196,14 @@ fn every_mismatch_of_client_and_listener_says_what_to_change() {
                 (_, Plaintext | Ssl) => "remove the setting sasl",
             };
             scope.spawn(move || {
+                // Kafka 2.8 is slow to close on a client that does not log in. So a timeout mostly falls inside the
+                // next attempt, and only the connection's own error is sure to have the advice.
+                if advice.contains("may need SASL") && too_old::is_before(3, 0) {
+                    return assert_says(
+                        &first_connection_failure(clients(client, listener).remove(0)),
+                        &[advice],
+                    );
+                }
                 // Some of these end only at their timeout, so a first one is short. A busy machine may need longer.
                 let attempt =
                     |seconds| failure(clients(client, listener).remove(0), Duration::from_secs(seconds));

@@ -66,11 +66,16 @@ fn adding(rig: &mut Rig<'_, '_>) {
 fn writing_and_ending(rig: &mut Rig<'_, '_>) {
     let producer = rig.init(NOBODY).unwrap();
     let plain = |sequence| ProducerStamp::new(producer.0, 0, sequence);
-    assert_eq!(rig.write(10, producer, 0), Err(Code::INVALID_TXN_STATE));
-    assert_eq!(rig.write(11, producer, 0), Err(Code::TRANSACTION_ABORTABLE));
-    rig.add(producer, 0).unwrap();
-    assert_eq!(rig.write(11, (producer.0 + 1, 0), 0), Err(Code::INVALID_PRODUCER_ID_MAPPING));
-    assert_eq!(rig.write(11, bumped(producer, 1), 0), Err(Code::INVALID_PRODUCER_EPOCH));
+    if rig.verifies_partitions {
+        assert_eq!(rig.write(10, producer, 0), Err(Code::INVALID_TXN_STATE));
+        assert_eq!(rig.write(11, producer, 0), Err(Code::TRANSACTION_ABORTABLE));
+        rig.add(producer, 0).unwrap();
+        assert_eq!(rig.write(11, (producer.0 + 1, 0), 0), Err(Code::INVALID_PRODUCER_ID_MAPPING));
+        assert_eq!(rig.write(11, bumped(producer, 1), 0), Err(Code::INVALID_PRODUCER_EPOCH));
+    } else {
+        assert_eq!(rig.write(11, producer, 0), Ok(0), "though the partition has not been added");
+        rig.add(producer, 0).unwrap();
+    }
     assert_eq!(
         rig.send(11, 0, plain(0).in_transaction(), None),
         Err(Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
@@ -96,6 +101,9 @@ fn late_duplicate(rig: &mut Rig<'_, '_>) {
     let producer = rig.begin(11, 60_000);
     rig.end(4, producer, COMMIT).unwrap();
     rig.log(2);
+    if !rig.verifies_partitions {
+        return assert_eq!(rig.write(11, producer, 0), Ok(0), "it is taken for a duplicate");
+    }
     assert_eq!(rig.write(11, producer, 0), Err(Code::TRANSACTION_ABORTABLE));
     // The leader now expects the refused batch to come again, until the next marker.
     rig.add(producer, 0).unwrap();
@@ -143,7 +151,8 @@ fn fencing(rig: &mut Rig<'_, '_>) {
     assert_eq!(rig.log(2), [(0, None), (1, Some(Marker::Abort))]);
     assert_eq!(rig.write(11, old, 1), Err(Code::INVALID_PRODUCER_EPOCH));
     assert_eq!(rig.add(old, 1), Err(Code::PRODUCER_FENCED));
-    assert_eq!(rig.commit(3, rig.offsets(old, 1)), Err(Code::INVALID_PRODUCER_EPOCH));
+    let verdict = if rig.verifies_partitions { Err(Code::INVALID_PRODUCER_EPOCH) } else { Ok(()) };
+    assert_eq!(rig.commit(3, rig.offsets(old, 1)), verdict);
     assert_eq!(rig.end(4, old, COMMIT), Err(Code::PRODUCER_FENCED));
     assert_eq!(rig.end(4, old, ABORT), Err(Code::PRODUCER_FENCED));
     assert_eq!(rig.init(old), Err(Code::PRODUCER_FENCED));
@@ -176,8 +185,12 @@ fn timing_out(rig: &mut Rig<'_, '_>) {
 
 fn pending_offsets(rig: &mut Rig<'_, '_>) {
     let producer = rig.init(NOBODY).unwrap();
-    assert_eq!(rig.commit(3, rig.offsets(producer, 5)), Err(Code::INVALID_TXN_STATE));
-    assert_eq!(rig.commit(4, rig.offsets(producer, 5)), Err(Code::TRANSACTION_ABORTABLE));
+    if rig.verifies_partitions {
+        assert_eq!(rig.commit(3, rig.offsets(producer, 5)), Err(Code::INVALID_TXN_STATE));
+        assert_eq!(rig.commit(4, rig.offsets(producer, 5)), Err(Code::TRANSACTION_ABORTABLE));
+    } else {
+        assert_eq!(rig.commit(3, rig.offsets(producer, 5)), Ok(()), "though the group has not been added");
+    }
     for (offset, ending, before, after) in [(5, COMMIT, -1, 5), (6, ABORT, 5, 5)] {
         rig.add_offsets(3, producer).unwrap();
         (0..=4).for_each(|version| assert_eq!(rig.commit(version, rig.offsets(producer, offset)), Ok(())));
@@ -211,7 +224,7 @@ fn classic_members(rig: &mut Rig<'_, '_>) {
     let producer = rig.init(NOBODY).unwrap();
     rig.add_offsets(3, producer).unwrap();
     let request = rig.offsets(producer, 1);
-    let no_group = if rig.is_kafka_3 { Code::UNKNOWN_MEMBER_ID } else { Code::ILLEGAL_GENERATION };
+    let no_group = if rig.kafka.is_before(4, 0) { Code::UNKNOWN_MEMBER_ID } else { Code::ILLEGAL_GENERATION };
     assert_eq!(rig.commit(3, request.clone().member_id("a").generation_id_or_member_epoch(1)), Err(no_group));
     let join = JoinGroupRequest::default()
         .group_id(&*rig.id)
@@ -222,15 +235,18 @@ fn classic_members(rig: &mut Rig<'_, '_>) {
         .protocols(vec![JoinGroupProtocol::default().name("x")]);
     // It never syncs, so a plain commit would get REBALANCE_IN_PROGRESS.
     let member = rig.call_group(join).member_id;
+    // Kafka 2.8 checks neither a missing generation nor an instance id that it does not know.
+    let is_lenient = rig.kafka.is_before(3, 0);
+    let unless_lenient = |code| if is_lenient { Code::NONE } else { code };
     for (member, generation, instance, code) in [
         (&*member, 1, Some("one"), Code::NONE),
         (&member, 1, None, Code::NONE),
         ("", -1, None, Code::NONE),
         (&member, 2, None, Code::ILLEGAL_GENERATION),
-        (&member, -1, None, Code::ILLEGAL_GENERATION),
+        (&member, -1, None, unless_lenient(Code::ILLEGAL_GENERATION)),
         ("b", 1, None, Code::UNKNOWN_MEMBER_ID),
         ("b", 1, Some("one"), Code::FENCED_INSTANCE_ID),
-        (&member, 1, Some("two"), Code::UNKNOWN_MEMBER_ID),
+        (&member, 1, Some("two"), unless_lenient(Code::UNKNOWN_MEMBER_ID)),
     ] {
         let request = request.clone().member_id(member).generation_id_or_member_epoch(generation);
         let request = request.group_instance_id(instance.map(String::from));

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Lane, Node, RequestError, Sendable};
 use kloop::common::Uuid;
-use kloop::protocol::ErrorCode as Code;
 use kloop::protocol::messages::*;
+use kloop::protocol::{ApiKey, ErrorCode as Code};
 use kloop::record::{BatchReader, Batches, Compressor, Marker, ProducerStamp, RecordBatchBuilder};
 use kloop::testkit::{ClusterConfig, EmbeddedCluster};
 
@@ -48,18 +48,14 @@ fn the_embedded_cluster_conforms() {
 #[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms() {
     for check in first_protocol::SUITE {
-        waiting(|kafka| {
-            let mut rig = Rig::new(kafka);
-            rig.is_kafka_3 = too_old::is_kafka_3();
-            check(&mut rig);
-        });
+        waiting(|kafka| check(&mut Rig::new(kafka)));
     }
 }
 
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_conforms_in_kip_890() {
-    if too_old::is_kafka_3() {
+    if too_old::is_before(4, 0) {
         // The producer picks the first protocol there by itself, so only a raw request can meet the error.
         waiting(|kafka| {
             let node = kafka.any_node();

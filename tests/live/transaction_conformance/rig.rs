@@ -9,7 +9,8 @@ pub(super) struct Rig<'a, 'b> {
     group_coordinator: Node,
     /// Whether `transaction.version` is 2 or more.
     pub(super) has_kip_890: bool,
-    pub(super) is_kafka_3: bool,
+    /// Whether a leader asks the coordinator if a partition is in the transaction, before it takes a write.
+    pub(super) verifies_partitions: bool,
 }
 
 impl<'a, 'b> Rig<'a, 'b> {
@@ -39,8 +40,9 @@ impl<'a, 'b> Rig<'a, 'b> {
         let has_kip_890 = features
             .iter()
             .any(|feature| feature.name == "transaction.version" && feature.max_version_level >= 2);
+        let verifies_partitions = !kafka.is_before(3, 6);
         let mut rig =
-            Self { kafka, topic, id, coordinator, group_coordinator, has_kip_890, is_kafka_3: false };
+            Self { kafka, topic, id, coordinator, group_coordinator, has_kip_890, verifies_partitions };
         rig.until(|rig| rig.end(3, (0, 0), ABORT) == Err(Code::INVALID_PRODUCER_ID_MAPPING));
         rig
     }
@@ -71,6 +73,11 @@ impl<'a, 'b> Rig<'a, 'b> {
             !answer.as_ref().is_err_and(|code| passing.contains(code))
         });
         answer
+    }
+
+    /// A broker that lacks the versions with TRANSACTION_ABORTABLE must give the same answers in its newest.
+    fn or_older(&mut self, api: ApiKey, version: i16) -> i16 {
+        if self.kafka.is_before(3, 8) { version.min(self.kafka.newest_version(api)) } else { version }
     }
 
     pub(super) fn call<R: Sendable>(&mut self, request: R) -> R::Response {
@@ -126,6 +133,7 @@ impl<'a, 'b> Rig<'a, 'b> {
         (id, epoch): Identity,
         committed: bool,
     ) -> Result<Identity, Code> {
+        let version = self.or_older(ApiKey::END_TXN, version);
         let request = EndTxnRequest::default().transactional_id(&*self.id).committed(committed);
         let request = request.producer_id(id).producer_epoch(epoch);
         self.settled(|rig| {
@@ -141,6 +149,7 @@ impl<'a, 'b> Rig<'a, 'b> {
         stamp: ProducerStamp,
         id: Option<String>,
     ) -> Result<i64, Code> {
+        let version = self.or_older(ApiKey::PRODUCE, version);
         let mut builder = RecordBatchBuilder::new(0);
         builder.append(now_ms(), None, Some(b"value")).unwrap();
         let batch = builder.finish(&mut Compressor::none(), Some(stamp)).unwrap();
@@ -188,6 +197,7 @@ impl<'a, 'b> Rig<'a, 'b> {
     }
 
     pub(super) fn commit(&mut self, version: i16, request: TxnOffsetCommitRequest) -> Result<(), Code> {
+        let version = self.or_older(ApiKey::TXN_OFFSET_COMMIT, version);
         self.settled(|rig| {
             let response = rig.call_group(in_version(version, request.clone()));
             response.topics[0].partitions[0].error_code.into_result()
