@@ -1,7 +1,9 @@
 //! A producer, an exactly-once pipeline and a group consumer, each in a process of its own, through a long run of faults.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -11,7 +13,7 @@ use kloop::common::PollSet;
 
 use super::shared::{PARTITIONS, World};
 use super::{Real, Relay, number};
-use crate::cluster::{Process, now_ms, waiting};
+use crate::cluster::{Process, now_ms, run, waiting};
 use crate::example::example;
 use crate::tool_runner::kloop;
 
@@ -21,24 +23,34 @@ const EACH_ROUND: usize = 200;
 const CALM_ROUNDS: usize = 75;
 /// Which brokers a client has cause to be connected to changes as leaders move.
 const SPARE_DESCRIPTORS: usize = 4;
-/// The allocator keeps some of what is freed.
+/// A reading may catch a buffer in use, or a queue that has kept the room of an earlier backlog.
 const SPARE_KIB: usize = 2048;
 
 #[derive(Debug)]
 struct Holdings {
+    /// Allocated and not freed. Resident memory would also count what glibc keeps of the blocks that were freed.
     heap_kib: usize,
     descriptors: usize,
 }
 
 impl Holdings {
     fn of(Process(child): &Process) -> Self {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("it has ended");
+        let address = SocketAddr::from_abstract_name(format!("kloop-heap-{}", child.id())).unwrap();
+        let probe = UnixStream::connect_addr(&address).expect("it has ended");
+        let heap_bytes: usize = std::io::read_to_string(probe).unwrap().parse().unwrap();
         Self {
-            heap_kib: line.split_whitespace().next().unwrap().parse().unwrap(),
+            heap_kib: heap_bytes / 1024,
             descriptors: std::fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().count(),
         }
     }
+}
+
+/// Compiles the library that reports a program's heap once it is preloaded, and gives its path.
+fn build_heap_probe() -> &'static str {
+    let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/heap_in_use.so");
+    let source = "tests/live/campaign/heap_in_use.c";
+    run(Command::new("cc").args(["-shared", "-fPIC", "-pthread", "-o", library, source]), "");
+    library
 }
 
 #[test]
@@ -54,8 +66,10 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
     let mut copier = example("exactly_once");
     copier.args([&servers, &input, &output, &input, &input]);
     let reader = format!("-X isolation.level=read_committed consume {output} -g {output} -o beginning");
-    let mut processes = [kloop(&servers, &format!("produce {input}")), copier, kloop(&servers, &reader)]
-        .map(|mut command| Process(command.stderr(Stdio::inherit()).spawn().unwrap()));
+    let probe = build_heap_probe();
+    let mut processes = [kloop(&servers, &format!("produce {input}")), copier, kloop(&servers, &reader)].map(
+        |mut command| Process(command.env("LD_PRELOAD", probe).stderr(Stdio::inherit()).spawn().unwrap()),
+    );
 
     // A member that loses its partitions reads some records again, so this counts the distinct ones.
     let (lines, read) =
@@ -107,10 +121,9 @@ fn memory_and_descriptors_stay_as_they_were_after_the_first_minute() {
         );
         holdings
     });
-    for (early, late) in early.iter().zip(&late) {
-        assert!(
-            late.heap_kib <= early.heap_kib + SPARE_KIB
-                && late.descriptors <= early.descriptors + SPARE_DESCRIPTORS
-        );
+    for (index, name) in ["producer", "copier", "consumer"].into_iter().enumerate() {
+        let growth = format!("the {name} grew from {:?} to {:?}", early[index], late[index]);
+        assert!(late[index].heap_kib <= early[index].heap_kib + SPARE_KIB, "{growth}");
+        assert!(late[index].descriptors <= early[index].descriptors + SPARE_DESCRIPTORS, "{growth}");
     }
 }
