@@ -18,6 +18,8 @@ use crate::too_old;
 const SECOND: Duration = Duration::from_secs(1);
 /// The least that the test cluster allows, and what it gives KIP-848 members.
 const SESSION: Duration = Duration::from_secs(6);
+/// `write` dates its records in 1970, so a broker would delete them at its next check of retention.
+const FOREVER: &str = "-1";
 
 /// Runs `test` under each group protocol at once, each with a group and a topic of this one name.
 pub(crate) fn with_each_protocol(client: &ClientConfig, test: impl Fn(ConsumerConfig, &str) + Sync) {
@@ -27,7 +29,11 @@ pub(crate) fn with_each_protocol(client: &ClientConfig, test: impl Fn(ConsumerCo
             let test = &test;
             scope.spawn(move || {
                 let mut name = String::new();
-                waiting(|kafka| name = kafka.create_topic(&format!("{protocol:?}"), 1).name);
+                waiting(|kafka| {
+                    name = kafka
+                        .create_topic_with(&format!("{protocol:?}"), 1, &[("retention.ms", FOREVER)])
+                        .name
+                });
                 test(ConsumerConfig::from(client.clone()).group_id(&*name).group_protocol(protocol), &name);
             });
         }
@@ -99,6 +105,7 @@ fn under_latest_a_group_skips_nothing_once_it_has_begun_and_replays_no_history()
     with_each_protocol(&config(), |settings, name| {
         let mut admin = admin_at(&setting("KAFKA_BOOTSTRAP"));
         let late = unique("late");
+        let late_topic = || NewTopic::new(&*late).partitions(1).config("retention.ms", FOREVER);
         let settings = with_short_session(settings, name).client(|client| client.metadata_max_age(SECOND));
         write(name, 0, ["history"]);
 
@@ -118,7 +125,7 @@ fn under_latest_a_group_skips_nothing_once_it_has_begun_and_replays_no_history()
         // While the group is down, retention passes its offset, its topic grows, and the other topic appears.
         admin.delete_records([(TopicPartition::new(name, 0), 2)]).wait(PATIENCE).all().unwrap();
         admin.add_partitions([NewPartitions::increase_to(name, 2)]).wait(PATIENCE).all().unwrap();
-        admin.create_topics([NewTopic::new(&*late).partitions(1)]).wait(PATIENCE).all().unwrap();
+        admin.create_topics([late_topic()]).wait(PATIENCE).all().unwrap();
         write(name, 1, ["added"]);
         write(&late, 0, ["appeared"]);
         let mut consumer = subscribed(&settings, &[name, &late]);
@@ -126,9 +133,7 @@ fn under_latest_a_group_skips_nothing_once_it_has_begun_and_replays_no_history()
         consumer.close_and_wait(PATIENCE).unwrap();
 
         admin.delete_topics([&late]).wait(PATIENCE).all().unwrap();
-        eventually(&mut admin, |admin| {
-            admin.create_topics([NewTopic::new(&*late).partitions(1)]).wait(PATIENCE).all().ok()
-        });
+        eventually(&mut admin, |admin| admin.create_topics([late_topic()]).wait(PATIENCE).all().ok());
         write(&late, 0, ["again"]);
         assert_reads(&mut subscribed(&settings, &[name, &late]), &["again"]);
     });
