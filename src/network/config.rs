@@ -7,7 +7,7 @@ use super::host::SocketBuffers;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SelectorConfig {
-    pub(super) max_receive_size: usize,
+    pub(crate) max_receive_size: usize,
     pub(super) max_receives_per_poll: usize,
     pub(super) max_idle: Option<Duration>,
     pub(super) frame_timeout: Duration,

@@ -157,9 +157,9 @@ fn own_buffer(
     outgrown: Option<&Buffer>,
     limits: &ReadLimits<'_>,
 ) -> Option<Buffer> {
-    let size =
+    let step =
         if limits.claim == Claim::Always { length } else { length.min(arrived.len().saturating_mul(GROWTH)) };
-    let mut buffer = limits.pool.acquire(size, limits.claim, outgrown, limits.waker)?;
+    let mut buffer = limits.pool.acquire(step, length, limits.claim, outgrown, limits.waker)?;
     buffer.bytes[..arrived.len()].copy_from_slice(arrived);
     Some(buffer)
 }

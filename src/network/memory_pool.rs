@@ -1,5 +1,6 @@
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -11,6 +12,9 @@ const CACHE_LIMIT: usize = 32 << 20;
 const SMALLEST_BUFFER: usize = 1024;
 /// Rounding up to these wastes under a quarter, and lets a buffer fit later frames.
 const SIZES_PER_DOUBLING: usize = 4;
+/// Buffers that their frames will outgrow may take the pool's capacity divided by this. Beyond that, a frame gets its
+/// whole length at once. If they could fill the pool, every frame would wait for memory that only another's end can free.
+const INTERIM_FRACTION: usize = 4;
 
 /// Numbers the sizes that buffers come in, from 0 up.
 fn class(size: usize) -> usize {
@@ -24,9 +28,10 @@ fn class(size: usize) -> usize {
 ///
 /// Clones share one pool, across selectors and threads. A buffer is charged whole until the last slice of it
 /// is dropped. An accepted connection gets a buffer of any size while a byte is free, and otherwise stops
-/// reading until memory returns. So that partial frames cannot block each other for good, one of them may
-/// finish even then. The pool can thus be over its capacity by two frames. Responses on connections that we
-/// made are charged too, but never wait.
+/// reading until memory returns. The largest frame that is still arriving does not count towards that, so that one
+/// slow peer stops no other. So that partial frames cannot block each other for good, one of them may
+/// finish even in a full pool. The pool can thus be over its capacity by three frames. Responses on connections
+/// that we made are charged too, but never wait.
 #[derive(Clone)]
 pub struct MemoryPool(Arc<Shared>);
 
@@ -40,10 +45,25 @@ struct State {
     used: usize,
     /// Buffers lent while the pool was full, so that a frame could finish.
     overdrafts: usize,
+    /// How many buffers of each size hold a request that is still arriving.
+    unfinished: BTreeMap<usize, usize>,
+    /// The bytes in those of them that are smaller than their frames.
+    interim: usize,
     /// Returned buffers, by their size's [`class`].
     cache: Shelf,
     /// One for each selector that has a starved channel.
     waiters: Waiters,
+}
+
+/// What a buffer holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Contents {
+    /// The start of a request that will need a larger buffer.
+    Interim,
+    /// The start of a request that fits.
+    Unfinished,
+    /// A response, or bytes that have all arrived.
+    Other,
 }
 
 /// How hard to insist when the pool is full.
@@ -90,28 +110,41 @@ impl MemoryPool {
         self.capacity() != usize::MAX && self.used() > self.capacity() - self.capacity().div_ceil(10)
     }
 
-    /// A buffer of at least `size` bytes, to take over from `outgrown`. Failing that, `waker` is woken when
-    /// it is worth asking again.
+    /// A buffer for a frame of `length` bytes, to take over from `outgrown`. It has room for at least `step` of them.
+    /// Failing that, `waker` is woken when it is worth asking again.
     pub(super) fn acquire(
         &self,
-        size: usize,
+        step: usize,
+        length: usize,
         claim: Claim,
         outgrown: Option<&Buffer>,
         waker: &Waker,
     ) -> Option<Buffer> {
         let mut state = lock(&self.0.state);
-        let overdraft = claim != Claim::Always && state.used >= self.capacity();
+        let overdraft = claim != Claim::Always && state.is_full(self.capacity());
         let may_overdraw = outgrown.is_some_and(|buffer| buffer.overdraft)
             || claim == Claim::Overdraft && state.overdrafts == 0;
         if overdraft && !may_overdraw {
             state.waiters.add(waker);
             return None;
         }
-
-        let size = size.max(SMALLEST_BUFFER);
-        let size = size.next_multiple_of(size.next_power_of_two() / (2 * SIZES_PER_DOUBLING));
         state.overdrafts += usize::from(overdraft);
-        Some(Buffer { bytes: self.take(state, size, SIZES_PER_DOUBLING), overdraft, pool: self.clone() })
+        // A mere claim never gets a buffer larger than the pool.
+        let may_be_interim =
+            state.interim + step <= self.capacity() / INTERIM_FRACTION || length > self.capacity();
+        let size = if may_be_interim { step } else { length }.max(SMALLEST_BUFFER);
+        let size = size.next_multiple_of(size.next_power_of_two() / (2 * SIZES_PER_DOUBLING));
+        let reused = state.lend(size, SIZES_PER_DOUBLING, self.capacity());
+        let size = reused.as_ref().map_or(size, |bytes| bytes.len());
+        let contents = match claim {
+            Claim::Always => Contents::Other,
+            _ if size < length => Contents::Interim,
+            _ => Contents::Unfinished,
+        };
+        state.on_filling(size, contents);
+        drop(state);
+        let bytes = reused.unwrap_or_else(|| vec![0; size].into());
+        Some(Buffer { bytes, contents, overdraft, pool: self.clone() })
     }
 
     /// Whether a byte is free. If not, `waker` is woken when it is worth asking again.
@@ -120,44 +153,76 @@ impl MemoryPool {
             return true;
         }
         let mut state = lock(&self.0.state);
-        if state.used >= self.capacity() {
+        let is_full = state.is_full(self.capacity());
+        if is_full {
             state.waiters.add(waker);
         }
-        state.used < self.capacity()
+        !is_full
     }
 
     /// Charges `filled` to the pool, and leaves a buffer of the same size in its place.
     pub(super) fn exchange(&self, filled: &mut Box<[u8]>) -> Buffer {
-        let fresh = self.take(lock(&self.0.state), filled.len(), 1);
-        Buffer { bytes: std::mem::replace(filled, fresh), overdraft: false, pool: self.clone() }
+        let reused = lock(&self.0.state).lend(filled.len(), 1, self.capacity());
+        let fresh = reused.unwrap_or_else(|| vec![0; filled.len()].into());
+        let bytes = std::mem::replace(filled, fresh);
+        Buffer { bytes, contents: Contents::Other, overdraft: false, pool: self.clone() }
     }
 
-    /// Charges a cached buffer from one of the `classes` that start at `size`, or else a new one of that size.
-    fn take(&self, mut state: MutexGuard<'_, State>, size: usize, classes: usize) -> Box<[u8]> {
-        if let Some(reused) = state.cache.take(class(size)..class(size) + classes) {
-            state.used += reused.len();
-            return reused.into();
-        }
-        state.used += size;
-        state.trim_cache(self.capacity(), 0);
-        drop(state);
-        vec![0; size].into()
-    }
-
-    fn release(&self, bytes: Box<[u8]>, overdraft: bool) {
+    fn release(&self, bytes: Box<[u8]>, contents: Contents, overdraft: bool) {
         let mut state = lock(&self.0.state);
         state.used -= bytes.len();
         state.overdrafts -= usize::from(overdraft);
+        state.on_filled(bytes.len(), contents);
         if state.trim_cache(self.capacity(), bytes.len()) {
             state.cache.put(class(bytes.len()), bytes.into());
         }
-        if overdraft || state.used < self.capacity() {
+        if overdraft || !state.is_full(self.capacity()) {
             state.waiters.wake_all();
         }
     }
 }
 
 impl State {
+    fn is_full(&self, capacity: usize) -> bool {
+        let largest_unfinished = self.unfinished.keys().next_back().unwrap_or(&0);
+        self.used - largest_unfinished >= capacity
+    }
+
+    /// Charges a cached buffer from one of the `classes` that start at `size`. If there is none it charges `size`, which
+    /// the caller allocates outside the lock.
+    fn lend(&mut self, size: usize, classes: usize, capacity: usize) -> Option<Box<[u8]>> {
+        if let Some(reused) = self.cache.take(class(size)..class(size) + classes) {
+            self.used += reused.len();
+            return Some(reused.into());
+        }
+        self.used += size;
+        self.trim_cache(capacity, 0);
+        None
+    }
+
+    fn on_filling(&mut self, size: usize, contents: Contents) {
+        if contents != Contents::Other {
+            *self.unfinished.entry(size).or_default() += 1;
+        }
+        if contents == Contents::Interim {
+            self.interim += size;
+        }
+    }
+
+    fn on_filled(&mut self, size: usize, contents: Contents) {
+        if contents != Contents::Other
+            && let Some(count) = self.unfinished.get_mut(&size)
+        {
+            *count -= 1;
+            if *count == 0 {
+                self.unfinished.remove(&size);
+            }
+        }
+        if contents == Contents::Interim {
+            self.interim -= size;
+        }
+    }
+
     /// Frees cached buffers, largest first, until `incoming` more bytes fit. False if they never would.
     fn trim_cache(&mut self, capacity: usize, incoming: usize) -> bool {
         let Some(room) = capacity.saturating_sub(self.used).min(CACHE_LIMIT).checked_sub(incoming) else {
@@ -177,13 +242,18 @@ impl fmt::Debug for MemoryPool {
 /// Memory on loan. It still holds its last user's bytes, so only what has been filled may be shown.
 pub(super) struct Buffer {
     pub(super) bytes: Box<[u8]>,
+    contents: Contents,
     overdraft: bool,
     pool: MemoryPool,
 }
 
 impl Buffer {
     /// The first `filled` bytes. The buffer goes back when the last slice of them is dropped.
-    pub(super) fn freeze(self, filled: usize) -> Bytes {
+    pub(super) fn freeze(mut self, filled: usize) -> Bytes {
+        if self.contents != Contents::Other {
+            lock(&self.pool.0.state).on_filled(self.bytes.len(), self.contents);
+            self.contents = Contents::Other;
+        }
         let mut bytes = Bytes::from_owner(self);
         bytes.truncate(filled);
         bytes
@@ -198,6 +268,6 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.pool.release(std::mem::take(&mut self.bytes), self.overdraft);
+        self.pool.release(std::mem::take(&mut self.bytes), self.contents, self.overdraft);
     }
 }

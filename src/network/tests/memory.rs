@@ -91,7 +91,7 @@ fn a_servers_memory_follows_the_bytes_that_arrived() {
 
 #[test]
 fn partial_frames_that_fill_the_pool_finish_oldest_first_and_one_at_a_time() {
-    with_pool(100 * KIB, |rig, pool| {
+    with_pool(96 * KIB, |rig, pool| {
         let whole = frame(&[1; 400 * KIB]);
         let mut channels = [(); 4].map(|()| rig.inbound());
         for (_, peer) in &mut channels {
@@ -102,7 +102,7 @@ fn partial_frames_that_fill_the_pool_finish_oldest_first_and_one_at_a_time() {
         let mut order = Vec::new();
         for _ in 0..4 {
             let seen = rig.settle();
-            assert!(pool.used() <= (100 + 2 * 448) * KIB, "{pool:?}");
+            assert!(pool.used() <= (96 + 3 * 448) * KIB, "{pool:?}");
             order.extend(seen.receives.iter().map(|receive| receive.source));
         }
         assert_eq!((order.len(), order[0], pool.used()), (4, channels[0].0, 0));
@@ -110,10 +110,33 @@ fn partial_frames_that_fill_the_pool_finish_oldest_first_and_one_at_a_time() {
 }
 
 #[test]
-fn a_stalled_frame_is_closed_at_its_deadline_and_service_resumes() {
+fn slow_frames_cost_the_others_only_the_memory_that_they_hold() {
+    // One of any size, or as many as leave a little room.
+    for (slow_peers, slow_size) in [(1, 5000 * KIB), (3, 200 * KIB)] {
+        with_pool(1024 * KIB, |rig, _| {
+            let mut slow = Vec::from_iter((0..slow_peers).map(|_| rig.inbound().1));
+            for peer in &mut slow {
+                put(peer, &frame(&vec![0; slow_size])[..70 * KIB]);
+            }
+            rig.settle();
+            let mut busy = Vec::from_iter((0..30).map(|_| rig.inbound().1));
+            for peer in &mut busy {
+                put(peer, &frame(&[1; 300 * KIB]));
+            }
+            let served: usize = (0..30).map(|_| rig.settle().receives.len()).sum();
+            assert_eq!(served, 30);
+        });
+    }
+}
+
+#[test]
+fn stalled_frames_that_fill_the_pool_are_closed_at_their_deadline_and_service_resumes() {
     with_pool(32 * KIB, |rig, pool| {
-        let [(stalled, mut staller), (_, mut honest)] = [(); 2].map(|()| rig.inbound());
-        put(&mut staller, &frame(&[1; 400 * KIB])[..8 * KIB]);
+        let [(stalled, mut staller), (other, mut other_staller), (_, mut honest)] =
+            [(); 3].map(|()| rig.inbound());
+        for peer in [&mut staller, &mut other_staller] {
+            put(peer, &frame(&[1; 400 * KIB])[..8 * KIB]);
+        }
         rig.settle();
         put(&mut honest, &frame(b"at last"));
         assert_eq!(rig.run_for(30 * SECOND).receives.len(), 0);
@@ -124,7 +147,7 @@ fn a_stalled_frame_is_closed_at_its_deadline_and_service_resumes() {
         let seen = rig.run_for(SECOND);
         assert_eq!(
             (seen.payloads(), seen.endings()),
-            (vec![&b"at last"[..]], vec![(stalled, ChannelState::Expired)])
+            (vec![&b"at last"[..]], vec![(stalled, ChannelState::Expired), (other, ChannelState::Expired)])
         );
         drop(seen);
         assert_eq!(pool.used(), 0);
@@ -136,9 +159,14 @@ fn the_next_oldest_frame_may_finish_when_the_oldest_goes() {
     with_pool(64 * KIB, |rig, _| {
         let whole = frame(&[1; 400 * KIB]);
         let [(oldest, mut staller), (next, mut eager)] = [(); 2].map(|()| rig.inbound());
-        put(&mut staller, &whole[..10]);
-        rig.settle();
-        put(&mut eager, &whole);
+        for peer in [&mut staller, &mut eager] {
+            put(peer, &whole[..10]);
+            rig.settle();
+        }
+        let (_, mut hog) = rig.outbound();
+        put(&mut hog, &frame(&[0; 100 * KIB]));
+        let _held = rig.settle();
+        put(&mut eager, &whole[10..]);
         assert_eq!(rig.settle().receives.len(), 0);
         rig.selector.close(oldest);
         assert_eq!(rig.settle().receives[0].source, next);
