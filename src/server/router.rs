@@ -3,7 +3,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{ConnectionInfo, Handler, IncomingRequest, Responder};
-use crate::protocol::messages::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature};
+use crate::protocol::messages::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature, ProduceRequest,
+};
 use crate::protocol::{ApiKey, ErrorCode, Message, Request, RequestHeader, VersionRange, is_software_label};
 
 /// A decoded request, and the means to answer it.
@@ -142,11 +144,20 @@ impl<S> Router<S> {
         );
     }
 
-    /// What it advertises.
+    /// What it advertises. As in Kafka, Produce is listed from version 0, though versions 0 to 2 are not served.
     pub fn apis(&self) -> Vec<ApiVersion> {
-        let routed = self.routes.iter().map(|(&api, &(versions, _))| (api, versions));
+        let routed = self.routes.iter().map(|(&api, &(versions, _))| (api, advertised(api, versions)));
         let listed = routed.chain([(ApiKey::API_VERSIONS, self.api_versions)]);
         listed.filter(|(_, versions)| versions.highest().is_some()).map(ApiVersion::of).collect()
+    }
+}
+
+/// Older librdkafka silently turns compression off unless Produce version 0 is listed (KAFKA-18659).
+fn advertised(api: ApiKey, served: VersionRange) -> VersionRange {
+    if api == ApiKey::PRODUCE && served.contains(ProduceRequest::VERSIONS.min) {
+        VersionRange::new(0, served.max)
+    } else {
+        served
     }
 }
 

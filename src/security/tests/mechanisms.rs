@@ -66,6 +66,17 @@ fn sec_7_scram_escapes_the_name_and_takes_the_password_as_it_is() {
     assert_says(&server_says(&mut other, &last), &["another exchange"]);
 }
 
+/// franz-go does so.
+#[test]
+fn a_scram_client_may_leave_its_authorization_id_out_of_the_final_message() {
+    let mut client = Scram::sha_256(alice()).start("");
+    let mut server = server("SCRAM-SHA-256");
+    let first = client_says(&mut client, None).replacen("n,,", "n,a=alice,", 1);
+    let last = client_says(&mut client, Some(&server_says(&mut server, first)));
+    assert!(last.starts_with("c=biws,"));
+    assert_says(&server_says(&mut server, last), &["alice is in"]);
+}
+
 #[test]
 fn sec_8_a_scram_client_checks_the_nonce_the_iterations_and_the_signature() {
     for (challenge, last, problem) in [

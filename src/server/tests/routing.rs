@@ -111,3 +111,12 @@ fn the_fallback_takes_every_api_that_has_no_route() {
         );
     });
 }
+
+#[test]
+fn produce_is_listed_from_version_0_as_kafka_lists_it() {
+    let lowest = |router: Router| router.apis()[0].min_version;
+    let router = || Router::new().route(|(), _: Call<ProduceRequest>| {});
+    assert_eq!(lowest(router()), 0);
+    assert_eq!(lowest(router().limit(ApiKey::PRODUCE, VersionRange::of(..=7))), 0);
+    assert_eq!(lowest(router().limit(ApiKey::PRODUCE, VersionRange::of(9..))), 9);
+}

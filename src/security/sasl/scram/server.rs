@@ -68,8 +68,7 @@ struct Checking {
 struct Challenged {
     user: String,
     credential: ScramCredential,
-    /// The first message's header, as the final one must repeat it.
-    binding: String,
+
     nonces: String,
     transcript: String,
 }
@@ -102,9 +101,8 @@ impl Checking {
             (found.unwrap_or_else(|| self.mechanism.decoy(&user)), [their_nonce, &nonce()?].concat());
         let challenge =
             format!("r={nonces},s={},i={}", BASE64.encode(&credential.salt), credential.iterations);
-        let (binding, transcript) =
-            (BASE64.encode(&message[..message.len() - bare.len()]), [bare, &challenge].join(","));
-        self.challenged = Some(Challenged { user, credential, binding, nonces, transcript });
+        let transcript = [bare, &challenge].join(",");
+        self.challenged = Some(Challenged { user, credential, nonces, transcript });
         Ok(ServerStep::Challenge(challenge.into()))
     }
 }
@@ -112,10 +110,12 @@ impl Checking {
 impl Challenged {
     fn on_final(self, message: &str, hash: ScramHash) -> Result<ServerStep, BoxError> {
         let (unproven, proof) = message.rsplit_once(",p=").ok_or_else(malformed)?;
-        let ([binding, nonces], proof) =
+        // Kafka never looks at `c=`, and franz-go leaves its authorization id out of it. The attribute guards nothing
+        // here: there is no channel binding, and an authorization id can only be the user's own name.
+        let ([_binding, nonces], proof) =
             attributes(unproven, ["c", "r"]).zip(BASE64.decode(proof).ok()).ok_or_else(malformed)?;
         // librdkafka before 2.6.1 puts its own nonce in front once more, and Kafka allows that.
-        if binding != self.binding || !nonces.ends_with(&self.nonces) {
+        if !nonces.ends_with(&self.nonces) {
             return Err(refusal("the SCRAM message belongs to another exchange"));
         }
         let transcript = [&self.transcript, unproven].join(",");
