@@ -154,7 +154,7 @@ impl Admin {
         timeout: Duration,
         refusal: Option<AdminErrorKind>,
     ) -> Ticket<T> {
-        self.last_key.1.advance();
+        _ = self.last_key.1.advance();
         let task = task.map(|result| Box::new(result) as Box<dyn Any + Send>);
         let mut call =
             OpenCall { key: self.last_key, task, timeout, deadline: after(self.cx.client.now(), timeout) };

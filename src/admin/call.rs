@@ -96,6 +96,7 @@ impl<T> fmt::Debug for Ticket<T> {
 
 /// A call's result, for its [`Ticket`] to open.
 #[derive(Debug)]
+#[must_use = "it holds the result of a call, which may have failed"]
 pub struct Ending {
     pub(super) key: Key,
     pub(super) result: Box<dyn Any + Send>,

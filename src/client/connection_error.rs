@@ -86,6 +86,9 @@ pub enum ConnectionErrorKind {
     /// The client went back to its bootstrap servers.
     #[error("the connection was closed to start again from the bootstrap servers")]
     Rebootstrap,
+    /// The metadata showed a new cluster id, and this connection may lead to the old cluster.
+    #[error("the connection was closed since the cluster's id changed")]
+    ClusterReplaced,
     /// The caller closed it.
     #[error("the connection was closed on request")]
     Requested,
@@ -120,15 +123,20 @@ impl ConnectionError {
         &self.0.kind
     }
 
-    /// Whether one side refused the other, so that retrying will not help.
+    /// Whether one side refused the other, so that retrying will not help. That is not so if a session was refused its
+    /// renewal, since a broker also does that when the principal has changed, and takes a new connection.
     pub fn is_authentication(&self) -> bool {
+        self.is_refusal() && self.0.stage <= Stage::ApiVersions
+    }
+
+    fn is_refusal(&self) -> bool {
         matches!(self.kind(), ConnectionErrorKind::Network(DisconnectCause::Authentication(_)))
     }
 
     /// Whether we closed a connection that had nothing wrong with it.
     pub(super) fn is_routine(&self) -> bool {
-        use ConnectionErrorKind::{Network, Rebootstrap, Requested};
-        matches!(self.kind(), Requested | Rebootstrap | Network(DisconnectCause::Idle(_)))
+        use ConnectionErrorKind::{ClusterReplaced, Network, Rebootstrap, Requested};
+        matches!(self.kind(), Requested | Rebootstrap | ClusterReplaced | Network(DisconnectCause::Idle(_)))
     }
 
     fn likely_cause(&self) -> Option<&'static str> {
@@ -136,7 +144,7 @@ impl ConnectionError {
         use DisconnectCause::{CutFrame, InvalidLength, Io, PeerClosed};
         let is_silence = matches!(self.kind(), SetupTimeout(_) | RequestTimeout { .. } | StillWaiting);
         Some(match (self.0.stage, self.kind()) {
-            _ if self.is_routine() || self.is_authentication() => return None,
+            _ if self.is_routine() || self.is_refusal() => return None,
             (_, Network(InvalidLength { .. }) | VersionsRefused(_)) => return None,
             (Stage::Lookup, _) => "check the host name and this machine's DNS",
             (Stage::Tcp, Network(Io(error))) if error.kind() == io::ErrorKind::ConnectionRefused => {

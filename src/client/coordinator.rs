@@ -67,7 +67,10 @@ pub(crate) enum Search {
     /// Look again at this time, or with `None` after the client's next poll.
     Waiting(Option<Instant>),
     /// An attempt has just failed. The next follows a backoff.
-    Refused(ErrorCode),
+    Refused {
+        code: ErrorCode,
+        message: Option<String>,
+    },
     Failed(RequestError),
 }
 
@@ -95,10 +98,19 @@ impl Coordinator {
                     question.review(&self.key, client, now);
                     return Search::Waiting(Some(question.review_at));
                 }
+                // Another broker may take the login, and any can answer this.
+                Some(Err(error))
+                    if error.is_authentication() && client.network_client().login_refusal().is_none() =>
+                {
+                    self.back_off(now);
+                    return self.search(client, now);
+                }
                 Some(Err(error)) => Search::Failed(error),
-                Some(Ok(found)) if found.error_code.is_error() => Search::Refused(found.error_code),
+                Some(Ok(found)) if found.error_code.is_error() => {
+                    Search::Refused { code: found.error_code, message: found.error_message }
+                }
                 Some(Ok(found)) => match Node::advertised(found.node_id, &found.host, found.port, None) {
-                    None => Search::Refused(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+                    None => Search::Refused { code: ErrorCode::COORDINATOR_NOT_AVAILABLE, message: None },
                     Some(node) => {
                         log::debug!("{node} coordinates {:?}", self.key);
                         self.state = State::Known(node.lane(Lane::COORDINATOR));

@@ -33,6 +33,7 @@ pub struct RequestFuture<T, E = RequestError>(Arc<Mutex<State<T, E>>>);
 
 /// The right to end a [`RequestFuture`]. Using it consumes it, so a future cannot end twice.
 /// Dropping it unused ends the future with [`Abandoned`].
+#[must_use = "dropping it ends its future as abandoned"]
 pub struct Promise<T, E: From<Abandoned> = RequestError>(Option<Arc<Mutex<State<T, E>>>>);
 
 impl<T, E: From<Abandoned>> RequestFuture<T, E> {

@@ -8,8 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::protocol::{
-    ApiKey, DecodeError, EncodeError, Message, Request, RequestHeader, Response, ResponseHeader,
-    VersionRange, Writer,
+    ApiKey, DecodeError, EncodeError, Request, RequestHeader, Response, ResponseHeader, VersionRange, Writer,
 };
 
 /// What a client can send: any [`Request`], a [`RawRequest`](super::RawRequest), or a [`ClientRequest`].
@@ -119,7 +118,7 @@ impl<R: Request> Body for R {
             return Expectation::Nothing(|| Box::new(R::Response::default()));
         }
         Expectation::Response(|_, body, version| {
-            let response = R::Response::decode(&body, version)?;
+            let response = R::Response::decode_leniently(&body, version)?;
             let throttle = response.client_throttle(version);
             Ok((Box::new(response), throttle))
         })

@@ -57,7 +57,7 @@ pub enum RequestError {
         problem: Option<ConnectionError>,
     },
     /// No version suits both the request and the broker. The connection is unharmed.
-    #[error("{node} speaks {offered} of {api}, and this request fits {needed}")]
+    #[error("{node} speaks {offered} of {api}, and this request fits {needed}{}", remedy(*.api, *.needed, *.offered))]
     #[non_exhaustive]
     UnsupportedVersion {
         /// The request's API.
@@ -124,6 +124,51 @@ impl RequestError {
         } else {
             Self::Disconnected { error, delivery: Delivery::NotWritten }
         }
+    }
+}
+
+/// The setting with which a client does without what the broker lacks.
+fn remedy(api: ApiKey, needed: VersionRange, offered: VersionRange) -> &'static str {
+    let has_api = offered.highest().is_some();
+    match (api, needed.min) {
+        (ApiKey::INIT_PRODUCER_ID, _) if !has_api => {
+            "; turn idempotence off (enable.idempotence=false), and set no transactional_id"
+        }
+        (
+            ApiKey::ADD_PARTITIONS_TO_TXN
+            | ApiKey::ADD_OFFSETS_TO_TXN
+            | ApiKey::END_TXN
+            | ApiKey::TXN_OFFSET_COMMIT,
+            _,
+        )
+        | (ApiKey::INIT_PRODUCER_ID, _) => {
+            "; the broker lacks what transactions need, so set no transactional_id"
+        }
+        (ApiKey::FIND_COORDINATOR, 1) => "; the broker has no transactions, so set no transactional_id",
+        (ApiKey::CONSUMER_GROUP_HEARTBEAT, _) => {
+            "; set group_protocol to Classic or Auto (group.protocol=classic)"
+        }
+        (ApiKey::SHARE_GROUP_HEARTBEAT | ApiKey::SHARE_FETCH | ApiKey::SHARE_ACKNOWLEDGE, _) if !has_api => {
+            "; the broker has no share groups, so use a Consumer"
+        }
+        (ApiKey::JOIN_GROUP | ApiKey::SYNC_GROUP | ApiKey::HEARTBEAT, _) if !has_api => {
+            "; the broker has no classic groups, so set group_protocol to Consumer, or assign the partitions"
+        }
+        (ApiKey::FIND_COORDINATOR | ApiKey::OFFSET_COMMIT | ApiKey::OFFSET_FETCH, _) if !has_api => {
+            "; the broker has no groups, so a consumer must set no group_id, and assign its partitions"
+        }
+        (ApiKey::JOIN_GROUP, 5)
+        | (ApiKey::SYNC_GROUP | ApiKey::HEARTBEAT, 3)
+        | (ApiKey::OFFSET_COMMIT, 7) => {
+            "; the broker has no static membership, so set no group_instance_id (group.instance.id)"
+        }
+        (ApiKey::PRODUCE, 7) => "; the broker has no zstd, so set another compression (compression.type)",
+        (ApiKey::METADATA, 4) => "; set allow_auto_create_topics to true (allow.auto.create.topics)",
+        (ApiKey::LIST_OFFSETS, 2) => "; set isolation_level to ReadUncommitted (isolation.level)",
+        (ApiKey::PRODUCE, 3) | (ApiKey::FETCH, 4) => {
+            "; no setting helps, since kloop needs the record format of Kafka 0.11"
+        }
+        _ => "",
     }
 }
 

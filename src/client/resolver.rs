@@ -23,6 +23,7 @@ impl<F: Fn(Lookup) + Send + Sync> Resolver for F {
 
 /// A question for a [`Resolver`]. Dropping it unanswered fails the lookup.
 #[derive(Debug)]
+#[must_use = "dropping it unanswered fails the lookup"]
 pub struct Lookup {
     host: String,
     reply: Reply<io::Result<Vec<IpAddr>>>,

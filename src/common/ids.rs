@@ -22,6 +22,7 @@ impl fmt::Display for NodeId {
 
 /// The ticket for a long operation, such as a flush. The event that ends the operation has the same one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[must_use = "the operation has only begun, and ends in an event with this id"]
 pub struct OperationId(u64);
 
 impl OperationId {

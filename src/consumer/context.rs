@@ -17,7 +17,7 @@ use super::{
     UsageError,
 };
 use crate::client::{
-    ConfigError, ConsumerNetworkClient, Destination, NetworkClient, RequestFuture, Sendable,
+    ConfigError, ConnectionError, ConsumerNetworkClient, Destination, NetworkClient, RequestFuture, Sendable,
 };
 use crate::common::{Life, OperationId, Pollable, StartMark, Waker, after, earliest};
 use crate::network::{KSelector, MemoryPool, SelectorConfig};
@@ -216,15 +216,12 @@ impl Context {
 
     /// The error of an operation whose time has run out.
     pub(super) fn timed_out(&self, expiry: Expiry, last: Option<OperationError>) -> OperationError {
-        let problem = || {
-            self.client
-                .network_client()
-                .connection_problems()
-                .into_iter()
-                .next()
-                .map(OperationError::Connection)
-        };
-        OperationError::TimedOut { timeout: expiry.timeout, last: last.or_else(problem).map(Arc::new) }
+        let problem = self.client.network_client().connection_problems().into_iter().next();
+        // One broker's refusal of the login explains more than another's being down.
+        let is_outranked = matches!(last, Some(OperationError::Request(_) | OperationError::Connection(_)))
+            && problem.as_ref().is_some_and(ConnectionError::is_authentication);
+        let last = last.filter(|_| !is_outranked).or(problem.map(OperationError::Connection));
+        OperationError::TimedOut { timeout: expiry.timeout, last: last.map(Arc::new) }
     }
 
     pub(super) fn send<R: Sendable>(

@@ -65,7 +65,7 @@ pub enum UsageError {
 #[derive(Clone, Debug, Error)]
 #[non_exhaustive]
 pub enum ConsumerError {
-    /// A batch is corrupt, or inflates past the limit. The partition stays at it until you seek.
+    /// A batch is corrupt, is larger than `max_receive_size`, or inflates past the limit. The partition stays at it until you seek.
     #[error(
         "partition {partition} has stopped at offset {offset}: {error}; seek to {resume_at} to step over it"
     )]

@@ -91,6 +91,7 @@ impl Event {
 ///
 /// Finish the records that you have, mark them or commit them, and then drop this, on any thread. The last
 /// auto-commit follows the drop, and the partitions go once every commit has ended. Keep polling meanwhile.
+#[must_use = "dropping it lets the partitions go"]
 pub struct Revoked {
     pub(super) partitions: Vec<TopicPartition>,
     pub(super) is_released: Arc<AtomicBool>,
@@ -144,6 +145,9 @@ pub enum Notice {
     /// This topic was deleted and created again. Its positions are dropped, and `offset_reset` applies. Under `Latest`,
     /// the new topic is read from its oldest record.
     TopicRecreated(String),
+    /// The brokers' addresses lead to a cluster with another id. A member has lost its partitions, and joins the group
+    /// there. Partitions that you assigned start anew, as after [`TopicRecreated`](Self::TopicRecreated).
+    ClusterReplaced,
     /// Under `Latest`, this partition was started as an old one, and another member has shown that it is newer than the
     /// group. It goes back to its oldest record.
     StartCorrected(TopicPartition),
@@ -196,7 +200,8 @@ pub enum Notice {
     AutoCommitFailed(OperationError),
     /// `next_event` was not called for `max_poll_interval`, so the member left. It joins again now.
     PollTimeout,
-    /// The broker lacks KIP-848, so [`GroupProtocol::Auto`](super::GroupProtocol::Auto) uses the classic protocol.
+    /// The broker lacks KIP-848, or will not convert the group to it. So [`GroupProtocol::Auto`](super::GroupProtocol::Auto)
+    /// uses the classic protocol.
     FellBackToClassic,
 }
 
@@ -218,6 +223,9 @@ impl fmt::Display for Notice {
                     f,
                     "partition {partition} is newer than its group, so it is read from its oldest record"
                 )
+            }
+            Self::ClusterReplaced => {
+                f.write_str("the cluster's id has changed, so every position is dropped")
             }
             Self::TopicRecreated(topic) => {
                 write!(f, "topic {} was created again, so its positions are reset", Escaped(topic))
@@ -255,9 +263,9 @@ impl fmt::Display for Notice {
             Self::PollTimeout => f.write_str(
                 "next_event was not called within max_poll_interval, so the member left its group",
             ),
-            Self::FellBackToClassic => {
-                f.write_str("the broker lacks KIP-848, so the group uses the classic protocol")
-            }
+            Self::FellBackToClassic => f.write_str(
+                "the broker does not offer KIP-848 for this group, so it uses the classic protocol",
+            ),
         }
     }
 }

@@ -143,6 +143,14 @@ impl Origins {
         }
     }
 
+    /// Every partition of a cluster that has taken another's place is newer than the group.
+    pub(super) fn on_new_cluster(&mut self) {
+        for known in self.topics.values_mut() {
+            known.old_partitions = 0;
+            known.started.clear();
+        }
+    }
+
     /// Whether `start_of` can be asked about this topic yet.
     pub(super) fn knows(&self, topic: &str) -> bool {
         self.topics.contains_key(topic)

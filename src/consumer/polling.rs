@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::assignment::Phase;
 use super::context::Context;
 use super::group::{Group, Purpose};
-use super::{Consumer, Event, Notice, OperationError, TopicPartition, UsageError, stall};
+use super::{Consumer, Event, Notice, OperationError, TopicPartition, UsageError, stall, topics};
 use crate::client::MetadataError;
 use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 
@@ -107,6 +107,12 @@ impl Consumer {
             Vec::from_iter(dropped)
                 .into_iter()
                 .for_each(|(partition, offset)| cx.notice(Notice::Unfinished { partition, offset }));
+        }
+        if self.topics.take_new_cluster(cx) {
+            if let Some(group) = &mut self.group {
+                group.on_new_cluster(cx);
+            }
+            topics::on_new_cluster(cx);
         }
         if let Some(MetadataError::Authentication(error)) = self.topics.advance(cx) {
             self.fail_operations(&OperationError::Connection(error));

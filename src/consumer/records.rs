@@ -37,6 +37,7 @@ impl Span {
 /// Each record is a view of the fetched or decompressed bytes, which count against `buffer_memory` until this is
 /// dropped. It can go to another thread. Mark it [`done`](Self::done) once its records are dealt with: a drop alone
 /// proves nothing, so commits stay before records that were not marked.
+#[must_use = "commits stay before records that are not marked done"]
 pub struct Records {
     partition: TopicPartition,
     span: Span,

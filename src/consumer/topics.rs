@@ -21,6 +21,8 @@ pub(super) struct Topics {
     /// The request whose answer replaces topic ids that were cached before their partitions were assigned.
     confirming: Option<u64>,
     has_reported: bool,
+    /// How many replacements of the cluster have been dealt with.
+    replacements: u64,
 }
 
 impl Topics {
@@ -57,6 +59,12 @@ impl Topics {
             cx.origins.track(&cx.subscription, cx.assignment.partitions.keys(), metadata);
         }
         self.follow(cx);
+    }
+
+    /// Whether the cluster's id has changed since the last call.
+    pub(super) fn take_new_cluster(&mut self, cx: &Context) -> bool {
+        let replacements = cx.client.metadata().cluster().replacements();
+        std::mem::replace(&mut self.replacements, replacements) != replacements
     }
 
     /// Gives an error that keeps metadata from coming, each time that there is one.
@@ -154,15 +162,7 @@ fn follow_topic_id(partition: &TopicPartition, cx: &mut Context) -> bool {
             return true;
         }
         (Binding::ByName, false) if state.topic_id.known().is_some() => {
-            state.topic_id = id;
-            // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
-            state.progress = state.progress.renewed();
-            state.stored = Stored::default();
-            state.end = None;
-            state.first_read = None;
-            // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
-            state.must_store_reset = true;
-            cx.assignment.restart(partition, Phase::Lacking);
+            start_in_new_log(partition, id, cx);
             return true;
         }
         (Binding::ByName | Binding::Doubtful, false) => {
@@ -181,6 +181,28 @@ fn follow_topic_id(partition: &TopicPartition, cx: &mut Context) -> bool {
         }
     }
     false
+}
+
+/// Starts every partition anew, since offsets of the old cluster mean nothing in the new one, even if it has no topic ids.
+pub(super) fn on_new_cluster(cx: &mut Context) {
+    cx.notice(Notice::ClusterReplaced);
+    cx.origins.on_new_cluster();
+    for partition in cx.assignment.list() {
+        start_in_new_log(&partition, Uuid::ZERO, cx);
+    }
+}
+
+fn start_in_new_log(partition: &TopicPartition, topic_id: Uuid, cx: &mut Context) {
+    let Some(state) = cx.assignment.partitions.get_mut(partition) else { return };
+    state.topic_id = topic_id;
+    // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
+    state.progress = state.progress.renewed();
+    state.stored = Stored::default();
+    state.end = None;
+    state.first_read = None;
+    // An old broker takes commits by name, so the group may have an offset of the old topic under the new one.
+    state.must_store_reset = true;
+    cx.assignment.restart(partition, Phase::Lacking);
 }
 
 fn follow_leader(partition: &TopicPartition, cx: &mut Context) {

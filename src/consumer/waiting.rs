@@ -4,8 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::context::Committer;
 use super::{
-    CommittedOffsets, Consumer, Event, FoundOffsets, Offset, OffsetQuery, OperationError, TopicPartition,
+    CommittedOffsets, Consumer, Event, FoundOffsets, Notice, Offset, OffsetQuery, OperationError,
+    TopicPartition,
 };
 use crate::common::{Life, OperationId, Pollable};
 
@@ -51,15 +53,33 @@ impl Consumer {
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     ///
     /// It waits for no [`Revoked`](super::Revoked) to be dropped, so mark or commit your records first.
-    /// `Ok` does not mean that the last auto-commit succeeded: if it did not, the events hold a
-    /// [`Notice::AutoCommitFailed`](super::Notice::AutoCommitFailed). To get that as an error, call
-    /// [`commit_done_and_wait`](Self::commit_done_and_wait) first.
+    ///
+    /// # Errors
+    /// If the last auto-commit fails or the partitions are lost before it, or an unread event holds a commit that failed. The error wraps the
+    /// [`OperationError`]. The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
+        // The last auto-commit covers those that failed before it.
+        let covered = self.failed_auto_commits().count();
         self.close_unattended(timeout);
         while !self.is_closed() {
             self.poll(None)?;
         }
-        Ok(())
+        let failed_commit = self.cx.events.iter().find_map(|event| match event {
+            Event::Committed { result: Err(error), .. } => Some(error.clone()),
+            Event::Lost(_) if self.cx.committer == Committer::AutoCommit => Some(OperationError::Lost),
+            _ => None,
+        });
+        match self.failed_auto_commits().nth(covered).cloned().or(failed_commit) {
+            Some(error) => Err(io::Error::other(error)),
+            None => Ok(()),
+        }
+    }
+
+    fn failed_auto_commits(&self) -> impl Iterator<Item = &OperationError> {
+        self.cx.events.iter().filter_map(|event| match event {
+            Event::Notice(Notice::AutoCommitFailed(error)) => Some(error),
+            _ => None,
+        })
     }
 
     /// Begins a close that goes on though no event is read.

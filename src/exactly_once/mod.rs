@@ -143,7 +143,7 @@ impl ExactlyOnce {
     /// The consumer reads with `ReadCommitted` from now on, whatever its settings said.
     pub fn new(mut consumer: Consumer, mut producer: Producer) -> Result<Self, ExactlyOnceError> {
         consumer.enter_pipeline()?;
-        producer.init_transactions()?;
+        _ = producer.init_transactions()?;
         let (overflow, revoked) = (Overflow::default(), Vec::new());
         Ok(Self {
             commit_at: consumer.network_client().now(),

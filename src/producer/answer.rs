@@ -16,9 +16,32 @@ pub(super) struct Setback {
     pub(super) cause: FailureCause,
     pub(super) delivery: Delivery,
     pub(super) is_retriable: bool,
-    /// The broker has no use for the batch's numbers.
-    pub(super) rejects_sequence: bool,
+    pub(super) objection: Option<Objection>,
     pub(super) blamed: Blamed<FailureCause>,
+}
+
+/// What a broker has against a batch's producer id, epoch or sequence number.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Objection {
+    /// It expects another sequence number. Under a new epoch it would expect 0.
+    Sequence,
+    /// It does not know the producer, and gives no log start. Kafka says so if the partition has just moved away.
+    Unclear,
+    /// It takes nothing under this id and epoch.
+    Identity,
+}
+
+fn objection_in(response: &ProducePartitionResponse) -> Option<Objection> {
+    match response.error_code {
+        ErrorCode::UNKNOWN_PRODUCER_ID if response.log_start_offset < 0 => Some(Objection::Unclear),
+        ErrorCode::UNKNOWN_PRODUCER_ID | ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER => Some(Objection::Sequence),
+        // The last means that somebody else has a transaction open under our id.
+        ErrorCode::INVALID_PRODUCER_EPOCH
+        | ErrorCode::PRODUCER_FENCED
+        | ErrorCode::INVALID_PRODUCER_ID_MAPPING
+        | ErrorCode::INVALID_TXN_STATE => Some(Objection::Identity),
+        _ => None,
+    }
 }
 
 pub(super) fn read(response: &ProducePartitionResponse, record_count: u32) -> Answer {
@@ -30,13 +53,11 @@ pub(super) fn read(response: &ProducePartitionResponse, record_count: u32) -> An
             append_time: known(response.log_append_time_ms),
         });
     }
-    // With no log start, the partition moved away while the broker was answering.
-    let is_forgotten = code == ErrorCode::UNKNOWN_PRODUCER_ID && response.log_start_offset >= 0;
     Err(Setback {
         cause: FailureCause::broker(code, response.error_message.as_deref()),
         delivery: delivery_of(code),
         is_retriable: code.is_retriable(),
-        rejects_sequence: code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER || is_forgotten,
+        objection: objection_in(response),
         blamed: blamed(response, record_count),
     })
 }
@@ -68,7 +89,7 @@ fn blamed(response: &ProducePartitionResponse, record_count: u32) -> Blamed<Fail
 
 impl Setback {
     fn retriable(cause: FailureCause, delivery: Delivery) -> Self {
-        Self { cause, delivery, is_retriable: true, rejects_sequence: false, blamed: Blamed::default() }
+        Self { cause, delivery, is_retriable: true, objection: None, blamed: Blamed::default() }
     }
 
     pub(super) fn omitted() -> Self {
@@ -106,6 +127,8 @@ fn delivery_of(code: ErrorCode) -> Delivery {
         | ErrorCode::POLICY_VIOLATION
         | ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
         | ErrorCode::INVALID_PRODUCER_EPOCH
+        | ErrorCode::PRODUCER_FENCED
+        | ErrorCode::INVALID_PRODUCER_ID_MAPPING
         | ErrorCode::INVALID_TXN_STATE
         | ErrorCode::UNKNOWN_PRODUCER_ID
         | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE

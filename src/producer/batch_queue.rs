@@ -11,6 +11,8 @@ pub(super) struct BatchQueue {
     /// There is one unless the queue is empty.
     newest: Option<Batch>,
     older: VecDeque<Batch>,
+    /// Only the newest batch can still grow.
+    charge_of_older: usize,
 }
 
 impl BatchQueue {
@@ -20,6 +22,11 @@ impl BatchQueue {
 
     pub(super) fn is_empty(&self) -> bool {
         self.newest.is_none()
+    }
+
+    /// What its batches count for in the budget.
+    pub(super) fn charge(&self) -> usize {
+        self.charge_of_older + self.newest.as_ref().map_or(0, Batch::charge)
     }
 
     pub(super) fn back(&self) -> Option<&Batch> {
@@ -53,19 +60,25 @@ impl BatchQueue {
         if let Some(previous) = self.newest.replace(batch) {
             // Most queues stay short, and there may be thousands.
             self.older.reserve_exact(usize::from(self.older.len() < 4));
+            self.charge_of_older += previous.charge();
             self.older.push_back(previous);
         }
     }
 
     pub(super) fn insert(&mut self, place: usize, batch: Batch) {
-        if place == self.len() { self.push_back(batch) } else { self.older.insert(place, batch) }
+        if place == self.len() {
+            self.push_back(batch);
+        } else {
+            self.charge_of_older += batch.charge();
+            self.older.insert(place, batch);
+        }
     }
 
     pub(super) fn remove(&mut self, place: usize) -> Option<Batch> {
-        let removed = match place == self.older.len() {
-            true => std::mem::replace(&mut self.newest, self.older.pop_back()),
-            false => self.older.remove(place),
-        };
+        let is_newest = place == self.older.len();
+        let taken = if is_newest { self.older.pop_back() } else { self.older.remove(place) };
+        self.charge_of_older -= taken.as_ref().map_or(0, Batch::charge);
+        let removed = if is_newest { std::mem::replace(&mut self.newest, taken) } else { taken };
         if self.older.capacity() > 2 * self.older.len() + 1 {
             self.older.shrink_to(self.older.len() * 3 / 2 + 1);
         }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::Partitioning;
-use super::settings::Settings;
+use super::settings::{JAVAS_BATCH_SIZE, Settings};
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
 use crate::record::{Compression, Compressor};
 
@@ -112,8 +112,9 @@ impl ProducerConfig {
 
     /// The most that one batch may hold, in bytes before compression. A larger record gets a batch to itself.
     ///
-    /// By default 256 KiB, or less to suit a small `max_request_size` or `buffer_memory`. A batch takes only the
-    /// memory that its records need. Java's `batch.size`.
+    /// By default 256 KiB, or 16 KiB with [`Acks::None`], or less to suit a small `max_request_size` or `buffer_memory`.
+    /// A batch takes only the memory that its records need. Without idempotence, set no size above a topic's
+    /// `max.message.bytes`, or records can be reordered or lost. Java's `batch.size`.
     pub fn batch_size(self, bytes: usize) -> Self {
         Self { batch_size: Some(bytes), ..self }
     }
@@ -221,7 +222,9 @@ impl ProducerConfig {
 
     pub(super) fn check(&self) -> Result<Settings, ConfigError> {
         let least_timeout = self.linger.saturating_add(self.client.request_timeout);
-        let default_batch_size = DEFAULT_BATCH_SIZE.min(self.max_request_size).min(self.buffer_memory / 8);
+        // With no acknowledgements, a batch that a topic finds too large would be lost, and could not be split.
+        let default_batch_size = if self.acks == Acks::None { JAVAS_BATCH_SIZE } else { DEFAULT_BATCH_SIZE };
+        let default_batch_size = default_batch_size.min(self.max_request_size).min(self.buffer_memory / 8);
         let settings = Settings {
             acks: self.acks,
             is_idempotent: self.is_idempotent(),
@@ -229,6 +232,7 @@ impl ProducerConfig {
             retries: self.retries,
             max_in_flight: self.client.max_in_flight,
             batch_size: self.batch_size.unwrap_or(default_batch_size),
+            has_default_batch_size: self.batch_size.is_none(),
             linger: self.linger,
             buffer_memory: self.buffer_memory,
             max_request_size: self.max_request_size,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use thiserror::Error;
 
-use super::TransactionState;
+use super::{EarlierFailure, TransactionState};
 use crate::client::{ConnectionError, Delivery, MetadataError, RequestError, WaitError};
 use crate::common::{Said, TOPIC_NAME_RULE, brief};
 use crate::protocol::ErrorCode;
@@ -48,6 +48,10 @@ pub enum SendError {
         /// The partition, or `None` if the whole topic is halted.
         partition: Option<i32>,
     },
+    /// Only on a handle. Nothing is wrong with this record, so send it again. But an earlier one has failed, and its
+    /// `PendingRecord` had been dropped. Each such failure is reported once.
+    #[error("this record was not accepted, to report that {0}")]
+    EarlierRecordFailed(#[source] EarlierFailure),
     /// The producer is transactional, and has no open transaction to take the record.
     #[error("a record cannot be sent, since {0}")]
     NotInTransaction(TransactionState),
@@ -155,6 +159,16 @@ pub enum FailureCause {
     /// An earlier record of the partition failed, and `halt_on_failure` is on.
     #[error("an earlier record failed, and halt_on_failure is on")]
     Halted,
+    /// The cluster was replaced, or a topic was created again. What was written before that is gone with the old one.
+    #[error("the cluster was replaced, or a topic was deleted and created again")]
+    Replaced,
+    /// Under the first transaction protocol, the producer asked for a new epoch while the coordinator had a transaction
+    /// open. The coordinator aborts that and fences its owner. It cannot be told apart from a newer producer's start.
+    #[error(
+        "the broker answered {0} after this producer's request for a new epoch met an open transaction, which a delayed \
+         request of its own may have begun; unless another instance has the same transactional_id, a new producer can go on"
+    )]
+    FencedByEpochBump(ErrorCode),
     /// The transaction was aborted before the record was sent.
     #[error("the transaction was aborted first")]
     TransactionAborted,
@@ -195,7 +209,11 @@ impl FailureCause {
 
     /// The broker's error code, also where it was the last one before a timeout.
     pub fn code(&self) -> Option<ErrorCode> {
-        if let Self::Broker { code, .. } = self.root() { Some(*code) } else { None }
+        if let Self::Broker { code, .. } | Self::FencedByEpochBump(code) = self.root() {
+            Some(*code)
+        } else {
+            None
+        }
     }
 
     /// Whether a login or a certificate was refused.
@@ -232,7 +250,14 @@ impl From<ErrorCode> for FailureCause {
 fn advice(code: ErrorCode) -> &'static str {
     match code {
         ErrorCode::MESSAGE_TOO_LARGE => "; shrink the record, or raise the topic's max.message.bytes",
-        ErrorCode::RECORD_LIST_TOO_LARGE => "; lower batch_size, or raise the topic's segment.bytes",
+        ErrorCode::RECORD_LIST_TOO_LARGE => "; shrink the record, or raise the topic's segment.bytes",
+        ErrorCode::UNSUPPORTED_VERSION | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT => {
+            "; the broker may lack idempotence, transactions or the codec, so try enable.idempotence=false or no compression"
+        }
+        ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => "; set another compression (compression.type)",
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING => {
+            "; the coordinator does not know this producer, since its id has expired or the cluster was replaced"
+        }
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => {
             "; create the topic, or turn on the broker's auto.create.topics.enable"
         }
@@ -244,7 +269,7 @@ fn advice(code: ErrorCode) -> &'static str {
             "; fewer replicas are in sync than the topic's min.insync.replicas"
         }
         ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH => {
-            "; a newer producer has the same transactional_id, or the transaction outlasted transaction_timeout"
+            "; in a transaction, a newer producer has the same transactional_id, or it outlasted transaction_timeout"
         }
         ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
             "; this user needs an ACL that allows Write on the transactional id"

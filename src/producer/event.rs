@@ -39,9 +39,9 @@ pub enum Event {
         /// An error says what to do next.
         result: Result<(), TransactionError>,
     },
-    /// A broker and the producer refused each other. Records that wait for metadata have failed. Those that have their
-    /// partitions wait until `delivery_timeout`, in case the credentials are renewed. It comes once for a broker, until
-    /// that broker has answered a batch again.
+    /// A broker and the producer refused each other. Records for its partitions wait until `delivery_timeout`, in case the
+    /// credentials are renewed. Those that wait for metadata fail once every broker has refused. It comes once for a
+    /// broker, until that broker has answered a batch again.
     AuthenticationFailed(ConnectionError),
     /// A leader lacks records that were acknowledged, as after an unclean election. The producer carries on, unless
     /// `halt_on_failure` is on.

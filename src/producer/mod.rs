@@ -7,6 +7,8 @@ mod batch;
 mod batch_queue;
 mod buffer_pool;
 mod config;
+mod confirmation;
+mod earlier_failure;
 mod error;
 mod event;
 mod interceptor;
@@ -31,6 +33,7 @@ mod waiting;
 
 pub use api::Producer;
 pub use config::{Acks, ProducerConfig};
+pub use earlier_failure::EarlierFailure;
 pub use error::{DeliveryError, FailureCause, ProduceError, Refused, SendError};
 pub use event::{Delivered, Event, Failed, FailedRecord, Outcome, RecordMetadata};
 pub use interceptor::{Interceptor, RecordDraft};

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use super::buffer_pool::BufferPool;
 use super::interceptor::Interceptors;
 use super::receipts::{Listener, ListenerKind};
-use super::{DeliveryError, Event, Outcome, RecordMetadata};
+use super::{DeliveryError, EarlierFailure, Event, Outcome, RecordMetadata, TransactionError};
 use crate::common::OperationId;
 
 /// An event that listeners have yet to see.
@@ -37,6 +37,24 @@ impl Outbox {
             .iter()
             .map(|(event, _)| if let Event::Failed(batch) = event { batch.record_count() } else { 0 })
             .sum()
+    }
+
+    /// The first record that has failed without the caller knowing yet.
+    pub(super) fn unread_record_failure(&self) -> Option<EarlierFailure> {
+        let mut failure = self.events.iter().find_map(|(event, _)| {
+            let Event::Failed(batch) = event else { return None };
+            let failed = batch.records().next()?;
+            Some(EarlierFailure::new(batch.topic(), &failed, failed.record.tag))
+        })?;
+        failure.add_later_failures(self.unread_failures() as u64 - 1);
+        Some(failure)
+    }
+
+    pub(super) fn unread_transaction_error(&self) -> Option<TransactionError> {
+        self.events.iter().find_map(|(event, _)| match event {
+            Event::Transaction { result: Err(error), .. } => Some(error.clone()),
+            _ => None,
+        })
     }
 
     pub(super) fn pop(&mut self, pool: &mut BufferPool) -> Option<Event> {

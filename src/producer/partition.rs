@@ -6,11 +6,11 @@ use std::time::Instant;
 use super::FailureCause;
 use super::batch::{Batch, State};
 use super::batch_queue::BatchQueue;
+use super::event::Position;
 use super::producer_id::ProducerId;
 use super::sequence::Sequence;
-use super::settings::{REMEMBERED_BATCHES, Settings};
+use super::settings::{JAVAS_BATCH_SIZE, REMEMBERED_BATCHES, Settings};
 use crate::client::{Delivery, Key};
-use crate::protocol::ErrorCode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PartitionId {
@@ -37,11 +37,15 @@ pub(super) struct Partition {
     pub(super) last_error: Option<Arc<FailureCause>>,
     pub(super) last_offset: Option<i64>,
     pub(super) sequence: Sequence,
-    /// The broker will not take the oldest batch with the numbers that it has.
-    pub(super) must_renumber: bool,
+    /// Why the broker will not take the batches with the numbers that they have.
+    pub(super) must_renumber: Option<Arc<FailureCause>>,
     pub(super) is_halted: bool,
     /// The size of the last batch, as a guess at the next one's.
     pub(super) last_size: usize,
+    /// The largest batch that the broker has stored since it last found one too large.
+    pub(super) largest_stored: usize,
+    /// What it counts for in a route's backlog.
+    pub(super) backlog: Option<(Key, usize)>,
 }
 
 impl Partition {
@@ -69,7 +73,7 @@ impl Partition {
         }
         let place = self.batches.iter().position(Batch::is_unsent)?;
         let may_go = match (settings.is_idempotent, self.batches[place].stamp) {
-            (false, _) => true,
+            (false, _) => !(settings.has_default_batch_size && self.may_split_before(place)),
             (true, Some(_)) => place == 0 && self.in_flight == 0,
             (true, None) => {
                 let identity = ids.current()?;
@@ -77,6 +81,35 @@ impl Partition {
             }
         };
         may_go.then_some(place)
+    }
+
+    /// Whether a batch in flight may come back as too large. With no sequence numbers to stop it, one that was sent behind
+    /// it would overtake its pieces.
+    fn may_split_before(&self, place: usize) -> bool {
+        let safe_size = self.largest_stored.min(JAVAS_BATCH_SIZE);
+        let mut earlier = self.batches.iter().take(place);
+        earlier.any(|batch| !batch.has_ended() && batch.receipts.len() > 1 && batch.wire_size() > safe_size)
+    }
+
+    pub(super) fn on_stored(&mut self, place: usize, position: Position) {
+        let batch = &mut self.batches[place];
+        batch.state = State::Stored(position);
+        self.largest_stored = self.largest_stored.max(batch.wire_size());
+    }
+
+    /// The cluster was replaced, or the topic was created again. Its sequence numbers mean nothing in the new log.
+    pub(super) fn on_new_log(&mut self, may_keep_numbers: bool) {
+        // A new cluster may give out the very id and epoch that the old sequence was under.
+        self.sequence = Sequence::default();
+        // A batch that may be in the new log already must keep its numbers or fail, and only the same cluster knows them.
+        let is_in_doubt = self.batches.iter().any(|batch| batch.delivery == Delivery::PerhapsWritten);
+        let keeps_numbers = may_keep_numbers && is_in_doubt;
+        if !keeps_numbers && !self.batches.is_empty() {
+            self.must_renumber = Some(Arc::new(FailureCause::Replaced));
+        }
+        self.pipelines = false;
+        self.last_offset = None;
+        self.largest_stored = 0;
     }
 
     pub(super) fn on_sent(&mut self, place: usize, request: u64, settings: &Settings) {
@@ -118,8 +151,8 @@ impl Partition {
 
     /// The oldest batch, if it has ended.
     pub(super) fn pop_ended(&mut self, settings: &Settings) -> Option<Batch> {
-        if self.must_renumber && self.in_flight == 0 {
-            self.drop_numbers();
+        if let Some(cause) = self.must_renumber.take_if(|_| self.in_flight == 0) {
+            self.drop_numbers(&cause, settings);
         }
         self.batches.iter().next().filter(|batch| batch.has_ended())?;
         let batch = self.batches.remove(0)?;
@@ -128,11 +161,11 @@ impl Partition {
                 position.base_offset.and_then(|base| base.checked_add(i64::from(batch.receipts.len()) - 1));
             (self.last_error, self.last_offset) = (None, last);
         }
-        let ending = if let State::Stored(_) = batch.state { Ok(()) } else { Err(batch.delivery) };
+        let is_stored = matches!(batch.state, State::Stored(_));
         if let Some(stamp) = batch.stamp {
-            self.sequence.on_ending(stamp, ending);
+            self.sequence.on_ending(stamp, is_stored);
         }
-        if ending.is_err() && settings.halt_on_failure && !batch.is_doomed {
+        if !is_stored && settings.halt_on_failure && !batch.is_doomed {
             self.halt();
         }
         Some(batch)
@@ -144,18 +177,15 @@ impl Partition {
         self.fail_unsent(&FailureCause::Halted);
     }
 
-    /// Lets the numbered batches start again under a new epoch. A copy of one that is stuck on an old connection
-    /// could still land first, if the batch before it does, so such a batch fails rather than be stored twice.
-    fn drop_numbers(&mut self) {
-        let mut is_risky = self.sequence.gap_may_close();
+    /// Lets the numbered batches start again under a new epoch or producer id. Under new numbers no broker would know a
+    /// batch for a duplicate, so one that may have been written fails. So do those of a transaction, which is over.
+    fn drop_numbers(&mut self, cause: &FailureCause, settings: &Settings) {
         for batch in self.batches.iter_mut().filter(|batch| batch.is_unsent() && batch.stamp.is_some()) {
-            is_risky = (is_risky || batch.is_doubtful_piece) && batch.delivery == Delivery::PerhapsWritten;
             batch.stamp = None;
-            if is_risky {
-                batch.fail(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
+            if batch.delivery == Delivery::PerhapsWritten || settings.is_transactional {
+                batch.fail(cause.clone());
             }
         }
-        self.sequence.break_off(Delivery::NotWritten);
-        self.must_renumber = false;
+        self.sequence.break_off();
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct ProducerId {
     state: State,
     failures: u32,
     pub(super) last_error: Option<FailureCause>,
+    /// How many of the client's sessions had begun when the id was asked for.
+    sessions_begun: u64,
 }
 
 #[derive(Default)]
@@ -44,8 +46,27 @@ impl ProducerId {
     /// Moves to the next epoch, which needs no request. After the last one there is no id until a new one comes.
     pub(super) fn bump_epoch(&mut self) -> Option<Identity> {
         let Identity { id, epoch } = self.current()?;
-        *self = epoch.checked_add(1).map_or_else(Self::default, |epoch| Self::known(id, epoch));
+        self.state = epoch.checked_add(1).map_or(State::Needed, |epoch| State::Known(Identity { id, epoch }));
         self.current()
+    }
+
+    /// Has a new id asked for. Batches that have the old one keep it.
+    pub(super) fn renew(&mut self) {
+        if !matches!(self.state, State::BackingOff(_)) {
+            self.state = State::Needed;
+        }
+    }
+
+    /// Has a new id asked for, unless that has been done since a batch was given `id`.
+    pub(super) fn give_up(&mut self, id: i64) {
+        if self.current().is_some_and(|current| current.id == id) {
+            self.renew();
+        }
+    }
+
+    /// Whether the client has a connection that may lead to another cluster than the one that gave the id.
+    pub(super) fn predates_a_session(&self, client: &NetworkClient) -> bool {
+        self.sessions_begun < client.sessions_begun()
     }
 
     /// After a failure it is asked for again only while there are records, so that an idle producer sleeps.
@@ -64,6 +85,7 @@ impl ProducerId {
                 client.send(&node, InitProducerIdRequest::default().transaction_timeout_ms(i32::MAX))
         {
             self.state = State::Requested(ticket);
+            self.sessions_begun = client.sessions_begun();
         }
     }
 
@@ -91,7 +113,8 @@ impl ProducerId {
                 FailureCause::broker(ErrorCode::UNKNOWN_SERVER_ERROR, Some("the producer id is negative")),
             ),
             Ok(response) => {
-                *self = Self::known(response.producer_id, response.producer_epoch);
+                let known = Self::known(response.producer_id, response.producer_epoch);
+                *self = Self { sessions_begun: self.sessions_begun, ..known };
                 return Ok(());
             }
         };

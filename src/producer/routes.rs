@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::confirmation::Confirmation;
 use super::partition::PartitionId;
 use crate::client::{Destination, Key, Lane, NetworkClient, Node};
 use crate::common::{NodeId, earliest};
@@ -14,6 +15,44 @@ pub(super) struct Route {
     /// When the first of their batches is sendable.
     pub(super) due_at: Option<Instant>,
     pub(super) drained_at: Option<Instant>,
+    pub(super) confirmation: Confirmation,
+    pub(super) backlog: Backlog,
+}
+
+/// The batches of a route's partitions that have not ended.
+#[derive(Default)]
+pub(super) struct Backlog {
+    bytes: usize,
+    /// When it began, or when the broker last acknowledged a batch.
+    since: Option<Instant>,
+}
+
+impl Backlog {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn unacknowledged_for(&self, now: Instant) -> Duration {
+        self.since
+            .filter(|_| self.bytes > 0)
+            .map_or(Duration::ZERO, |since| now.saturating_duration_since(since))
+    }
+
+    pub(super) fn add(&mut self, bytes: usize, now: Instant) {
+        if self.bytes == 0 {
+            self.since = Some(now);
+        }
+        self.bytes += bytes;
+    }
+
+    /// The bytes may have been added to an earlier route, to a broker that has left and come back.
+    pub(super) fn remove(&mut self, bytes: usize) {
+        self.bytes = self.bytes.saturating_sub(bytes);
+    }
+
+    pub(super) fn on_acknowledged(&mut self, now: Instant) {
+        self.since = Some(now);
+    }
 }
 
 impl Route {
@@ -47,7 +86,14 @@ impl Routes {
         );
         let to = leader.lane(lane);
         let key = to.key();
-        let new = || Route { to: to.clone(), queue: VecDeque::new(), due_at: None, drained_at: None };
+        let new = || Route {
+            to: to.clone(),
+            queue: VecDeque::new(),
+            due_at: None,
+            drained_at: None,
+            confirmation: Confirmation::default(),
+            backlog: Backlog::default(),
+        };
         self.by_key.entry(key).or_insert_with(new).to = to.clone();
         key
     }
@@ -66,10 +112,11 @@ impl Routes {
     /// A route that is due but cannot send is left to the client's own deadline.
     pub(super) fn deadline(&self, client: &NetworkClient) -> Option<Instant> {
         let now = client.polled_at();
+        let can_advance = |route: &Route| {
+            client.can_advance(&route.to, now) && !route.confirmation.is_awaited(&route.to, client)
+        };
         earliest(
-            self.by_key
-                .values()
-                .map(|route| route.due_at.filter(|&due| due > now || client.can_advance(&route.to, now))),
+            self.by_key.values().map(|route| route.due_at.filter(|&due| due > now || can_advance(route))),
         )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::accumulator::{PACKED_PER_POLL, RecordAccumulator};
+use super::accumulator::{Finding, PACKED_PER_POLL, RecordAccumulator};
 use super::answer::{self, Setback};
 use super::event::Position;
 use super::operations::Operations;
@@ -67,7 +67,10 @@ impl Sender {
     ) {
         while let Some(to) = accumulator.next_due(previous) {
             previous = Some(to.key());
-            if client.ready(&to) && accumulator.pack(to.key(), allowance) {
+            if client.ready(&to)
+                && is_confirmed(&to, client, accumulator)
+                && accumulator.pack(to.key(), allowance)
+            {
                 self.produce(&to, client, accumulator);
             }
             if *allowance == 0 {
@@ -123,16 +126,17 @@ impl Sender {
     ) {
         if std::mem::replace(&mut self.metadata_version, client.metadata().version()) != self.metadata_version
         {
-            accumulator.on_metadata(client.metadata_mut(), |slot| operations.is_looking_up(slot));
+            let finding = accumulator.on_metadata(client, |slot| operations.is_looking_up(slot));
+            review_identity(finding, client, accumulator, transactions.as_deref_mut());
+        }
+        while let Some((_, error)) = client.take_failure() {
+            if error.is_authentication() && self.refusing.insert(error.node().id()) {
+                accumulator.announce(Event::AuthenticationFailed(error), 0);
+            }
         }
         while client.metadata().has_error()
             && let Some(error) = client.metadata_mut().take_error()
         {
-            if let MetadataError::Authentication(error) = &error
-                && self.refusing.insert(error.node().id())
-            {
-                accumulator.announce(Event::AuthenticationFailed(error.clone()), 0);
-            }
             // The errors of single topics are in the cluster's picture too, and are dealt with there.
             if let MetadataError::Authentication(_) | MetadataError::Request(_) = error {
                 let cause = FailureCause::Metadata(error);
@@ -160,6 +164,31 @@ impl Sender {
             }
         }
         ask_for_id(client, accumulator);
+    }
+}
+
+fn is_confirmed(to: &Destination, client: &mut NetworkClient, accumulator: &mut RecordAccumulator) -> bool {
+    let route = accumulator.routes.by_key.get_mut(&to.key());
+    !accumulator.settings.is_idempotent || route.is_some_and(|route| route.confirmation.advance(to, client))
+}
+
+/// Gives up a producer id that may have come from another cluster than the topics in use.
+fn review_identity(
+    finding: Finding,
+    client: &NetworkClient,
+    accumulator: &mut RecordAccumulator,
+    transactions: Option<&mut TransactionManager>,
+) {
+    match (finding, transactions) {
+        (Finding::Replaced, Some(manager)) => manager.on_replaced(accumulator),
+        (Finding::Replaced, None) => accumulator.ids.renew(),
+        (Finding::OnlyNewTopics, Some(manager)) if client.may_have_lost_cluster() => {
+            manager.on_doubt(accumulator)
+        }
+        (Finding::NewTopic | Finding::OnlyNewTopics, None) if accumulator.ids.predates_a_session(client) => {
+            accumulator.ids.renew();
+        }
+        _ => {}
     }
 }
 

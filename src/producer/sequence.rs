@@ -1,5 +1,5 @@
 use super::producer_id::{Identity, ProducerId};
-use crate::client::Delivery;
+
 use crate::record::ProducerStamp;
 
 /// One partition's sequence numbers.
@@ -7,21 +7,24 @@ use crate::record::ProducerStamp;
 pub(super) struct Sequence {
     identity: Option<Identity>,
     next: i32,
-    /// The broker may expect an earlier number than ours, since a numbered batch failed in this way and no later
-    /// one has been stored.
-    gap: Option<Delivery>,
+    /// The broker may expect an earlier number than ours, since a numbered batch failed and no later one has been stored.
+    has_gap: bool,
     has_stored: bool,
 }
 
 impl Sequence {
+    pub(super) fn producer_id(&self) -> Option<i64> {
+        self.identity.map(|identity| identity.id)
+    }
+
     /// Whether the next batch can follow the last, or must start again from 0.
     pub(super) fn continues_under(&self, identity: Identity) -> bool {
-        self.identity == Some(identity) && self.gap.is_none()
+        self.identity == Some(identity) && !self.has_gap
     }
 
     /// Whether only a new epoch would let the partition go on.
     pub(super) fn is_broken_under(&self, identity: Option<Identity>) -> bool {
-        self.identity == identity && self.gap.is_some()
+        self.identity == identity && self.has_gap
     }
 
     /// Numbers a batch. `None` if that needs a producer id which has yet to come.
@@ -39,27 +42,20 @@ impl Sequence {
     }
 
     /// For each numbered batch as it ends, in order.
-    pub(super) fn on_ending(&mut self, stamp: ProducerStamp, ending: Result<(), Delivery>) {
+    pub(super) fn on_ending(&mut self, stamp: ProducerStamp, is_stored: bool) {
         if self.identity == Some(Identity { id: stamp.id, epoch: stamp.epoch }) {
-            match ending {
-                Ok(()) => (self.gap, self.has_stored) = (None, true),
-                Err(delivery) => self.break_off(delivery),
-            }
+            self.has_gap = !is_stored;
+            self.has_stored |= is_stored;
         }
     }
 
-    pub(super) fn break_off(&mut self, delivery: Delivery) {
-        self.gap = self.gap.filter(|&worst| worst == Delivery::PerhapsWritten).or(Some(delivery));
-    }
-
-    /// Whether the batch that is missing might still arrive, from a connection that we have given up.
-    pub(super) fn gap_may_close(&self) -> bool {
-        self.gap == Some(Delivery::PerhapsWritten)
+    pub(super) fn break_off(&mut self) {
+        self.has_gap = true;
     }
 
     /// Whether the oldest batch that has not ended comes straight after one that was acknowledged.
     pub(super) fn follows_stored_batch(&self) -> bool {
-        self.has_stored && self.gap.is_none()
+        self.has_stored && !self.has_gap
     }
 }
 

@@ -7,6 +7,9 @@ use crate::common::Backoff;
 /// How many batches of one producer a broker remembers for each partition.
 pub(super) const REMEMBERED_BATCHES: usize = 5;
 
+/// Java's default. Whoever sets a topic's limit makes sure that batches of this size fit.
+pub(super) const JAVAS_BATCH_SIZE: usize = 16 << 10;
+
 /// The settings once they are checked, with every default worked out.
 #[derive(Clone, Copy)]
 pub(super) struct Settings {
@@ -16,6 +19,8 @@ pub(super) struct Settings {
     pub(super) retries: u32,
     pub(super) max_in_flight: usize,
     pub(super) batch_size: usize,
+    /// The caller has not chosen a size, and so has not vouched that every topic takes it.
+    pub(super) has_default_batch_size: bool,
     pub(super) linger: Duration,
     pub(super) buffer_memory: usize,
     pub(super) max_request_size: usize,

@@ -3,7 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::receipts::{Listener, ListenerKind};
-use super::{Event, FailureCause, ProduceError, Producer, Record, RecordMetadata, SendError, TopicRef};
+use super::{
+    Event, FailureCause, ProduceError, Producer, Record, RecordMetadata, SendError, TopicRef,
+    TransactionState,
+};
 use crate::client::{PartitionMetadata, WaitError};
 use crate::common::{Life, Pollable, after};
 
@@ -44,12 +47,23 @@ impl Producer {
     }
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
+    ///
+    /// # Errors
+    /// If one of them holds a failure. The error wraps an [`EarlierFailure`](super::EarlierFailure), or else a
+    /// [`TransactionError`](super::TransactionError). The producer has closed all the same, and the events have every record.
     pub fn close_and_wait(&mut self, timeout: Duration) -> std::io::Result<()> {
+        // The records of earlier transactions are accounted for by the results of their commits and aborts.
+        let counts_records = self.transaction_state() != Some(TransactionState::Ready);
         self.close(timeout);
         while self.operations.life != Life::Closed {
             self.poll(None)?;
         }
-        Ok(())
+        let of_record =
+            self.outbox.unread_record_failure().filter(|_| counts_records).map(std::io::Error::other);
+        match of_record.or_else(|| self.outbox.unread_transaction_error().map(std::io::Error::other)) {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
     /// A topic's partitions, in order. It fails as a record for that topic would.

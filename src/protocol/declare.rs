@@ -9,6 +9,7 @@
 /// | `null(VERSIONS)` | An `Option` may be `None` only in these versions. Without it, in all. |
 /// | `tag(N)` | The field lives in the tag section, and is left out when it holds its default. |
 /// | `ignorable` | A version that lacks the field drops its value. Otherwise only the default can be dropped. |
+/// | `may_be_cut` | A response that is decoded leniently may end just before this field. |
 ///
 /// Each struct gets public fields, a setter named after each field, and `unknown_tagged_fields`.
 ///

@@ -19,6 +19,7 @@ pub struct Field {
     pub(super) null_versions: VersionRange,
     tag: Option<u32>,
     ignorable: bool,
+    may_be_cut: bool,
 }
 
 #[doc(hidden)]
@@ -26,7 +27,14 @@ impl Field {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(name: &'static str, versions: impl RangeBounds<i16>) -> Self {
         let versions = VersionRange::of(versions);
-        Self { name, versions, null_versions: VersionRange::ALL, tag: None, ignorable: false }
+        Self {
+            name,
+            versions,
+            null_versions: VersionRange::ALL,
+            tag: None,
+            ignorable: false,
+            may_be_cut: false,
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -42,6 +50,11 @@ impl Field {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ignorable(self) -> Self {
         Self { ignorable: true, ..self }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn may_be_cut(self) -> Self {
+        Self { may_be_cut: true, ..self }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -84,10 +97,11 @@ impl Field {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read<T: Wire>(self, default: fn() -> T, input: &mut Reader<'_>) -> Result<T, DecodeError> {
-        if self.tag.is_some() || !self.versions.contains(input.version()) {
+        let is_absent = self.tag.is_some() || !self.versions.contains(input.version());
+        if is_absent || self.may_be_cut && input.has_ended_early() {
             return Ok(default());
         }
-        self.checked(T::read(input), input.version())
+        self.checked(T::read(input), input)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -98,7 +112,12 @@ impl Field {
         input: &mut Reader<'_>,
     ) -> Result<(), DecodeError> {
         if let Some(bytes) = self.tag_in(input.version()).and_then(|tag| section.remove(tag)) {
-            *value = self.checked(input.nested(&bytes), input.version())?;
+            match self.checked(input.nested(&bytes), input) {
+                Ok(read) => *value = read,
+                // A client that did not know the tag would do without it too.
+                Err(_) if input.is_lenient() => {}
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }
@@ -128,9 +147,9 @@ impl Field {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn checked<T: Wire>(self, read: Result<T, DecodeError>, version: i16) -> Result<T, DecodeError> {
+    fn checked<T: Wire>(self, read: Result<T, DecodeError>, input: &Reader<'_>) -> Result<T, DecodeError> {
         match read {
-            Ok(value) if self.allows(&value, version) => Ok(value),
+            Ok(value) if self.allows(&value, input.version()) || input.is_lenient() => Ok(value),
             Ok(_) => Err(DecodeError::from(DecodeErrorKind::UnexpectedNull).in_field(self.name)),
             Err(error) => Err(error.in_field(self.name)),
         }

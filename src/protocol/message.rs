@@ -61,6 +61,19 @@ pub trait Request: Message {
 
 /// A message that a broker sends. Its default stands in for the answer to a request that gets none.
 pub trait Response: Message + Default {
+    /// Like [`decode`](Message::decode), but it takes what other servers of Kafka's protocol get wrong, where the meaning
+    /// is clear. The clients read every response in this way.
+    ///
+    /// A null that is not allowed is read as empty, any negative length as null, and bytes that are not UTF-8 as U+FFFD.
+    /// A string may be longer than its limit. A tagged field that cannot be read is left out, and the body may end before
+    /// its last tag sections or a field that is declared `may_be_cut`.
+    fn decode_leniently(body: &Bytes, version: i16) -> Result<Self, DecodeError> {
+        if !Self::VERSIONS.contains(version) {
+            return Err(DecodeErrorKind::UnsupportedVersion(version).into());
+        }
+        Self::read(&mut Reader::new(body, version, Self::KEY.is_flexible(version)).lenient())
+    }
+
     /// How long the client must hold back its next request. In old versions this is zero, since the broker
     /// has already delayed the response instead (KIP-219).
     fn client_throttle(&self, version: i16) -> Duration {

@@ -13,6 +13,7 @@ pub struct Reader<'a> {
     rest: &'a [u8],
     version: i16,
     flexible: bool,
+    is_lenient: bool,
     allowance: usize,
 }
 
@@ -20,7 +21,23 @@ impl<'a> Reader<'a> {
     /// Reads `frame` from its start, in the given version's layout.
     pub fn new(frame: &'a Bytes, version: i16, flexible: bool) -> Self {
         let allowance = frame.len().saturating_mul(16).saturating_add(64 * 1024);
-        Self { frame, rest: frame, version, flexible, allowance }
+        Self { frame, rest: frame, version, flexible, is_lenient: false, allowance }
+    }
+
+    /// See [`Response::decode_leniently`](super::Response::decode_leniently).
+    pub(super) fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
+    }
+
+    #[inline]
+    pub(super) fn is_lenient(&self) -> bool {
+        self.is_lenient
+    }
+
+    /// Whether the message has ended, and may do so before a part that nobody needs.
+    #[inline]
+    pub(super) fn has_ended_early(&self) -> bool {
+        self.is_lenient && self.rest.is_empty()
     }
 
     /// The message's version.
@@ -69,10 +86,11 @@ impl<'a> Reader<'a> {
             LengthWidth::Short => i16::read(self)?.into(),
             LengthWidth::Long => i32::read(self)?.into(),
         };
+        let is_allowed = |length: usize| length <= width.limit() || self.is_lenient;
         match usize::try_from(claimed) {
-            Err(_) if claimed == -1 => Ok(None),
-            Ok(length) if length <= width.limit() && length <= self.rest.len() => Ok(Some(length)),
-            Ok(length) if length <= width.limit() => Err(DecodeErrorKind::Truncated.into()),
+            Err(_) if claimed == -1 || self.is_lenient => Ok(None),
+            Ok(length) if is_allowed(length) && length <= self.rest.len() => Ok(Some(length)),
+            Ok(length) if is_allowed(length) => Err(DecodeErrorKind::Truncated.into()),
             _ => Err(DecodeErrorKind::InvalidLength(claimed).into()),
         }
     }

@@ -74,6 +74,9 @@ impl Wire for TaggedFields {
 
     #[inline]
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        if input.has_ended_early() {
+            return Ok(Self::default());
+        }
         match input.varint()? {
             0 => Ok(Self::default()),
             count => Self::read_fields(count, input),

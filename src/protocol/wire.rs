@@ -93,7 +93,11 @@ macro_rules! by_way_of_nullable {
 
         #[inline]
         fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
-            Ok(Self::read_nullable(input)?.ok_or(DecodeErrorKind::UnexpectedNull)?)
+            match Self::read_nullable(input)? {
+                Some(value) => Ok(value),
+                None if input.is_lenient() => Ok(Self::default()),
+                None => Err(DecodeErrorKind::UnexpectedNull.into()),
+            }
         }
     };
 }
@@ -109,7 +113,11 @@ impl Wire for String {
 
     fn read_nullable(input: &mut Reader<'_>) -> Result<Option<Self>, DecodeError> {
         let Some(length) = input.length(LengthWidth::Short)? else { return Ok(None) };
-        let text = str::from_utf8(input.slice(length)?).map_err(|_| DecodeErrorKind::InvalidUtf8)?;
+        let bytes = input.slice(length)?;
+        if input.is_lenient() {
+            return Ok(Some(String::from_utf8_lossy(bytes).into_owned()));
+        }
+        let text = str::from_utf8(bytes).map_err(|_| DecodeErrorKind::InvalidUtf8)?;
         Ok(Some(text.to_owned()))
     }
 }

@@ -54,6 +54,17 @@ pub enum RecordErrorKind {
     /// The codec refused its bytes.
     #[error("its {0} data is damaged")]
     Damaged(Compression),
+    /// The response that holds it is larger than the client takes.
+    #[error(
+        "it comes in a response of {size} bytes; raise max_receive_size from {limit}, or seek past each of its records"
+    )]
+    #[non_exhaustive]
+    NotReceivable {
+        /// The response's size.
+        size: usize,
+        /// The setting `max_receive_size`.
+        limit: usize,
+    },
     /// It decompresses to more than the reader's limit.
     #[error("it decompresses to more than the limit of {limit} bytes")]
     #[non_exhaustive]

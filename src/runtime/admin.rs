@@ -99,7 +99,7 @@ impl AdminHandle {
         let begun = self.0.until(Want::Room, |state| {
             let calling = &mut state.driven;
             let ticket = make.take_if(|_| !calling.admin.is_full())?(&mut calling.admin).begin(timeout);
-            calling.expect(ticket.id());
+            _ = calling.expect(ticket.id());
             // A closed client ends it at once.
             calling.collect(&mut state.waiters);
             Some(ticket)

@@ -107,7 +107,8 @@ impl ConsumerHandle {
         self.with(|consumer| consumer.metrics())
     }
 
-    /// As [`Consumer::close_and_wait`], for every clone, so mark or commit your records first.
+    /// As [`Consumer::close_and_wait`], for every clone, so mark or commit your records first. A last auto-commit that
+    /// fails is left in the stream.
     ///
     /// To act on the last revocation, call [`Consumer::close`] through [`with`](Self::with) and read the stream to its end.
     pub async fn close(&self, timeout: Duration) {

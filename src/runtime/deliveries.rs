@@ -10,7 +10,7 @@ use super::producer::Writer;
 use super::shared::{Shared, opaque_debug};
 use super::waiters::Waiters;
 use crate::client::Delivery;
-use crate::producer::{Delivered, DeliveryError, Failed, FailureCause};
+use crate::producer::{Delivered, DeliveryError, EarlierFailure, Failed, FailureCause};
 
 /// Where a record is in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,11 +24,29 @@ pub struct Receipt {
     pub timestamp: i64,
 }
 
-type Outcome = Result<Receipt, Box<DeliveryError>>;
+type Outcome = Result<Receipt, Box<Failure>>;
 
+enum Failure {
+    OfRecord(EarlierFailure),
+    /// The driver stopped, and the producer never said how the record ended.
+    CutShort,
+}
+
+impl Failure {
+    fn error(&self) -> DeliveryError {
+        match self {
+            Self::OfRecord(failure) => failure.error().clone(),
+            Self::CutShort => {
+                DeliveryError { cause: FailureCause::Closed, delivery: Delivery::PerhapsWritten }
+            }
+        }
+    }
+}
+
+/// `tag` is the one that the caller gave the record.
 enum Slot {
-    Awaited(Option<Waker>),
-    Abandoned,
+    Awaited { waker: Option<Waker>, tag: u64 },
+    Abandoned { tag: u64 },
     Ended(Outcome),
 }
 
@@ -38,8 +56,8 @@ const _: () = assert!(size_of::<Slot>() <= 32);
 #[derive(Default)]
 pub(super) struct Deliveries {
     slots: Slab<Slot>,
-    /// The first failure that nobody was there to read, for the next flush.
-    pub(super) unread_failure: Option<DeliveryError>,
+    /// The first failure that nobody was there to read, for the next send, flush or close.
+    unread_failure: Option<Failure>,
 }
 
 impl Deliveries {
@@ -47,8 +65,20 @@ impl Deliveries {
         self.slots.vacant_key() as u64
     }
 
-    pub(super) fn open(&mut self) -> usize {
-        self.slots.insert(Slot::Awaited(None))
+    pub(super) fn open(&mut self, tag: u64) -> usize {
+        self.slots.insert(Slot::Awaited { waker: None, tag })
+    }
+
+    pub(super) fn take_unread_error(&mut self) -> Option<DeliveryError> {
+        self.unread_failure.take().map(|failure| failure.error())
+    }
+
+    #[inline]
+    pub(super) fn take_unread_record(&mut self) -> Option<EarlierFailure> {
+        match self.unread_failure.take_if(|failure| matches!(failure, Failure::OfRecord(_)))? {
+            Failure::OfRecord(failure) => Some(failure),
+            Failure::CutShort => None,
+        }
     }
 
     pub(super) fn on_delivered(&mut self, batch: &Delivered, waiters: &mut Waiters) {
@@ -61,44 +91,55 @@ impl Deliveries {
 
     pub(super) fn on_failed(&mut self, batch: &Failed, waiters: &mut Waiters) {
         for failed in batch.records() {
-            self.end(failed.record.tag as usize, Err(Box::new(failed.error.clone())), waiters);
+            let key = failed.record.tag as usize;
+            let (Slot::Awaited { tag, .. } | Slot::Abandoned { tag }) = self.slots[key] else {
+                unreachable!("a record ends once")
+            };
+            let failure = Failure::OfRecord(EarlierFailure::new(batch.topic(), &failed, tag));
+            self.end(key, Err(Box::new(failure)), waiters);
         }
     }
 
     pub(super) fn fail_the_rest(&mut self, waiters: &mut Waiters) {
-        let error = DeliveryError { cause: FailureCause::Closed, delivery: Delivery::PerhapsWritten };
         let open = self.slots.iter().filter(|(_, slot)| !matches!(slot, Slot::Ended(_)));
         for key in Vec::from_iter(open.map(|(key, _)| key)) {
-            self.end(key, Err(Box::new(error.clone())), waiters);
+            self.end(key, Err(Box::new(Failure::CutShort)), waiters);
         }
     }
 
     #[inline]
     fn end(&mut self, key: usize, outcome: Outcome, waiters: &mut Waiters) {
         match std::mem::replace(&mut self.slots[key], Slot::Ended(outcome)) {
-            Slot::Awaited(Some(waker)) => waiters.due.push(waker),
-            Slot::Abandoned => self.abandon(key, waiters),
+            Slot::Awaited { waker: Some(waker), .. } => waiters.due.push(waker),
+            Slot::Abandoned { .. } => self.abandon(key, waiters),
             _ => {}
         }
     }
 
     fn abandon(&mut self, key: usize, waiters: &mut Waiters) {
-        match std::mem::replace(&mut self.slots[key], Slot::Abandoned) {
-            Slot::Ended(outcome) => {
-                self.slots.remove(key);
-                if let (Err(error), None) = (outcome, &self.unread_failure) {
-                    log::warn!("a record whose result nobody awaits was {error}");
-                    self.unread_failure = Some(*error);
-                }
+        if let Slot::Awaited { waker, tag } = &mut self.slots[key] {
+            waiters.spent.extend(waker.take());
+            self.slots[key] = Slot::Abandoned { tag: *tag };
+        } else if let Slot::Ended(Err(failure)) = self.slots.remove(key) {
+            self.on_unread(*failure);
+        }
+    }
+
+    #[cold]
+    fn on_unread(&mut self, failure: Failure) {
+        match &mut self.unread_failure {
+            Some(Failure::OfRecord(first)) => first.add_later_failures(1),
+            Some(Failure::CutShort) => {}
+            None => {
+                log::warn!("a record whose result nobody awaits was {}", failure.error());
+                self.unread_failure = Some(failure);
             }
-            Slot::Awaited(waker) => waiters.spent.extend(waker),
-            Slot::Abandoned => {}
         }
     }
 
     #[inline]
     fn take(&mut self, key: usize, waker: &Waker, waiters: &mut Waiters) -> Option<Outcome> {
-        if let Slot::Awaited(known) = &mut self.slots[key] {
+        if let Slot::Awaited { waker: known, .. } = &mut self.slots[key] {
             if !known.as_ref().is_some_and(|known| known.will_wake(waker)) {
                 waiters.spent.extend(known.replace(waker.clone()));
             }
@@ -112,7 +153,9 @@ impl Deliveries {
 /// The result of a record that has been accepted.
 ///
 /// The record is sent whether or not this is polled or kept. If it is dropped and the record fails, the next
-/// [`flush`](super::ProducerHandle::flush) or [`close`](super::ProducerHandle::close) says so.
+/// [`send`](super::ProducerHandle::send), [`flush`](super::ProducerHandle::flush) or
+/// [`close`](super::ProducerHandle::close) says so.
+#[must_use = "the record has only been accepted; await this to know that it is stored"]
 pub struct PendingRecord {
     /// `None` once it has given its result.
     pub(super) shared: Option<Arc<Shared<Writer>>>,
@@ -131,7 +174,7 @@ impl Future for PendingRecord {
             shared.lock(|state| state.driven.deliveries.take(self.key, cx.waker(), &mut state.waiters));
         let Some(outcome) = taken else { return Poll::Pending };
         self.shared = None;
-        Poll::Ready(outcome.map_err(|error| *error))
+        Poll::Ready(outcome.map_err(|failure| failure.error()))
     }
 }
 

@@ -55,9 +55,23 @@ impl Writer {
         }
     }
 
+    /// Between transactions, every failure is accounted for by the result of a commit or an abort.
+    fn forget_ended_transactions(&mut self) {
+        if self.producer.transaction_state() == Some(TransactionState::Ready) {
+            self.deliveries.take_unread_error();
+        }
+    }
+
     /// Gives the key of the record's slot.
     #[inline]
     fn send(&mut self, record: Record<'_>) -> Result<usize, SendError> {
+        // In a transaction the commit fails instead, and after the abort the failure is no news.
+        if self.producer.transaction_state().is_none()
+            && let Some(failure) = self.deliveries.take_unread_record()
+        {
+            return Err(SendError::EarlierRecordFailed(failure));
+        }
+        let tag = record.tag;
         let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let weight = RECORD_WEIGHT + size(record.key) + size(record.value);
         self.producer.send(record.tag(self.deliveries.next_tag())).map_err(|error| match error {
@@ -69,7 +83,7 @@ impl Writer {
             other => other,
         })?;
         self.bytes_since_yield += weight;
-        Ok(self.deliveries.open())
+        Ok(self.deliveries.open(tag))
     }
 }
 
@@ -113,6 +127,7 @@ impl Driven for Writer {
     }
 
     fn close(&mut self, timeout: Duration) {
+        self.forget_ended_transactions();
         self.producer.close(timeout);
     }
 
@@ -148,11 +163,15 @@ impl ProducerHandle {
         self.0.call(|writer| writer.producer.topic(name))
     }
 
-    /// Waits until the budget has room, and accepts the record. Its tag is not used.
+    /// Waits until the budget has room, and accepts the record. Await the [`PendingRecord`] to know that it is stored.
     ///
     /// If this future is dropped before it is ready, the record has not been accepted. Records keep the order in which
     /// they were accepted, so await one send before the next where that matters. Room goes to whichever waiting record
     /// fits, so while other tasks keep the budget full with small records, a large one can wait.
+    ///
+    /// # Errors
+    /// Beside the reasons of [`Producer::send`], [`SendError::EarlierRecordFailed`] if a record has failed whose
+    /// `PendingRecord` was dropped. It names that record by its tag, among other things.
     #[inline]
     pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
         loop {
@@ -187,9 +206,10 @@ impl ProducerHandle {
     /// Sends every batch without lingering, and waits until all records accepted so far have ended.
     ///
     /// # Errors
-    /// The first failure, since the last such error, of a record whose [`PendingRecord`] was dropped.
+    /// The first failure that has not been reported yet, of a record whose [`PendingRecord`] was dropped.
     pub async fn flush(&self) -> Result<(), DeliveryError> {
         let id = self.0.call(|writer| {
+            writer.forget_ended_transactions();
             let id = (!writer.is_closed).then(|| writer.producer.flush())?;
             Some(writer.expect(id))
         });
@@ -200,7 +220,7 @@ impl ProducerHandle {
     }
 
     fn take_unread_failure(&self) -> Result<(), DeliveryError> {
-        self.0.lock(|state| state.driven.deliveries.unread_failure.take()).map_or(Ok(()), Err)
+        self.0.lock(|state| state.driven.deliveries.take_unread_error()).map_or(Ok(()), Err)
     }
 
     /// A topic's partitions, in order. It fails as a record for that topic would.
@@ -238,7 +258,10 @@ impl ProducerHandle {
 
     /// As [`Producer::begin_transaction`]. The transaction is that of every clone.
     pub fn begin_transaction(&self) -> Result<(), TransactionError> {
-        self.0.call(|writer| writer.producer.begin_transaction().map(|()| writer.step = None))
+        self.0.call(|writer| {
+            writer.forget_ended_transactions();
+            writer.producer.begin_transaction().map(|()| writer.step = None)
+        })
     }
 
     /// As [`Producer::send_offsets`].

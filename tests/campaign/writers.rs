@@ -93,7 +93,7 @@ impl Client for Writer {
         match self.producer.transaction_state() {
             Some(TransactionState::Uninitialized) => {
                 self.transaction = Some((history.begin_transaction(), Ending::Done));
-                self.producer.init_transactions().unwrap();
+                _ = self.producer.init_transactions().unwrap();
             }
             Some(TransactionState::AbortableError) => self.conclude(false),
             Some(TransactionState::FatalError) => return false,

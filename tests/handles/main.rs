@@ -118,7 +118,7 @@ fn handles_and_their_futures_cross_threads() {
             let producer = producer.clone();
             runtime.spawn(async move {
                 for number in 0..5000 {
-                    producer.send(record(&format!("{name} {number}"))).await.unwrap();
+                    _ = producer.send(record(&format!("{name} {number}"))).await.unwrap();
                 }
                 producer.flush().await.unwrap();
             })

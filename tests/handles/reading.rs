@@ -24,7 +24,7 @@ fn the_stream_gives_records_and_ends_after_the_close() {
         let (other, partition) = (consumer.clone(), TopicPartition::new(TOPIC, 0));
         let mut next = async || poll_fn(|cx| Pin::new(&mut consumer).poll_next(cx)).await;
         assert!(records_of(next().await).is_none());
-        producer.send(record("a")).await.unwrap();
+        _ = producer.send(record("a")).await.unwrap();
         let records = records_of(next().await).unwrap();
         assert!(values(&records).eq(["a"]));
 
@@ -51,13 +51,13 @@ fn heartbeats_go_on_while_the_application_is_busy() {
             rig.producer(|it| it),
             rig.consumer(|it| it.session_timeout(session).heartbeat_interval(session / 20)),
         );
-        producer.send(record("a")).await.unwrap();
+        _ = producer.send(record("a")).await.unwrap();
         read(&consumer, 1).await;
         let (before, started) = (consumer.metrics().rebalances, Instant::now());
         while started.elapsed() < session * 3 / 2 {
             assert_eq!(members(&rig).await, 1);
         }
-        producer.send(record("b")).await.unwrap();
+        _ = producer.send(record("b")).await.unwrap();
         assert_eq!((read(&consumer, 1).await, consumer.metrics().rebalances), (vec!["b".to_owned()], before));
     });
 }
@@ -67,7 +67,7 @@ fn an_application_that_asks_for_no_event_leaves_the_group_after_max_poll_interva
     both_drivers(async |rig| {
         let (producer, consumer) =
             (rig.producer(|it| it), rig.consumer(|it| it.max_poll_interval(Duration::from_secs(1))));
-        producer.send(record("a")).await.unwrap();
+        _ = producer.send(record("a")).await.unwrap();
         read(&consumer, 1).await;
         while members(&rig).await > 0 {}
         while !matches!(consumer.next_event().await.unwrap(), Event::Notice(Notice::PollTimeout)) {}
@@ -81,7 +81,7 @@ fn one_that_waits_on_an_empty_topic_stays_in_the_group() {
         let consumer = rig.consumer(|it| it.max_poll_interval(limit).fetch_max_wait(limit * 20));
         assert!(records_of(consumer.next_event().await).is_none());
         let producer = rig.producer(|it| it.linger(limit * 2));
-        producer.send(record("late")).await.unwrap();
+        _ = producer.send(record("late")).await.unwrap();
         assert_eq!(read(&consumer, 1).await, ["late"]);
     });
 }

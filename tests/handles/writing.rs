@@ -64,6 +64,47 @@ fn a_failure_that_nobody_awaits_is_told_by_the_next_flush() {
 }
 
 #[test]
+fn a_failure_that_nobody_awaits_is_told_once_by_the_next_send_which_accepts_nothing() {
+    both_drivers(async |rig| {
+        let producer = rig.producer(|it| it);
+        let refusal = Fault::new(ApiKey::PRODUCE, Effect::Error(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+        rig.cluster.with(move |cluster| cluster.inject(refusal));
+        let forgotten = producer.send(record("forgotten").key("k").timestamp(5).tag(17)).await.unwrap();
+        producer.flush().await.unwrap();
+        drop(forgotten);
+
+        let Err(SendError::EarlierRecordFailed(earlier)) = producer.send(record("refused")).await else {
+            panic!("the failure must be reported")
+        };
+        assert_eq!((earlier.topic(), earlier.partition(), earlier.key()), (TOPIC, Some(0), Some(&b"k"[..])));
+        assert_eq!((earlier.tag(), earlier.timestamp()), (17, Some(5)));
+        assert_eq!(earlier.error().code(), Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+        assert_eq!(producer.send(record("next")).await.unwrap().await.unwrap().offset, Some(0));
+        producer.close(PATIENCE).await.unwrap();
+    });
+}
+
+#[test]
+fn a_failure_in_an_aborted_transaction_is_not_told_again() {
+    both_drivers(async |rig| {
+        let producer = rig.producer(|it| it.transactional_id("writer"));
+        let refusal = Fault::new(ApiKey::PRODUCE, Effect::Error(ErrorCode::INVALID_RECORD));
+        rig.cluster.with(move |cluster| cluster.inject(refusal));
+        producer.init_transactions().await.unwrap();
+        producer.begin_transaction().unwrap();
+        drop(producer.send(record("refused")).await.unwrap());
+        producer.commit_transaction().await.unwrap_err();
+        producer.abort_transaction().await.unwrap();
+
+        producer.begin_transaction().unwrap();
+        drop(producer.send(record("stored")).await.unwrap());
+        producer.flush().await.unwrap();
+        producer.commit_transaction().await.unwrap();
+        producer.close(PATIENCE).await.unwrap();
+    });
+}
+
+#[test]
 fn dropping_the_last_handle_sends_what_lingers() {
     both_drivers(async |rig| {
         let producer = rig.producer(|it| it.linger(Duration::from_secs(3600)));
@@ -83,7 +124,7 @@ fn a_commit_whose_future_was_dropped_gives_its_result_when_it_is_asked_again() {
         producer.abort_transaction().await.unwrap();
 
         producer.begin_transaction().unwrap();
-        producer.send(record("committed")).await.unwrap();
+        _ = producer.send(record("committed")).await.unwrap();
         let is_over = poll_once(pin!(producer.commit_transaction())).await.map(Result::unwrap).is_ready();
         let consumer = rig.consumer(|it| it.isolation_level(IsolationLevel::ReadCommitted));
         assert_eq!(read(&consumer, 1).await, ["committed"]);

@@ -112,6 +112,10 @@ impl Admin {
 
 /// The requests for other groups would find no offsets in a share group, and say nothing.
 fn is_share_group(group: &str) -> Task<Result<bool, AdminError>> {
+    // Kafka keeps offsets under the empty id, for old consumers, but refuses to describe that group.
+    if group.is_empty() {
+        return Task::ready(Ok(false));
+    }
     describe_share(vec![group.to_owned()]).map(|found| match found.into_only() {
         Err(error) if is_of_another_type(&error) => Ok(false),
         found => found.map(|_| true),

@@ -13,7 +13,7 @@ use crate::client::{ClientResponse, ConnectionError, Delivery, Node, RequestErro
 use crate::common::{NodeId, after};
 use crate::protocol::ErrorCode;
 
-/// How often a topic or a broker that the metadata lacks is looked for again. It may be new, and on its way.
+/// How often a topic that the metadata lacks is looked for again. It may be new, and on its way.
 const LOOKS_FOR_THE_UNKNOWN: u32 = 3;
 
 /// The part of a batch that knows its types.
@@ -153,13 +153,18 @@ impl Dispatcher {
             match directory.find(&item.route) {
                 Ok(node) => by_node.entry(node.id()).or_insert((node, Vec::new())).1.push(index),
                 Err(error) => {
-                    let is_unknown = matches!(
-                        error.code(),
-                        Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::BROKER_NOT_AVAILABLE)
-                    );
-                    item.times_unknown += u32::from(is_unknown);
-                    let may_appear = is_unknown && item.times_unknown <= LOOKS_FOR_THE_UNKNOWN;
-                    again.extend((may_appear || !is_unknown && item.retries(&error)).then_some(index));
+                    let looks_again = match error.code() {
+                        Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+                            item.times_unknown += 1;
+                            item.times_unknown <= LOOKS_FOR_THE_UNKNOWN
+                        }
+                        // The metadata leaves a broker out for as long as it is restarting.
+                        Some(ErrorCode::BROKER_NOT_AVAILABLE) => true,
+                        _ => item.retries(&error),
+                    };
+                    if looks_again {
+                        again.push(index);
+                    }
                     item.error = Some(error);
                 }
             }
@@ -253,18 +258,9 @@ impl Item {
     }
 }
 
-/// `None` while none is. Only a refused login ends the wait, and only if no other broker has let us in.
+/// `None` while none is. Only a login that every broker refuses ends the wait.
 fn any_ready_node(cx: &mut Context) -> Result<Option<Node>, ConnectionError> {
-    let client = &cx.client;
-    let is_let_in = || {
-        client.in_flight_request_count() > 0
-            || client.metadata().cluster().nodes().iter().any(|node| client.api_versions(node).is_some())
-    };
-    let refusal = client
-        .connection_problems()
-        .into_iter()
-        .find(ConnectionError::is_authentication)
-        .filter(|_| !is_let_in());
+    let refusal = cx.client.login_refusal().cloned();
     match cx.client.least_loaded_node() {
         Some(node) if cx.client.ready(&node) => Ok(Some(node)),
         // A new attempt is under way, perhaps with new credentials.

@@ -59,6 +59,9 @@ impl Route {
     /// Whether its broker's answer is worth another try. Elsewhere than at a leader, a code such as
     /// UNKNOWN_TOPIC_OR_PARTITION is the answer itself, and no sign of stale metadata.
     pub(super) fn retries(&self, code: ErrorCode) -> bool {
+        if code == ErrorCode::REBALANCE_IN_PROGRESS {
+            return matches!(self, Self::GroupCoordinator(_));
+        }
         let is_passing = matches!(code, ErrorCode::NETWORK_EXCEPTION | ErrorCode::LEADER_NOT_AVAILABLE);
         code.is_retriable()
             && (!code.needs_metadata_refresh() || is_passing || matches!(self, Self::Leader(_)))

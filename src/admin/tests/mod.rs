@@ -63,6 +63,37 @@ fn a_passing_error_is_retried_at_the_controller_a_coordinator_and_a_leader() {
 }
 
 #[test]
+fn offsets_are_altered_once_a_rebalance_has_ended() {
+    let (_sim, cluster, mut admin) = start(1);
+    let rebalancing = Effect::Error(ErrorCode::REBALANCE_IN_PROGRESS);
+    lock(&cluster).inject(Fault::new(ApiKey::OFFSET_COMMIT, rebalancing).times(3));
+    admin.alter_group_offsets("g", [(t(0), 7)]).wait(WAIT).all().unwrap();
+    assert_eq!(lock(&cluster).committed_offset("g", "t", 0), Some(7));
+}
+
+#[test]
+fn a_named_broker_is_waited_for_while_it_restarts() {
+    let (sim, cluster, mut admin) = start(1);
+    lock(&cluster).stop_node(NodeId(1)).unwrap();
+    let ticket = admin.send(NodeId(1), MetadataRequest::default()).start().unwrap();
+    let back_at = sim.now() + 10 * SECOND;
+    while sim.now() < back_at + 5 * SECOND {
+        if sim.now() >= back_at {
+            lock(&cluster).start_node(NodeId(1)).unwrap();
+        }
+        sim.drive(Drive::Waiting, &mut admin, SECOND);
+    }
+    assert_eq!(admin.take_result(&ticket).unwrap().unwrap().controller_id, NodeId(1));
+}
+
+#[test]
+fn the_group_whose_id_is_empty_is_looked_up_like_any_other() {
+    let (_sim, cluster, mut admin) = start(1);
+    admin.alter_group_offsets("", [(t(0), 7)]).wait(WAIT).all().unwrap();
+    assert_eq!(lock(&cluster).committed_offset("", "t", 0), Some(7));
+}
+
+#[test]
 fn a_change_whose_answer_was_lost_says_that_it_may_have_been_made() {
     let (_sim, cluster, mut admin) = start(1);
     lock(&cluster).inject(Fault::new(ApiKey::CREATE_TOPICS, Effect::DropResponse));

@@ -181,7 +181,7 @@ impl<'a> Writer<'a> {
 
     /// Records have their whole `delivery.timeout.ms`, unless an interrupt cuts that short.
     fn finish(mut self, waiter: &mut Waiter) -> Result<()> {
-        self.producer.flush();
+        _ = self.producer.flush();
         while self.producer.pending_records() > 0 {
             if waiter.is_interrupted() {
                 self.producer.close(PATIENCE);

@@ -13,13 +13,14 @@ use fastrand::Rng;
 use self::addresses::Addresses;
 pub(super) use self::in_flight::{InFlightRequest, InFlightRequests};
 pub(super) use self::states::ClusterConnectionStates;
+use self::versions::FirstVersion;
 pub use self::versions::NodeApiVersions;
 pub(super) use self::versions::VersionCheck;
 use super::connection_error::Stage;
 use super::resolver::PendingLookup;
 use super::{ClientConfig, ConnectionError, ConnectionErrorKind, Destination};
 use crate::common::after;
-use crate::network::{ConnectionId, SecurityProtocol};
+use crate::network::{ConnectionId, DisconnectCause, SecurityProtocol};
 use crate::protocol::ApiKey;
 
 /// A broker that owes an answer and has sent nothing for this long may be hung. Work that any broker can do goes to another.
@@ -30,6 +31,7 @@ pub(super) struct Connection {
     pub(super) destination: Destination,
     pub(super) state: ConnectionState,
     pub(super) addresses: Addresses,
+    pub(super) first_version: FirstVersion,
     /// Disconnects since it was last ready.
     failures: u32,
     /// Failures since it last got past `Connecting`.
@@ -89,6 +91,7 @@ impl Connection {
             destination,
             state: ConnectionState::Disconnected { retry_at: now },
             addresses: Addresses::default(),
+            first_version: FirstVersion::default(),
             failures: 0,
             setup_failures: 0,
             last_attempt: None,
@@ -194,6 +197,7 @@ impl Connection {
         versions: NodeApiVersions,
         throttled_until: Instant,
     ) {
+        self.first_version.follow(&versions);
         let in_flight = InFlightRequests::default();
         self.state = ConnectionState::Ready(Session {
             channel,
@@ -204,6 +208,24 @@ impl Connection {
             renews_at: None,
         });
         (self.failures, self.error) = (0, None);
+    }
+
+    /// Takes note of a failure, and says whether to connect again at once with an older ApiVersions request.
+    pub(super) fn falls_back_after(&mut self, kind: &ConnectionErrorKind) -> bool {
+        use ConnectionErrorKind::{BadResponse, Network, RequestTimeout};
+        use DisconnectCause::{CutFrame, Io, PeerClosed};
+        let ConnectionState::CheckingApiVersions { check, .. } = self.state else { return false };
+        match kind {
+            Network(PeerClosed | CutFrame { .. } | Io(_)) | BadResponse { .. } => {
+                self.first_version.step_down(check.version)
+            }
+            // Those who wait for the connection have waited long enough, so the older request is for the next attempt.
+            RequestTimeout { .. } => {
+                self.first_version.step_down(check.version);
+                false
+            }
+            _ => false,
+        }
     }
 
     /// Starts the backoff, and gives up the requests that were in flight.

@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use super::Connection;
 use crate::client::node::Key;
-use crate::client::{Destination, Lane, Node};
+use crate::client::{ConnectionError, Destination, Lane, Node};
 use crate::common::NodeId;
 use crate::network::ConnectionId;
 
@@ -122,6 +122,16 @@ impl ClusterConnectionStates {
 
     pub(crate) fn has_ready_lane(&self, node: NodeId) -> bool {
         self.lanes(node).any(|connection| connection.session().is_some())
+    }
+
+    /// A refused login, if each of the nodes has refused the last attempt on its default lane.
+    pub(crate) fn refusal_by_all(&self, nodes: &[Node]) -> Option<&ConnectionError> {
+        let refusal = |node: &Node| {
+            let error = self.get((node.id(), Lane::DEFAULT))?.error.as_ref();
+            error.filter(|error| error.is_authentication())
+        };
+        let first = refusal(nodes.first()?)?;
+        nodes.iter().all(|node| refusal(node).is_some()).then_some(first)
     }
 
     /// The node whose default lane could take a request soonest. Ties go to the first from `start` on.

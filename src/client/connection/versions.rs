@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::protocol::messages::{ApiVersionsResponse, FinalizedFeature};
-use crate::protocol::{ApiKey, ErrorCode, VersionRange};
+use crate::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature};
+use crate::protocol::{ApiKey, ErrorCode, Message, VersionRange};
 
 /// What a broker said of itself when its connection was made.
 #[derive(Clone, Debug)]
@@ -45,6 +45,42 @@ impl NodeApiVersions {
     /// Tells which of two brokers has the newer view of the features. -1 if this one has none.
     pub(crate) fn finalized_features_epoch(&self) -> i64 {
         self.features_epoch
+    }
+}
+
+/// The version of ApiVersions that a connection starts with.
+///
+/// Kafka answers one that is too new with an error, but some gateways reset the connection, or say nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct FirstVersion(i16);
+
+impl FirstVersion {
+    /// The oldest version that gives the cluster's features.
+    const WITH_FEATURES: i16 = 3;
+
+    pub(crate) fn get(self) -> i16 {
+        self.0
+    }
+
+    /// After a request in `failed` has brought no answer. Says whether a lower version is left to try. If none is, the
+    /// version was not the cause, and the next attempt starts with the newest again.
+    pub(crate) fn step_down(&mut self, failed: i16) -> bool {
+        let lower = [Self::WITH_FEATURES, 0].into_iter().find(|&version| version < failed);
+        *self = lower.map_or_else(Self::default, Self);
+        lower.is_some()
+    }
+
+    /// Goes by what the broker lists, so that a reset with another cause does not lower the version for good.
+    pub(crate) fn follow(&mut self, versions: &NodeApiVersions) {
+        if let Some(offered) = versions.range(ApiKey::API_VERSIONS) {
+            self.0 = offered.max.clamp(0, ApiVersionsRequest::VERSIONS.max);
+        }
+    }
+}
+
+impl Default for FirstVersion {
+    fn default() -> Self {
+        Self(ApiVersionsRequest::VERSIONS.max)
     }
 }
 

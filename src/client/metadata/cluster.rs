@@ -9,6 +9,7 @@ use crate::protocol::ErrorCode;
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub(super) id: Option<String>,
+    replacements: u64,
     pub(super) controller: Option<NodeId>,
     /// In order of id.
     pub(super) nodes: Vec<Node>,
@@ -55,6 +56,16 @@ impl Cluster {
     /// The broker that leads a partition, if it has a leader whose address we know.
     pub fn leader(&self, topic: &str, partition: i32) -> Option<&Node> {
         self.node(self.topic(topic)?.partition(partition)?.leader?)
+    }
+
+    /// How often the cluster's id has changed.
+    pub(crate) fn replacements(&self) -> u64 {
+        self.replacements
+    }
+
+    /// Forgets all that was known, since another cluster has taken this one's place.
+    pub(super) fn on_replaced(&mut self) {
+        *self = Self { replacements: self.replacements + 1, ..Self::default() };
     }
 
     pub(super) fn set_nodes(&mut self, mut nodes: Vec<Node>) {

@@ -21,6 +21,8 @@ pub(super) struct Changes {
     pub(super) is_stale: bool,
     /// Part of the answer was not believed, so the next should come from another broker.
     pub(super) is_contested: bool,
+    /// That part includes a topic's id.
+    pub(super) doubts_topic_id: bool,
 }
 
 /// What all the entries of one response share.
@@ -64,13 +66,14 @@ impl Cluster {
         if nodes.is_empty() || response.error_code.is_error() {
             return None;
         }
-        if let (Some(old), Some(new)) = (&self.id, &response.cluster_id)
+        let cluster_id = response.cluster_id.as_ref().filter(|id| !id.is_empty());
+        if let (Some(old), Some(new)) = (&self.id, cluster_id)
             && old != new
         {
             log::warn!("the cluster's id changed from {old:?} to {new:?}, so its topics are learned afresh");
-            *self = Self::default();
+            self.on_replaced();
         }
-        self.id = response.cluster_id.clone().or_else(|| self.id.take());
+        self.id = cluster_id.cloned().or_else(|| self.id.take());
         self.controller = response.controller_id.known();
         self.set_nodes(nodes);
 
@@ -98,6 +101,7 @@ impl Cluster {
             _ => true,
         };
         if !is_believed {
+            answer.changes.doubts_topic_id = true;
             return None;
         }
         topic.dissent = Dissent::default();

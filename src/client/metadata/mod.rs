@@ -39,7 +39,7 @@ pub enum MetadataUpdater {
 #[derive(Clone, Debug, Error)]
 #[non_exhaustive]
 pub enum MetadataError {
-    /// A connection failed to authenticate.
+    /// Every known broker has refused the login. This is one of the refusals.
     #[error(transparent)]
     Authentication(ConnectionError),
     /// These topics' names are illegal.
@@ -62,6 +62,8 @@ pub struct Metadata {
     version: u64,
     /// Part of the last answer was not believed.
     is_contested: bool,
+    /// That part includes a topic's id.
+    doubts_topic_id: bool,
     error: Option<MetadataError>,
     /// Topics that are invalid or forbidden, until the caller has been told or that is no longer so.
     refused_topics: BTreeMap<String, ErrorCode>,
@@ -81,6 +83,7 @@ impl Metadata {
             schedule,
             version: 0,
             is_contested: false,
+            doubts_topic_id: false,
             error: None,
             refused_topics: BTreeMap::new(),
             now,
@@ -209,6 +212,18 @@ impl Metadata {
         self.has_applied(request) && !self.is_contested
     }
 
+    /// Asks for an update that does not wait out the backoff, and gives the number of its request.
+    pub(crate) fn request_update_at_once(&mut self) -> u64 {
+        self.schedule.request();
+        self.schedule.skip_wait(self.now);
+        self.covering_request()
+    }
+
+    /// Whether `request` has been answered, and no second opinion on a topic's id is awaited.
+    pub(crate) fn has_confirmed_ids(&self, request: u64) -> bool {
+        self.has_applied(request) && !self.doubts_topic_id
+    }
+
     pub(crate) fn has_error(&self) -> bool {
         self.error.is_some() || !self.refused_topics.is_empty()
     }
@@ -244,6 +259,7 @@ impl Metadata {
         }
         self.schedule.on_success(changes.has_newer_leader, self.now);
         self.is_contested = changes.is_contested;
+        self.doubts_topic_id = changes.doubts_topic_id;
         if changes.is_stale {
             self.schedule.request();
         }
@@ -279,15 +295,16 @@ impl Metadata {
     }
 
     /// For every disconnect that the caller did not ask for. `was_awaited` if an update was to go there.
-    pub(super) fn on_disconnect(&mut self, error: &ConnectionError, was_awaited: bool) {
+    pub(super) fn on_disconnect(&mut self, was_awaited: bool) {
         // Backing off lets other requests by meanwhile.
         if was_awaited && self.is_due(self.now) {
             self.schedule.on_failure(self.now);
         }
         self.schedule.request();
-        if error.is_authentication() {
-            self.error = Some(MetadataError::Authentication(error.clone()));
-        }
+    }
+
+    pub(super) fn on_login_refused(&mut self, error: ConnectionError) {
+        self.error = Some(MetadataError::Authentication(error));
     }
 
     /// No more updates are sent.

@@ -17,7 +17,7 @@ use crate::client::{ConnectionErrorKind, Delivery, Destination, RequestError};
 use crate::common::{Pollable, after};
 use crate::network::{ConnectionId, Peer};
 use crate::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use crate::protocol::{ApiKey, ErrorCode, Message, Response};
+use crate::protocol::{ApiKey, ErrorCode, Response};
 
 impl NetworkClient {
     pub(super) fn start_connecting(&mut self, to: &Destination, now: Instant) {
@@ -73,7 +73,7 @@ impl NetworkClient {
 
         enum Progress {
             Resolved(io::Result<Vec<IpAddr>>),
-            Authenticated(ConnectionId),
+            Authenticated { channel: ConnectionId, version: i16 },
         }
         let mut previous = None;
         while let Some((key, progress)) =
@@ -82,16 +82,15 @@ impl NetworkClient {
                     lookup.take_answer().map(Progress::Resolved)
                 }
                 &ConnectionState::Connecting { step: SetupStep::Authenticating(channel), .. } => {
-                    self.selector.is_ready(channel).then_some(Progress::Authenticated(channel))
+                    let version = connection.first_version.get();
+                    self.selector.is_ready(channel).then_some(Progress::Authenticated { channel, version })
                 }
                 _ => None,
             })
         {
             match progress {
                 Progress::Resolved(answer) => self.on_lookup(key, answer, now),
-                Progress::Authenticated(channel) => {
-                    self.ask_versions(key, channel, ApiVersionsRequest::VERSIONS.max, now)
-                }
+                Progress::Authenticated { channel, version } => self.ask_versions(key, channel, version, now),
             }
             previous = Some(key);
         }
@@ -146,6 +145,7 @@ impl NetworkClient {
         } else if let Some(connection) = self.connections.get_mut(key) {
             log::debug!("{} is ready", connection.destination.node);
             connection.on_ready(channel, NodeApiVersions::new(response), after(now, throttle));
+            self.sessions_begun += 1;
         }
         Ok(())
     }
@@ -200,11 +200,19 @@ impl NetworkClient {
             self.connections.unbind(channel);
             return self.open_socket(key, now);
         }
+        if connection.falls_back_after(error.kind()) {
+            log::debug!("trying ApiVersions v{} after {error}", connection.first_version.get());
+            connection.on_attempt(&self.config, now, &mut self.rng);
+            self.connections.unbind(channel);
+            self.recorder.count(key.0, |counters| counters.connections_closed += 1);
+            return self.open_socket(key, now);
+        }
         log::log!(if error.is_routine() { log::Level::Debug } else { log::Level::Warn }, "{error}");
         let mut in_flight = connection.on_disconnect(error.clone(), &self.config, now, &mut self.rng);
         self.connections.unbind(channel);
         self.recorder.count(key.0, |counters| counters.connections_closed += u64::from(stage > Stage::Tcp));
 
+        self.has_lost_session |= stage > Stage::ApiVersions;
         while let Some(request) = in_flight.pop_oldest() {
             let is_unwritten = send_abandoned && in_flight.len() == 0;
             let (error, delivery) =
@@ -216,7 +224,10 @@ impl NetworkClient {
             self.end(request.end(destination.clone(), Err(ending), now), now);
         }
         if !matches!(error.kind(), ConnectionErrorKind::Requested) {
-            self.metadata.at(now).on_disconnect(&error, self.updater.awaits(key));
+            self.metadata.at(now).on_disconnect(self.updater.awaits(key));
+        }
+        if error.is_authentication() && self.login_refusal().is_some() {
+            self.metadata.on_login_refused(error.clone());
         }
         self.failures.insert(key, error);
         self.has_news = true;

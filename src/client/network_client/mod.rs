@@ -25,7 +25,7 @@ use super::{
 };
 use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 use crate::network::host::Clock;
-use crate::network::{ChannelBuilder, KSelector, NetworkReceive};
+use crate::network::{ChannelBuilder, ConnectionId, KSelector, NetworkReceive};
 
 /// With this many endings uncollected, the client takes no more requests.
 const MAX_UNCOLLECTED: usize = 16_384;
@@ -74,6 +74,9 @@ pub struct NetworkClient {
     endings: VecDeque<ClientResponse>,
     /// The latest failure of each connection, until the layer above takes it or the connection is forgotten.
     failures: BTreeMap<Key, ConnectionError>,
+    /// How many connections have become ready, and whether any of those has ended.
+    sessions_begun: u64,
+    has_lost_session: bool,
     /// Something changed that the caller has not had a poll's return to look at.
     has_news: bool,
     receives: Vec<NetworkReceive>,
@@ -99,6 +102,8 @@ impl NetworkClient {
             next_request: RequestId::first_of_new_client(),
             endings: VecDeque::new(),
             failures: BTreeMap::new(),
+            sessions_begun: 0,
+            has_lost_session: false,
             has_news: false,
             receives: Vec::new(),
             recorder: Recorder::default(),
@@ -201,9 +206,33 @@ impl NetworkClient {
         connection.retry_at().and(connection.error.as_ref())
     }
 
-    /// Up to 8 connections that are failing or have not answered, to explain a wait that ran out.
+    /// Up to 8 connections that are failing or have not answered, to explain a wait that ran out. Refused logins come first.
     pub fn connection_problems(&self) -> Vec<ConnectionError> {
-        self.connections.iter().filter_map(Connection::problem).take(MAX_PROBLEMS).collect()
+        let mut problems = Vec::from_iter(self.connections.iter().filter_map(Connection::problem));
+        problems.sort_by_key(|problem| !problem.is_authentication());
+        problems.truncate(MAX_PROBLEMS);
+        problems
+    }
+
+    /// A refused login, if every known broker refuses it. While one has not, work that any broker can do may succeed.
+    pub(crate) fn login_refusal(&self) -> Option<&ConnectionError> {
+        self.connections.refusal_by_all(self.metadata.cluster().nodes())
+    }
+
+    /// How many connections have become ready. Only a later one can lead to a cluster that has taken another's place.
+    pub(crate) fn sessions_begun(&self) -> u64 {
+        self.sessions_begun
+    }
+
+    /// Whether a ready connection has ever ended, or one is silent now. A cluster that goes away causes one or the other.
+    pub(crate) fn may_have_lost_cluster(&self) -> bool {
+        let is_silent = |connection: &Connection| self.connections.is_silent(connection.destination.key());
+        self.has_lost_session || self.connections.iter().any(is_silent)
+    }
+
+    /// Tells one ready connection to a destination from the next.
+    pub(crate) fn session_id(&self, key: Key) -> Option<ConnectionId> {
+        Some(self.connections.get(key)?.session()?.channel)
     }
 
     /// Whether any response is owed, to the caller or to a connection's setup.
@@ -290,7 +319,7 @@ impl NetworkClient {
         self.connections.get(key)?.problem()
     }
 
-    pub(super) fn take_failure(&mut self) -> Option<(Key, ConnectionError)> {
+    pub(crate) fn take_failure(&mut self) -> Option<(Key, ConnectionError)> {
         self.failures.pop_first()
     }
 
@@ -363,6 +392,7 @@ impl Pollable for NetworkClient {
         self.handle_new_connections(now);
         self.handle_timeouts(now);
         self.handle_overdue_metadata(now);
+        self.handle_new_cluster(now);
         self.handle_rebootstrap(now);
         self.has_news = false;
         Ok(())

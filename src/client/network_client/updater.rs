@@ -30,6 +30,8 @@ pub(super) struct Updater {
     awaited: Option<NodeId>,
     /// A broker said so.
     pub(super) rebootstrap_required: bool,
+    /// The connection that has just shown a new cluster id.
+    new_cluster_on: Option<Key>,
     /// Where the search for a node starts. It is drawn ahead, so that `next_deadline` foresees what `poll` does.
     start: usize,
 }
@@ -51,6 +53,7 @@ impl Updater {
             trying_since: None,
             awaited: None,
             rebootstrap_required: false,
+            new_cluster_on: None,
             start: rng.u32(..) as usize,
         }
     }
@@ -213,8 +216,12 @@ impl NetworkClient {
     pub(super) fn on_metadata(&mut self, ending: ClientResponse, now: Instant) {
         let version = ending.version().unwrap_or_default();
         let from = ending.destination.node.id();
+        let replacements = self.metadata.cluster().replacements();
         match Ticket::<MetadataResponse>::new(ending.id()).redeem(ending) {
             Ok(response) if self.metadata.at(now).on_response(&response, version, from) => {
+                if self.metadata.cluster().replacements() != replacements {
+                    self.updater.new_cluster_on = Some((from, Lane::DEFAULT));
+                }
                 self.updater.patience = SILENCE;
                 self.updater.last_asked.rotate_left(1);
                 self.updater.last_asked[MAX_WITNESSES - 2] = from;
@@ -245,6 +252,20 @@ impl NetworkClient {
         self.failures.retain(|&key, _| connections.get(key).is_some());
         self.recorder
             .retain_nodes(|node| cluster.node(node).is_some() || connections.lanes(node).next().is_some());
+    }
+
+    /// Closes the connections that may still lead to the cluster that has been replaced.
+    pub(super) fn handle_new_cluster(&mut self, now: Instant) {
+        let Some(witness) = self.updater.new_cluster_on.take() else { return };
+        // That answer may have been about a few new topics only.
+        self.metadata.request_update();
+        let mut previous = None;
+        while let Some((key, _)) = self.connections.find_after(previous, Connection::stage) {
+            if key != witness {
+                self.fail(key, ConnectionErrorKind::ClusterReplaced, now);
+            }
+            previous = Some(key);
+        }
     }
 
     pub(super) fn handle_rebootstrap(&mut self, now: Instant) {

@@ -84,3 +84,67 @@ fn wire_11_a_request_takes_the_highest_version_that_all_allow_or_fails_alone() {
         );
     });
 }
+
+#[test]
+fn a_gateway_that_resets_on_a_new_request_is_asked_with_older_ones() {
+    for (newest, asked) in [(3, &[5, 3][..]), (2, &[5, 3, 0])] {
+        both_ways(|world| {
+            world.brokers().held.insert(ApiKey::API_VERSIONS);
+            world.brokers().versions.insert(ApiKey::API_VERSIONS, (0, newest));
+            let mut client = world.client(manual());
+            while !client.ready(node(0)) {
+                assert!(client.connection_failed(node(0)).is_none());
+                world.pass(&mut client, MS);
+                let request = world.brokers().last(ApiKey::API_VERSIONS);
+                if request.header.api_version > newest {
+                    world.brokers().drop_connections(0);
+                } else {
+                    world.brokers().answer_as_usual(&request);
+                }
+                world.pass(&mut client, MS);
+            }
+            assert_eq!(versions_asked(world), asked);
+
+            world.brokers().held.clear();
+            client.disconnect(node(0));
+            world.until(&mut client, |client| client.ready(node(0)));
+            assert_eq!(versions_asked(world)[asked.len()..], [newest]);
+        });
+    }
+}
+
+#[test]
+fn a_peer_that_resets_on_every_version_fails_and_is_next_asked_with_the_newest() {
+    both_ways(|world| {
+        world.brokers().held.insert(ApiKey::API_VERSIONS);
+        let mut client = world.client(manual());
+        client.ready(node(0));
+        for _ in 0..3 {
+            world.pass(&mut client, MS);
+            world.brokers().drop_connections(0);
+        }
+        world.pass(&mut client, MS);
+        assert!(client.connection_failed(node(0)).is_some());
+        world.brokers().held.clear();
+        world.until(&mut client, |client| client.ready(node(0)));
+        assert_eq!(versions_asked(world), [5, 3, 0, 5]);
+    });
+}
+
+#[test]
+fn a_response_with_a_null_where_none_is_allowed_still_gives_its_code_and_message() {
+    both_ways(|world| {
+        world.brokers().versions.insert(ApiKey::FIND_COORDINATOR, (0, 1));
+        world.brokers().held.insert(ApiKey::FIND_COORDINATOR);
+        let mut client = world.connected(manual());
+        let ticket = world.send(&mut client, &node(0), ask("g"));
+        world.pass(&mut client, MS);
+        let request = world.brokers().last(ApiKey::FIND_COORDINATOR);
+        let body: &[u8] = b"\0\0\0\0\0\x1e\0\x03no\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
+        let frame = [&request.header.correlation_id.to_be_bytes(), body].concat();
+        world.brokers().write_frame(request.connection, frame.into());
+        let response = world.ending(&mut client, &ticket).unwrap();
+        assert_eq!(response.error_code, ErrorCode::GROUP_AUTHORIZATION_FAILED);
+        assert_eq!(response.error_message.as_deref(), Some("no\u{fffd}"));
+    });
+}

@@ -48,7 +48,10 @@ impl Budget {
 
     /// The most to ask of one broker. Half of the pool is for responses on their way, and half for those being read.
     pub(in crate::consumer) fn share(&self, brokers: usize, cx: &Context) -> usize {
-        (self.pool.capacity() / 5 * 2 / brokers.max(1)).min(cx.config.fetch_max_bytes).min(1 << 30)
+        let of_pool = self.pool.capacity() / 5 * 2 / brokers.max(1);
+        // A broker counts only the records, and the response also lists partitions and aborted transactions.
+        let of_frame = cx.config.client.selector.max_receive_size / 4 * 3;
+        of_pool.min(of_frame).min(cx.config.fetch_max_bytes).min(1 << 30)
     }
 
     /// How much a fetch may ask for, if that is at least `least`, when those in flight have asked for `asked`.

@@ -5,6 +5,7 @@ mod budget;
 mod buffer;
 mod hand_over;
 mod link_speed;
+mod oversize;
 mod reserve;
 mod responses;
 mod session;
@@ -16,6 +17,7 @@ pub(super) use self::aborted::Aborted;
 pub(super) use self::budget::Budget;
 pub(super) use self::buffer::{Buffer, Step};
 use self::link_speed::LinkSpeed;
+use self::oversize::Suspects;
 use self::session::{Session, Wanted};
 use super::TopicPartition;
 use super::context::{Context, Retry};
@@ -52,6 +54,10 @@ struct Broker {
     in_flight: Option<InFlight>,
     retry: Retry,
     speed: LinkSpeed,
+    suspects: Suspects,
+    /// It leaves lagging partitions out of responses that have room for them. With tiered storage, Kafka 3.9 serves one
+    /// remote partition in each response.
+    serves_in_turn: bool,
     /// When it was last fetched from, as a count of fetches.
     last_fetch: u64,
 }
@@ -60,7 +66,10 @@ struct InFlight {
     future: RequestFuture<FetchResponse>,
     sent_at: Instant,
     max_bytes: usize,
+    partition_max_bytes: usize,
     is_overdue: bool,
+    /// The one partition that is asked for, if it is suspected of a batch that is too large.
+    suspect: Option<TopicPartition>,
 }
 
 /// What to fetch from one broker.
@@ -184,20 +193,35 @@ impl Fetcher {
             self.awaited_room = Some(share / 2);
             return plan.on_withheld(cx);
         };
-        let fits_link = self.brokers.entry(id).or_default().speed.max_bytes().max(cx.config.fetch_min_bytes);
-        let max_bytes = room.min(share).min(fits_link).max(1);
+        let broker = self.brokers.entry(id).or_default();
+        plan.wanted.sort_by_key(|&(last_served, ..)| last_served);
+        let suspect = plan
+            .wanted
+            .iter()
+            .map(|(_, partition, ..)| partition)
+            .find(|it| broker.suspects.contains(it))
+            .cloned();
+        let fits_link = broker.speed.max_bytes().max(cx.config.fetch_min_bytes);
+        let mut max_bytes = room.min(share).min(fits_link).max(1);
+        let mut max_wait = cx.config.fetch_max_wait;
+        if let Some(suspect) = &suspect {
+            // This brings its next batch alone, and does not keep the other partitions waiting.
+            plan.wanted.retain(|(_, partition, ..)| partition == suspect);
+            max_bytes = 1;
+            max_wait = Duration::ZERO;
+        }
         // With many behind, each gets a part, so that none has to wait while another's whole backlog is read.
         // That part holds a few batches, since one that is cut short was fetched in vain.
-        let part = (max_bytes / plan.lagging.max(1)).max(4 * self.largest_batch).next_power_of_two();
+        let sharers = if broker.serves_in_turn { 1 } else { plan.lagging.max(1) };
+        let part = (max_bytes / sharers).max(4 * self.largest_batch).next_power_of_two();
         let part = part.min(cx.config.max_partition_fetch_bytes).min(1 << 30) as i32;
-        plan.wanted.sort_by_key(|&(last_served, ..)| last_served);
         let wanted = plan.wanted.into_iter().map(|(_, partition, wanted, generation)| {
             (partition, Wanted { max_bytes: part, ..wanted }, generation)
         });
 
-        let (broker, config) = (self.brokers.entry(id).or_default(), &cx.config);
+        let config = &cx.config;
         let request = (broker.session.request(wanted.collect()))
-            .max_wait_ms(millis(config.fetch_max_wait))
+            .max_wait_ms(millis(max_wait))
             .min_bytes(config.fetch_min_bytes.min(max_bytes) as i32)
             .max_bytes(max_bytes as i32)
             .isolation_level(config.isolation_level as i8)
@@ -210,7 +234,14 @@ impl Fetcher {
         // At the end of the log there is nothing to fetch ahead, so a few fresh records go to the caller first.
         cx.has_sent |= plan.lagging > 0 || !(1..=TRICKLE).contains(&self.arrived);
         let future = cx.client.send(node.lane(Lane::FETCH), request);
-        broker.in_flight = Some(InFlight { future, sent_at: cx.now, max_bytes, is_overdue: false });
+        broker.in_flight = Some(InFlight {
+            future,
+            sent_at: cx.now,
+            max_bytes,
+            partition_max_bytes: part as usize,
+            is_overdue: false,
+            suspect,
+        });
         self.budget.end_starvation();
     }
 

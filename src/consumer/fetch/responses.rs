@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::aborted::Aborted;
 use super::hand_over::is_newly_at_end;
+use super::oversize::size_of_refused_response;
 use super::session::Session;
-use super::{Fetcher, InFlight};
+use super::{Broker, Fetcher, InFlight};
 use crate::client::RequestError;
 use crate::common::{NodeId, after};
 use crate::consumer::context::{Context, Retry};
@@ -32,13 +33,22 @@ impl Fetcher {
         {
             let Some(ending) = fetch.future.take() else { continue };
             let arrived_before = self.arrived;
-            let is_fruitful = self.on_ending(node, ending, fetch.sent_at, cx);
+            let is_answered = ending.is_ok();
+            let refused_size = ending.as_ref().err().and_then(size_of_refused_response);
+            let is_fruitful = self.on_ending(node, ending, &fetch, cx);
             if let Some(broker) = self.brokers.get_mut(&node) {
                 broker.speed.on_response(
                     self.arrived - arrived_before,
                     cx.now.saturating_duration_since(fetch.sent_at),
                 );
-                broker.retry = if is_fruitful { Retry::default() } else { cx.backed_off(broker.retry) };
+                let mut has_progress = is_fruitful;
+                if let Some(size) = refused_size {
+                    on_oversize(broker, fetch.suspect, size, cx);
+                } else if let Some(suspect) = fetch.suspect.filter(|_| is_answered) {
+                    broker.suspects.clear(&suspect);
+                    has_progress = true;
+                }
+                broker.retry = if has_progress { Retry::default() } else { cx.backed_off(broker.retry) };
             }
             cx.assignment.needs_fetch = true;
         }
@@ -49,9 +59,10 @@ impl Fetcher {
         &mut self,
         node: NodeId,
         ending: Result<FetchResponse, RequestError>,
-        sent_at: Instant,
+        fetch: &InFlight,
         cx: &mut Context,
     ) -> bool {
+        let sent_at = fetch.sent_at;
         let Some(broker) = self.brokers.get_mut(&node) else { return true };
         let session = &mut broker.session;
         let mut response = match ending {
@@ -97,6 +108,11 @@ impl Fetcher {
         let mut is_fruitful = waited >= cx.config.fetch_max_wait / 2 || response.throttle_time_ms > 0;
         let (mut source, mut largest) =
             (Source { node, endpoints: &response.node_endpoints, retry: None }, None);
+        let served = results
+            .iter()
+            .filter(|(_, result)| result.records.as_ref().is_some_and(|it| !it.is_empty()))
+            .count();
+        let arrived_before = self.arrived;
         for (partition, result) in results {
             let Some(member) = session.members.get_mut(&partition) else { continue };
             let is_committed = cx.config.isolation_level == IsolationLevel::ReadCommitted;
@@ -142,6 +158,15 @@ impl Fetcher {
             }
         }
 
+        let lagging =
+            session.members.values().filter(|member| member.end > Some(member.wanted.offset)).count();
+        let had_room = self.arrived - arrived_before <= fetch.max_bytes / 2
+            && largest.is_some_and(|batch| batch <= fetch.partition_max_bytes);
+        if lagging <= served {
+            broker.serves_in_turn = false;
+        } else if had_room {
+            broker.serves_in_turn = true;
+        }
         review_stalls(session, largest.is_some(), cx);
         for (partition, member) in &session.members {
             if let Some(state) =
@@ -156,6 +181,31 @@ impl Fetcher {
         }
         self.largest_batch = largest.unwrap_or(self.largest_batch);
         is_fruitful || largest.is_some()
+    }
+}
+
+/// A response was larger than `max_receive_size`. `suspect` is the partition, if only that one was asked for.
+fn on_oversize(broker: &mut Broker, suspect: Option<TopicPartition>, size: usize, cx: &mut Context) {
+    let Some(partition) = suspect else {
+        return broker.suspects.on_oversize(broker.session.members.keys());
+    };
+    let is_current = broker.session.wanted_still(&cx.assignment).next().is_some();
+    let Some(state) = cx.assignment.partitions.get_mut(&partition).filter(|_| is_current) else { return };
+    if state.buffer.len() > 0 {
+        // The records before the batch go to the application first.
+        state.buffer.must_drain = true;
+    } else if let Some(offset) = state.fetch_offset()
+        && broker.suspects.is_confirmed(&partition, size)
+    {
+        let limit = cx.config.client.selector.max_receive_size;
+        let error = RecordErrorKind::NotReceivable { size, limit }.at(offset);
+        positions::stop(&partition, cx);
+        cx.report(ConsumerError::Unreadable {
+            partition,
+            offset,
+            error,
+            resume_at: offset.saturating_add(1),
+        });
     }
 }
 

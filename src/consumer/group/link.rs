@@ -32,7 +32,7 @@ impl Link {
                 until.inspect(|&until| _ = cx.has_passed(until));
                 return None;
             }
-            Search::Refused(code) => OperationError::from(code),
+            Search::Refused { code, message } => OperationError::broker(code, None, message.as_deref()),
             Search::Failed(error) => error.into(),
         };
         if !error.is_retriable() {

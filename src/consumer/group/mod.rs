@@ -50,12 +50,18 @@ enum Member {
     Modern(Box<Modern>),
 }
 
+impl Member {
+    fn new(cx: &mut Context) -> Self {
+        match cx.config.protocol {
+            GroupProtocol::Classic => Self::Classic(Box::new(Classic::new(cx))),
+            GroupProtocol::Consumer | GroupProtocol::Auto => Self::Modern(Box::new(Modern::new(cx))),
+        }
+    }
+}
+
 impl Group {
     pub(super) fn new(id: &str, cx: &mut Context) -> Self {
-        let member = match cx.config.protocol {
-            GroupProtocol::Classic => Member::Classic(Box::new(Classic::new(cx))),
-            GroupProtocol::Consumer | GroupProtocol::Auto => Member::Modern(Box::new(Modern::new(cx))),
-        };
+        let member = Member::new(cx);
         Self {
             link: Link::new(id, cx),
             member,
@@ -120,6 +126,14 @@ impl Group {
         }
         self.advance_offsets(cx);
         self.watch_membership(cx);
+    }
+
+    /// The membership, and the offsets that were still to be stored, belong to the old cluster.
+    pub(super) fn on_new_cluster(&mut self, cx: &mut Context) {
+        self.standing.commits.fail(|_| true, &OperationError::Lost, cx);
+        self.standing.lose_all(cx);
+        self.link.lose(cx);
+        self.member = Member::new(cx);
     }
 
     /// Whether the coordinator may have given the member's partitions to others by now.

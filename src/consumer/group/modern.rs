@@ -222,12 +222,8 @@ impl Modern {
             request = request.rebalance_timeout_ms(millis(cx.config.max_poll_interval));
         }
         if let Some((topics, pattern)) = wanted(&cx.subscription).filter(|_| is_full || has_changed) {
-            // Only version 1 has a pattern, so it is left out unless there may be one to remove.
-            let has_pattern =
-                !pattern.is_empty() || epoch > 0 && self.told.as_ref().is_none_or(|told| !told.1.is_empty());
-            request = request
-                .subscribed_topic_names(topics.clone())
-                .subscribed_topic_regex(has_pattern.then(|| pattern.clone()));
+            // An empty pattern removes the last one, which a static member may have from before its restart.
+            request = request.subscribed_topic_names(topics.clone()).subscribed_topic_regex(pattern.clone());
             self.told = Some((topics, pattern));
         }
         if is_full || acknowledges {
@@ -286,11 +282,10 @@ impl Modern {
         cx: &mut Context,
     ) -> ControlFlow<()> {
         (self.told, self.heartbeat_at, self.retry) = (None, None, cx.backed_off(self.retry));
+        // At epoch 0, GROUP_ID_NOT_FOUND means a group of another type, such as a classic one that cannot be converted.
+        let is_unusable = error.is_unsupported() || error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND);
         match error.code() {
-            _ if error.is_unsupported()
-                && cx.config.protocol == GroupProtocol::Auto
-                && self.membership().is_none() =>
-            {
+            _ if is_unusable && cx.config.protocol == GroupProtocol::Auto && self.membership().is_none() => {
                 return ControlFlow::Break(());
             }
             _ if error.is_retriable() => {}
@@ -307,7 +302,7 @@ impl Modern {
             Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => {
                 self.start_over(standing, cx)
             }
-            // An empty group can be deleted while a member is away. At epoch 0 the code means a group of another type.
+            // An empty group can be deleted while a member is away.
             Some(ErrorCode::GROUP_ID_NOT_FOUND) if self.membership().is_some() => {
                 self.start_over(standing, cx)
             }

@@ -147,12 +147,19 @@ impl ShareConsumer {
     }
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
+    ///
+    /// # Errors
+    /// If an unread event holds an acknowledgement or a commit that failed. The error wraps the [`OperationError`].
+    /// The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.close(timeout);
         while !self.is_closed() {
             self.poll(None)?;
         }
-        Ok(())
+        match self.fetcher.outcomes.unread_failure() {
+            Some(error) => Err(io::Error::other(error.clone())),
+            None => Ok(()),
+        }
     }
 
     /// The id that the member has in its group, for life.

@@ -33,6 +33,15 @@ impl Outcomes {
         self.count = number + 1;
     }
 
+    pub(super) fn unread_failure(&self) -> Option<&OperationError> {
+        self.events.iter().find_map(|event| match event {
+            ShareEvent::Acknowledged(Acknowledged { result, .. }) | ShareEvent::Committed { result, .. } => {
+                result.as_ref().err()
+            }
+            _ => None,
+        })
+    }
+
     pub(super) fn has_commits(&self) -> bool {
         !self.commits.is_empty()
     }

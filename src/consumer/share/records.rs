@@ -15,6 +15,7 @@ use crate::record::{Record, TimestampType};
 /// Each record is a view of the fetched or decompressed bytes, which count against `buffer_memory` until this is
 /// dropped. It can go to another thread. [`acknowledge`](Self::acknowledge) single records, or accept all the rest
 /// with [`done`](Self::done). A drop releases those that are left.
+#[must_use = "dropping it releases the records, which are then delivered again"]
 pub struct ShareRecords {
     pub(super) partition: TopicPartition,
     pub(super) span: Span,

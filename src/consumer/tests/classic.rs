@@ -209,7 +209,7 @@ fn a_cooperative_member_keeps_reading_gives_up_only_what_moves_and_joins_again_a
         rig.consumer.pause(&t(1)).unwrap();
         rig.serve_heartbeat(ErrorCode::REBALANCE_IN_PROGRESS);
         rig.serve(vec![data(0, batch(2..3)), data(1, vec![])]);
-        rig.consumer.commit([(t(0), 2)]).unwrap();
+        _ = rig.consumer.commit([(t(0), 2)]).unwrap();
         rig.assert_events(&["not committed: the group is rebalancing", "t-0 [2]"]);
         let join = rig.rebalance(2, &[1, 2]);
         assert_eq!(
@@ -308,7 +308,7 @@ fn grp_12_a_member_that_the_group_has_dropped_loses_its_partitions_and_commits_n
     }
     subscribed(in_group(), |rig| {
         rig.settle_in();
-        rig.consumer.commit_done().unwrap();
+        _ = rig.consumer.commit_done().unwrap();
         rig.serve_commit(ErrorCode::UNKNOWN_MEMBER_ID);
         rig.assert_events(&["not committed", "lost [t-0, t-1]"]);
     });
@@ -393,7 +393,7 @@ fn grp_15_unsubscribing_leaves_even_in_the_middle_of_a_join_and_a_close_keeps_it
     subscribed(in_group(), |rig| {
         rig.settle_in();
         let started = rig.world.sim.now();
-        rig.consumer.close_and_wait(3 * SECOND).unwrap();
+        assert_says(&rig.consumer.close_and_wait(3 * SECOND).unwrap_err(), &["closed"]);
         assert_eq!(rig.world.sim.now() - started, 3 * SECOND);
         rig.assert_events(&[
             "notice: an auto-commit failed: the consumer is closed",

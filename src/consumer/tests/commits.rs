@@ -113,13 +113,13 @@ fn commits_end_in_order_and_a_retry_carries_the_newest_offsets() {
 #[test]
 fn a_commit_fails_with_its_cause_or_at_its_deadline() {
     rig(in_group(), |rig| {
-        rig.consumer.commit([(t(0), 1)]).unwrap();
+        _ = rig.consumer.commit([(t(0), 1)]).unwrap();
         rig.serve_commit(ErrorCode::OFFSET_METADATA_TOO_LARGE);
         assert_says(&rig.events()[0], &["OFFSET_METADATA_TOO_LARGE", "for t-0", "offset.metadata.max.bytes"]);
         assert_says(&rig.consumer.commit_and_wait([(t(0), 1)], SECOND).unwrap_err(), &["timed out after 1s"]);
     });
     rig(in_group(), |rig| {
-        rig.consumer.commit([(t(0), 1)]).unwrap();
+        _ = rig.consumer.commit([(t(0), 1)]).unwrap();
         let search = rig.expect::<FindCoordinatorRequest>();
         rig.answer(
             &search,
@@ -163,8 +163,8 @@ fn grp_19_only_a_clean_answer_for_the_partition_means_that_nothing_is_committed(
 #[test]
 fn committed_offsets_follow_earlier_commits_and_come_from_old_brokers_too() {
     rig(in_group(), |rig| {
-        rig.consumer.commit([(t(0), 4)]).unwrap();
-        rig.consumer.committed([t(0)]).unwrap();
+        _ = rig.consumer.commit([(t(0), 4)]).unwrap();
+        _ = rig.consumer.committed([t(0)]).unwrap();
         let commit = rig.expect::<OffsetCommitRequest>();
         assert_eq!(rig.unseen(ApiKey::OFFSET_FETCH), 0);
         rig.answer_commit(&commit, ErrorCode::NONE);
@@ -211,7 +211,7 @@ fn an_interceptor_sees_records_commits_and_the_close() {
         rig.consumer.add_interceptor(Telling(teller));
         rig.serve(vec![data(0, batch(0..3))]);
         rig.events();
-        rig.consumer.commit_done().unwrap();
+        _ = rig.consumer.commit_done().unwrap();
         rig.serve_commit(ErrorCode::NONE);
         rig.consumer.close_and_wait(SECOND).unwrap();
         assert!(told.try_iter().eq(["read 2", "committed 3", "closed"]));
@@ -242,7 +242,7 @@ fn a_seek_back_to_retry_records_that_are_still_held_does_not_freeze_the_commit()
 fn an_old_topics_offset_is_not_committed_to_a_new_one_of_its_name() {
     with_three_handles(in_group().auto_commit(false), |rig, _| {
         rig.world.brokers().versions.insert(ApiKey::OFFSET_COMMIT, (2, 10));
-        rig.consumer.commit([(t(0), 6)]).unwrap();
+        _ = rig.consumer.commit([(t(0), 6)]).unwrap();
         let asked = rig.expect::<OffsetCommitRequest>();
         assert_eq!(asked.topics[0].topic_id, Uuid([1; 16]));
         rig.world.brokers().metadata.topics[0].topic_id = Uuid([9; 16]);

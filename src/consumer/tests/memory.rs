@@ -67,7 +67,7 @@ fn starvation_is_not_blamed_on_the_caller_while_a_handshake_may_hold_the_budget(
     reading(config().buffer_memory(BUDGET), 1, |rig| {
         let _held = hoard(rig, Compression::None);
         rig.world.brokers().held.insert(ApiKey::API_VERSIONS);
-        rig.consumer.list_offsets([(TopicPartition::new("u", 0), OffsetQuery::End)]).unwrap();
+        _ = rig.consumer.list_offsets([(TopicPartition::new("u", 0), OffsetQuery::End)]).unwrap();
         rig.pass(3 * SECOND);
         assert!(rig.world.brokers().unanswered(ApiKey::API_VERSIONS).is_some());
         rig.assert_events(&[]);

@@ -66,7 +66,10 @@ fn it_joins_with_everything_then_sends_only_changes_and_everything_again_after_a
             is_full(&join)
                 && (join.member_epoch, join.member_id.len(), owned(&join)) == (0, 22, Some(vec![]))
         );
-        assert_eq!((join.server_assignor.as_deref(), &join.subscribed_topic_regex), (Some("range"), &None));
+        assert_eq!(
+            (join.server_assignor.as_deref(), join.subscribed_topic_regex.as_deref()),
+            (Some("range"), Some(""))
+        );
 
         let [first, second] =
             [rig.beat(at(4)), rig.beat(at(0).error_code(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS))];
@@ -184,7 +187,7 @@ fn grp_27_only_auto_falls_back_to_the_classic_protocol_and_it_says_so() {
             }
             if protocol == GroupProtocol::Auto {
                 rig.expect::<JoinGroupRequest>();
-                rig.assert_events(&["notice: the broker lacks KIP-848"]);
+                rig.assert_events(&["notice: the broker does not offer KIP-848"]);
             } else {
                 assert_says(&rig.events()[0], &["error", "UNSUPPORTED_VERSION", "try Classic or Auto"]);
             }
@@ -201,4 +204,26 @@ fn a_static_member_whose_join_went_unanswered_steps_out_of_its_own_way() {
         assert_eq!(answers.map(|answer| rig.beat(answer).member_epoch), [0, -2, 0]);
         rig.assert_events(&["assigned [t-0]"]);
     });
+}
+
+#[test]
+fn auto_falls_back_for_a_classic_group_that_the_broker_will_not_convert() {
+    subscribed(modern().group_protocol(GroupProtocol::Auto), |rig| {
+        rig.beat(at(0).error_code(ErrorCode::GROUP_ID_NOT_FOUND));
+        rig.expect::<JoinGroupRequest>();
+        rig.assert_events(&["notice: the broker does not offer KIP-848"]);
+    });
+}
+
+#[test]
+fn every_full_heartbeat_removes_an_earlier_pattern_if_the_broker_has_patterns() {
+    for (version, pattern) in [(0, None), (1, Some(""))] {
+        subscribed(modern().group_instance_id("one"), |rig| {
+            rig.world.brokers().versions.insert(ApiKey::CONSUMER_GROUP_HEARTBEAT, (0, version));
+            let answers = [at(3), at(3), at(0).error_code(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS), at(3)];
+            let beats = answers.map(|answer| rig.beat(answer));
+            let patterns = beats.each_ref().map(|beat| beat.subscribed_topic_regex.as_deref());
+            assert_eq!(patterns, [pattern, None, None, pattern]);
+        });
+    }
 }

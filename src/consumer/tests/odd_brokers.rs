@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::testkit::sim::{Conditions, Sim};
+use crate::testkit::tests::replace_cluster;
 
 /// META-6
 #[test]
@@ -112,4 +113,80 @@ fn a_broker_that_still_remembers_an_earlier_topic_of_the_same_name_moves_no_posi
         stage.run(MINUTE);
         assert_eq!((stage.handled(), stage.told()), (Vec::from_iter(4..10), vec![]));
     }
+}
+
+#[test]
+fn a_broker_that_serves_one_partition_in_each_response_is_asked_for_whole_shares() {
+    reading(config().fetch_max_bytes(300_000), 3, |rig| {
+        let part_of = |fetch: &Asked<FetchRequest>| fetch.topics[0].partitions[0].partition_max_bytes;
+        let first = rig.serve(vec![data(0, batch(0..1)), data(1, vec![]), data(2, vec![])]);
+        let second = rig.serve(vec![data(0, batch(1..2)), data(1, batch(0..1)), data(2, batch(0..1))]);
+        rig.events();
+        let third = rig.expect::<FetchRequest>();
+        assert_eq!([&first, &second, &third].map(part_of), [128 << 10, 512 << 10, 128 << 10]);
+    });
+}
+
+#[test]
+fn a_backlog_is_fetched_in_responses_that_fit_max_receive_size() {
+    let mut stage = stage();
+    for _ in 0..60 {
+        stage.write("t", 0, 100);
+    }
+    let config =
+        defaults().offset_reset(OffsetReset::Earliest).client(|client| client.max_receive_size(20_000));
+    let app = stage.start(config, &["t"], Duration::ZERO);
+    assert_handles(&mut stage, 0..6000);
+    assert_eq!(stage.app(app).consumer.metrics().client.total.connections_closed, 0);
+}
+
+#[test]
+fn a_batch_over_max_receive_size_stops_its_own_partition_with_an_error_and_no_other() {
+    let mut stage = stage();
+    for index in 0..3 {
+        stage.cluster().move_leader("t", index, NodeId(0)).unwrap();
+        stage.write("t", index, 2);
+    }
+    stage.write("t", 1, 2000);
+    let later = stage.write("t", 1, 1);
+    let config =
+        defaults().offset_reset(OffsetReset::Earliest).client(|client| client.max_receive_size(20_000));
+    let app = stage.start(config, &["t"], Duration::ZERO);
+    assert_handles(&mut stage, 0..6);
+    assert_begin_with(&stage.told(), &["partition t-1 has stopped at offset 2"]);
+    assert_says(&stage.told()[0], &["raise max_receive_size from 20000"]);
+    stage.seek(app, &t(1), 2002);
+    assert_handles(&mut stage, (0..6).chain(later));
+}
+
+#[test]
+fn a_cluster_with_a_new_id_is_read_from_its_oldest_record_even_with_no_topic_ids() {
+    for topics in [&["t"][..], &[]] {
+        let mut stage = stage();
+        stage.cluster().cap_version(ApiKey::METADATA, 9);
+        let app = stage.start(defaults(), topics, Duration::ZERO);
+        if topics.is_empty() {
+            stage.app(app).consumer.assign([t(0)]).unwrap();
+        }
+        stage.run(10 * SECOND);
+        stage.write("t", 0, 5);
+        assert_handles(&mut stage, 0..5);
+        replace_cluster(&stage.sim, &stage.cluster, ClusterConfig::new().cluster_id("other"));
+        stage.cluster().cap_version(ApiKey::METADATA, 9);
+        stage.write("t", 0, 8);
+        assert_handles(&mut stage, 0..13);
+        assert!(stage.told().contains(&"the cluster's id has changed, so every position is dropped"));
+        assert_eq!(stage.committed("t", 0), Some(8));
+    }
+}
+
+#[test]
+fn the_brokers_own_words_come_with_a_refusal_to_find_the_coordinator() {
+    rig(with_group(), |rig| {
+        rig.consumer.subscribe(["t"]).unwrap();
+        let search = rig.expect::<FindCoordinatorRequest>();
+        let refusal = FindCoordinatorResponse::default().error_code(ErrorCode::INVALID_REQUEST);
+        rig.answer(&search, &refusal.error_message("this tier has no groups"));
+        assert_says(&rig.events()[0], &["INVALID_REQUEST", "this tier has no groups"]);
+    });
 }

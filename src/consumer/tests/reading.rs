@@ -199,7 +199,7 @@ fn the_end_of_a_partition_is_reported_once_each_time_even_after_a_marker() {
 fn a_backlog_makes_way_for_a_poll_which_then_does_not_wait() {
     reading(config().max_poll_records(1), 1, |rig| {
         rig.serve(vec![data(0, batch(0..9))]);
-        rig.records();
+        _ = rig.records();
         rig.world.sim.sleep(SECOND);
         assert!(rig.consumer.next_event().is_none());
         let before = rig.world.sim.now();

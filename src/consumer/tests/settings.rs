@@ -34,7 +34,8 @@ fn a_call_that_cannot_be_made_says_why_and_changes_nothing() {
     });
     reading(in_group(), 1, |rig| {
         assert_eq!(rig.consumer.subscribe(["t"]), Err(UsageError::MixedAssignment));
-        rig.consumer.close_and_wait(Duration::ZERO).unwrap();
+        // The last auto-commit is given no time.
+        rig.consumer.close_and_wait(Duration::ZERO).unwrap_err();
         assert_eq!(
             (rig.consumer.assign([t(0)]), rig.consumer.commit_done()),
             (Err(UsageError::Closed), Err(UsageError::Closed))

@@ -23,7 +23,7 @@ fn auto_commit_does_not_go_behind_an_explicit_commit_until_a_seek() {
 
     // An offset may be committed ahead of the position, too.
     let ahead = Offset::new(1500).metadata("mine");
-    stage.app(app).consumer.commit([(t(0), ahead.clone())]).unwrap();
+    _ = stage.app(app).consumer.commit([(t(0), ahead.clone())]).unwrap();
     stage.write("t", 0, 10);
     stage.run(MINUTE);
     assert_eq!(stage.app(app).consumer.committed_and_wait([t(0)], MINUTE).unwrap()[&t(0)], Some(ahead));
@@ -143,8 +143,32 @@ fn a_commit_that_is_made_while_the_position_is_being_looked_up_holds() {
         if seeks {
             stage.app(app).consumer.seek(&t(0), Seek::Beginning).unwrap();
         }
-        stage.app(app).consumer.commit([(t(0), 700)]).unwrap();
+        _ = stage.app(app).consumer.commit([(t(0), 700)]).unwrap();
         stage.run(MINUTE);
         assert_eq!(stage.committed("t", 0), Some(700));
     }
+}
+
+#[test]
+fn close_and_wait_reports_a_last_auto_commit_that_fails() {
+    let mut stage = stage();
+    stage.write("t", 0, 3);
+    let app = stage.start(defaults().offset_reset(OffsetReset::Earliest), &["t"], Duration::ZERO);
+    assert!(stage.run_until(MINUTE, |stage| stage.handled().len() == 3));
+    let refusal = Effect::Error(ErrorCode::GROUP_AUTHORIZATION_FAILED);
+    stage.cluster().inject(Fault::new(ApiKey::OFFSET_COMMIT, refusal).times(usize::MAX));
+    assert_says(
+        &stage.app(app).consumer.close_and_wait(MINUTE).unwrap_err(),
+        &["GROUP_AUTHORIZATION_FAILED"],
+    );
+}
+
+#[test]
+fn close_and_wait_reports_that_it_had_no_time_for_the_last_auto_commit() {
+    let mut stage = stage();
+    stage.write("t", 0, 3);
+    let app = stage.start(defaults().offset_reset(OffsetReset::Earliest), &["t"], Duration::ZERO);
+    assert!(stage.run_until(MINUTE, |stage| stage.handled().len() == 3));
+    assert!(stage.app(app).consumer.close_and_wait(Duration::ZERO).is_err());
+    assert_eq!(stage.committed("t", 0), None);
 }

@@ -4,8 +4,8 @@ use super::RecordAccumulator;
 use crate::client::Cluster;
 use crate::producer::batch::{Batch, Entry, Origin, State};
 use crate::producer::batch_queue::BatchQueue;
-use crate::producer::partition::{Partition, PartitionId};
-use crate::producer::partitioner::{self, Choice, Sticky};
+use crate::producer::partition::PartitionId;
+use crate::producer::partitioner::{Choice, Sticky};
 use crate::producer::receipts::Listener;
 use crate::producer::topic::TopicState;
 use crate::producer::{Record, SendError};
@@ -128,23 +128,6 @@ impl RecordAccumulator {
         let partition = self.draw(slot);
         self.topics[slot].sticky = Some(Sticky { partition, bytes: 0, since: self.now });
         partition
-    }
-
-    fn draw(&mut self, slot: usize) -> i32 {
-        let (topic, settings) = (&self.topics[slot], &self.settings);
-        let is_stalled = |partition: &Partition| {
-            let since = || self.routes.by_key.get(&partition.route?)?.stalled_since();
-            settings
-                .availability_timeout
-                .is_some_and(|limit| since().is_some_and(|since| self.now - since > limit))
-        };
-        let led = |index: usize| Some(&topic.partitions[index]).filter(|partition| partition.route.is_some());
-        let adaptive =
-            |index: usize| led(index).filter(|partition| !is_stalled(partition)).map(Partition::queue_len);
-        let rng = &mut self.rng;
-        (settings.adaptive_partitioning.then(|| partitioner::draw(topic.count, adaptive, rng)).flatten())
-            .or_else(|| partitioner::draw(topic.count, |index| led(index).map(|_| 0), rng))
-            .unwrap_or_else(|| rng.usize(..topic.count) as i32)
     }
 
     /// Puts a record in its queue's last batch or in a new one, and says whether there was room.

@@ -14,6 +14,7 @@ use crate::protocol::ErrorCode;
 impl RecordAccumulator {
     /// Lines a partition up for its leader, if it has a batch that may go. Call it after any change to it.
     pub(super) fn schedule(&mut self, id: PartitionId) {
+        self.count_backlog(id);
         let Some(partition) = partition_in(&mut self.topics, id).filter(|it| !it.batches.is_empty()) else {
             return;
         };
@@ -136,10 +137,13 @@ impl RecordAccumulator {
             self.settle(id);
             return None;
         }
+        let last_id = partition.sequence.producer_id();
         let stamp = match self.settings.is_idempotent && batch.stamp.is_none() {
             true => Some(partition.sequence.next_stamp(batch.receipts.len(), &mut self.ids)?),
             false => None,
         };
+        // The broker has nothing under a new id, so it would let a second batch overtake a first that it refuses.
+        partition.pipelines &= stamp.is_none_or(|stamp| Some(stamp.id) == last_id);
         let stamp =
             stamp.map(|stamp| if self.settings.is_transactional { stamp.in_transaction() } else { stamp });
         self.enlistment.has_sent = true;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{RecordAccumulator, partition_in};
 use crate::client::{Delivery, NetworkClient, TopicMetadata};
 use crate::common::{after, earliest};
-use crate::producer::answer::{Answer, Setback};
+use crate::producer::answer::{Answer, Objection, Setback};
 use crate::producer::batch::{Batch, BatchId, State};
 use crate::producer::event::Claimed;
 use crate::producer::outbox::Ending;
@@ -26,8 +26,11 @@ impl RecordAccumulator {
         let Some((place, is_same_leader)) = partition.on_answered(request) else { return };
         match answer(partition.batches[place].receipts.len()) {
             Ok(position) => {
-                partition.batches[place].state = State::Stored(position);
+                partition.on_stored(place, position);
                 partition.pipelines |= is_same_leader && self.settings.max_in_flight > 1;
+                if let Some(route) = partition.route.and_then(|key| self.routes.by_key.get_mut(&key)) {
+                    route.backlog.on_acknowledged(self.now);
+                }
             }
             Err(setback) => self.on_setback(id, place, is_same_leader, setback),
         }
@@ -43,18 +46,31 @@ impl RecordAccumulator {
         if setback.delivery == Delivery::PerhapsWritten {
             batch.delivery = setback.delivery;
         }
-        let is_misnumbered = batch.stamp.is_some()
-            && matches!(code, Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID));
-        // Behind another batch, it only shows that the other has not landed yet.
-        let is_stuck = is_misnumbered && setback.rejects_sequence && place == 0;
-        partition.must_renumber |= is_stuck && !self.settings.is_transactional;
+        // Only its coordinator can give a transactional producer another identity.
+        let may_be_cured =
+            |objection: &Objection| *objection != Objection::Identity || !self.settings.is_transactional;
+        let objection = batch.stamp.and(setback.objection).filter(may_be_cured);
+        let is_repeat = partition.last_error.as_ref().is_some_and(|last| last.code() == code);
+        // Behind another batch, an objection only shows that the other has not landed yet.
+        let is_stuck = place == 0 && objection.is_some_and(|it| it != Objection::Unclear || is_repeat);
+        if let Some(stamp) = batch.stamp.filter(|_| is_stuck && !self.settings.is_transactional) {
+            partition.must_renumber = Some(Arc::new(setback.cause.clone()));
+            // A new epoch is better where it will do, since it fences copies that are stuck on old connections. But a
+            // broker that refuses the start of a sequence, and has nothing of it, would refuse the next epoch's too.
+            let refuses_start = stamp.base_sequence == 0 && batch.delivery == Delivery::NotWritten;
+            if objection == Some(Objection::Identity) || refuses_start {
+                self.ids.give_up(stamp.id);
+            }
+        }
         let is_loss = is_stuck
             && code == Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
             && partition.sequence.follows_stored_batch()
             && !batch.is_doubtful_piece;
 
-        let may_split = code == Some(ErrorCode::MESSAGE_TOO_LARGE) && batch.receipts.len() > 1;
-        let may_retry = (setback.is_retriable || is_misnumbered)
+        let is_too_large =
+            matches!(code, Some(ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE));
+        let may_split = is_too_large && batch.receipts.len() > 1;
+        let may_retry = (setback.is_retriable || objection.is_some())
             && batch.attempts <= self.settings.retries
             && !(is_loss && self.settings.halt_on_failure)
             && !(is_stuck && self.settings.is_transactional);

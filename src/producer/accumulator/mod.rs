@@ -4,6 +4,7 @@
 //! with answers and timeouts.
 
 mod append;
+mod balancing;
 mod drain;
 mod endings;
 mod enlistment;
@@ -24,6 +25,7 @@ pub(super) use self::append::Home;
 pub(super) use self::endings::why_unknown;
 use self::enlistment::Enlistment;
 pub(super) use self::packing::PACKED_PER_POLL;
+pub(super) use self::placement::Finding;
 use self::staging::Stage;
 use super::buffer_pool::BufferPool;
 use super::ledger::Ledger;
@@ -66,6 +68,8 @@ pub(super) struct RecordAccumulator {
     /// Topics whose waiting records can now be given partitions.
     placeable: BTreeSet<usize>,
     pub(super) ids: ProducerId,
+    /// How many replacements of the cluster have been dealt with.
+    replacements: u64,
     pub(super) enlistment: Enlistment,
     compressor: Compressor,
     pub(super) endings: VecDeque<Ending>,
@@ -97,6 +101,7 @@ impl RecordAccumulator {
             wanted: BTreeSet::new(),
             placeable: BTreeSet::new(),
             ids: ProducerId::default(),
+            replacements: 0,
             enlistment: Enlistment::default(),
             compressor,
             endings: VecDeque::new(),

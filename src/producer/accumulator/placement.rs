@@ -3,20 +3,52 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::RecordAccumulator;
-use crate::client::{Cluster, Delivery, Metadata, PartitionMetadata, TopicMetadata};
+use crate::client::{Cluster, NetworkClient, PartitionMetadata, TopicMetadata};
+use crate::common::Uuid;
 use crate::producer::batch::Batch;
 use crate::producer::partition::{Partition, PartitionId};
 use crate::producer::partitioner::Choice;
 use crate::producer::{FailureCause, Record};
 
+/// What a metadata update means for the producer id, in rising order of weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::producer) enum Finding {
+    Nothing,
+    /// A topic has no earlier id to compare with, so it could belong to any cluster.
+    NewTopic,
+    /// And no topic of before is there to show that the cluster is the same.
+    OnlyNewTopics,
+    /// The cluster or a topic has another id than before.
+    Replaced,
+}
+
 impl RecordAccumulator {
     /// `is_looked_up` tells the topics that `partitions_for` waits for.
     pub(in crate::producer) fn on_metadata(
         &mut self,
-        metadata: &mut Metadata,
+        client: &mut NetworkClient,
         is_looked_up: impl Fn(usize) -> bool,
-    ) {
+    ) -> Finding {
+        let may_be_new_cluster = client.may_have_lost_cluster();
+        let metadata = client.metadata_mut();
+        let replacements = metadata.cluster().replacements();
+        let is_new_cluster = std::mem::replace(&mut self.replacements, replacements) != replacements;
+        let mut finding = if is_new_cluster { Finding::Replaced } else { Finding::Nothing };
+        let is_listed =
+            |name: &str| metadata.cluster().topic(name).is_some_and(|known| known.error().is_none());
+        let has_old_topic =
+            self.topics.iter().any(|(_, it)| !it.partitions.is_empty() && is_listed(it.handle.name()));
         for slot in self.all_slots() {
+            let of_topic = self.follow_topic_id(slot, metadata.cluster(), is_new_cluster);
+            if of_topic == Finding::Replaced {
+                // A transaction fails either way, so its batches are not worth keeping.
+                let may_keep_numbers =
+                    !is_new_cluster && !may_be_new_cluster && !self.settings.is_transactional;
+                for partition in &mut self.topics[slot].partitions {
+                    partition.on_new_log(may_keep_numbers);
+                }
+            }
+            finding = finding.max(of_topic);
             self.update_topic(slot, metadata.cluster());
             let topic = &self.topics[slot];
             let known = metadata.cluster().topic(topic.handle.name());
@@ -35,6 +67,23 @@ impl RecordAccumulator {
             route.queue.retain(|&id| {
                 super::partition_in(&mut self.topics, id).is_some_and(|it| it.listed_on == Some(key))
             });
+        }
+        if finding == Finding::NewTopic && !has_old_topic { Finding::OnlyNewTopics } else { finding }
+    }
+
+    fn follow_topic_id(&mut self, slot: usize, cluster: &Cluster, is_new_cluster: bool) -> Finding {
+        let topic = &mut self.topics[slot];
+        let known = cluster.topic(topic.handle.name());
+        // A topic that is missing for a while keeps its id, for comparison with the one that it returns with.
+        let last_id = if is_new_cluster { Uuid::ZERO } else { topic.id };
+        let id = known.and_then(|known| known.id().known()).unwrap_or(last_id);
+        let old_id = std::mem::replace(&mut topic.id, id);
+        if is_new_cluster || old_id.known().is_some_and(|old| old != id) {
+            Finding::Replaced
+        } else if topic.partitions.is_empty() && known.is_some_and(|known| !known.partitions().is_empty()) {
+            Finding::NewTopic
+        } else {
+            Finding::Nothing
         }
     }
 
@@ -58,16 +107,10 @@ impl RecordAccumulator {
             topic.partitions.reserve_exact(topic.count - topic.partitions.len());
             topic.partitions.resize_with(topic.count, Partition::default);
         }
-        let id = known.map_or(topic.id, TopicMetadata::id);
-        let is_new_log = std::mem::replace(&mut topic.id, id).known().is_some_and(|old| old != id);
         for partition in &mut topic.partitions {
-            if is_new_log {
-                partition.sequence.break_off(Delivery::NotWritten);
-            }
             // A broker forgets a producer that has long been idle.
-            partition.pipelines &= !is_new_log && !partition.batches.is_empty();
+            partition.pipelines &= !partition.batches.is_empty();
         }
-
         // The limit that a split has shown may have been raised since.
         if !topic.has_records() {
             topic.batch_size = self.settings.batch_size;

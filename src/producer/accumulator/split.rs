@@ -6,16 +6,17 @@ use crate::producer::sequence::advanced;
 use crate::record::RecordBatchBuilder;
 
 impl RecordAccumulator {
-    /// Replaces a batch that the broker found too large by pieces of half its size. This may pass the budget.
+    /// Replaces a batch that the broker found too large by pieces of at most half its size. This may pass the budget.
     pub(super) fn split(&mut self, id: PartitionId, place: usize) {
         let topic = &mut self.topics[id.topic];
+        topic.partitions[id.index].largest_stored = 0;
         let batches = &mut topic.partitions[id.index].batches;
         let Some(whole) = batches.remove(place) else { return };
         let Batch { id: whole_id, partition, mut stamp, attempts, delivery, .. } = whole;
-        let limit = whole.size / 2;
+        let limit = (whole.size / 2).min(topic.batch_size);
         log::debug!("splitting a batch of {} bytes for topic {}", whole.size, topic.handle);
         // So that later batches do not each take a refusal first.
-        topic.batch_size = topic.batch_size.min(limit);
+        topic.batch_size = limit;
         self.recorder.batch_splits += 1;
         self.ledger.placed.remove(&whole_id);
 

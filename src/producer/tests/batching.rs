@@ -101,7 +101,7 @@ fn pro_10_a_batch_waits_out_its_linger_unless_it_is_full_or_flushed() {
         assert_eq!(rig.requests()[0].numbers(), [2]);
         [3, 4].into_iter().for_each(|number| rig.send_sized("one", 0, number, 100).unwrap());
         assert_eq!(Vec::from_iter(rig.requests().iter().map(Request::numbers)), [[3]]);
-        rig.producer.flush();
+        _ = rig.producer.flush();
         assert_eq!(rig.requests()[0].numbers(), [4]);
     });
 }
@@ -287,7 +287,7 @@ fn records_scattered_over_many_partitions_keep_their_order_their_callbacks_and_t
         );
 
         rig.send("wide", 7, 0);
-        rig.producer.flush();
+        _ = rig.producer.flush();
         assert_eq!(rig.request().numbers(), [0]);
     });
 }

@@ -9,6 +9,11 @@ fn answer_init(rig: &mut Rig<'_>, response: InitProducerIdResponse) {
     rig.world.brokers().answer(&request, &response);
 }
 
+/// The id that the brokers gave last, when they answered as usual.
+fn latest_id(rig: &Rig<'_>) -> i64 {
+    100 + rig.world.brokers().seen(ApiKey::INIT_PRODUCER_ID).len() as i64
+}
+
 #[test]
 fn pro_21_no_batch_goes_before_the_id_and_sequences_count_each_partitions_records() {
     cold(config(), |rig| {
@@ -87,6 +92,7 @@ fn pro_27_a_new_leader_must_acknowledge_a_batch_before_it_gets_two() {
 #[test]
 fn a_gap_after_an_acknowledged_batch_is_reported_and_mended_by_a_new_epoch() {
     warm(eager(), |rig| {
+        let id = latest_id(rig);
         rig.send("spread", 1, 8);
         rig.store_all();
         rig.events();
@@ -110,7 +116,7 @@ fn a_gap_after_an_acknowledged_batch_is_reported_and_mended_by_a_new_epoch() {
             rig.store_all().iter().map(|batch| batch.stamp.map(|stamp| (stamp.epoch, stamp.base_sequence))),
         );
         assert_eq!(stamps, [Some((0, 1)), Some((1, 0))]);
-        assert_eq!(rig.world.brokers().seen(ApiKey::INIT_PRODUCER_ID).len(), 1);
+        assert_eq!(latest_id(rig), id);
     });
 }
 
@@ -118,11 +124,14 @@ fn a_gap_after_an_acknowledged_batch_is_reported_and_mended_by_a_new_epoch() {
 fn pro_24_after_the_last_epoch_it_gets_a_new_id() {
     cold(eager(), |rig| {
         rig.world.brokers().held.insert(ApiKey::INIT_PRODUCER_ID);
+        rig.producer.partitions_for_and_wait("one", HOUR).unwrap();
         answer_init(rig, InitProducerIdResponse::default().producer_id(7).producer_epoch(i16::MAX));
+        let next_id = latest_id(rig) + 1;
         rig.world.brokers().held.remove(&ApiKey::INIT_PRODUCER_ID);
         let [first] = rig.pipeline([0]);
         rig.answer(&first, refused(ErrorCode::INVALID_RECORD));
-        assert_eq!(rig.pipeline([1])[0].batches[0].stamp, Some(ProducerStamp::new(102, 0, 0)));
+        assert_eq!(first.batches[0].stamp, Some(ProducerStamp::new(7, i16::MAX, 0)));
+        assert_eq!(rig.pipeline([1])[0].batches[0].stamp, Some(ProducerStamp::new(next_id, 0, 0)));
     });
 }
 
@@ -198,9 +207,10 @@ fn pro_26_an_unknown_producer_retries_as_it_is_or_under_a_new_epoch() {
 }
 
 #[test]
-fn a_topic_that_is_created_again_starts_a_new_epoch_and_is_no_loss() {
+fn a_topic_that_is_created_again_takes_a_new_producer_id_and_is_no_loss() {
     warm(eager(), |rig| {
         rig.prove();
+        let next_id = latest_id(rig) + 1;
         let [stale] = rig.pipeline([1]);
         rig.world.brokers().metadata.topics[0] = topic("one", 9, vec![partition(0, 0, 0)]);
         // The new id is believed once a second broker has given it.
@@ -211,7 +221,82 @@ fn a_topic_that_is_created_again_starts_a_new_epoch_and_is_no_loss() {
             retry.seen.decode::<ProduceRequest>().topic_data[0].topic_id.0 == [9; 16]
         });
         assert!(has_new_id);
-        rig.answer(&retry, refused(OUT_OF_ORDER));
-        assert_eq!((rig.request().numbering(), rig.endings()), ((1, 0, vec![1]), vec![]));
+        assert_eq!(retry.batches[0].stamp, Some(ProducerStamp::new(next_id, 0, 0)));
+        assert_eq!(rig.endings(), []);
+    });
+}
+
+const CURED_BY_A_NEW_ID: [ErrorCode; 4] = [
+    ErrorCode::INVALID_PRODUCER_EPOCH,
+    ErrorCode::PRODUCER_FENCED,
+    ErrorCode::INVALID_PRODUCER_ID_MAPPING,
+    ErrorCode::INVALID_TXN_STATE,
+];
+
+#[test]
+fn a_broker_that_refuses_the_identity_gets_the_batches_under_a_new_id() {
+    for code in CURED_BY_A_NEW_ID {
+        warm(eager(), |rig| {
+            rig.prove();
+            let next_id = latest_id(rig) + 1;
+            for request in rig.pipeline([1, 2]) {
+                rig.answer(&request, refused(code));
+            }
+            let stamps = Vec::from_iter(rig.store_all().iter().map(|batch| batch.stamp.unwrap()));
+            assert_eq!(stamps, [0, 1].map(|sequence| ProducerStamp::new(next_id, 0, sequence)), "{code}");
+            assert_eq!(rig.endings(), [(1, at(0)), (2, at(0))]);
+        });
+    }
+}
+
+#[test]
+fn a_broker_that_keeps_saying_unknown_producer_gets_a_new_epoch_and_then_a_new_id() {
+    warm(eager(), |rig| {
+        rig.prove();
+        let [mut request] = rig.pipeline([1]);
+        let first_id = latest_id(rig);
+        for (id, epoch, sequence) in [(first_id, 0, 1), (first_id, 1, 0), (first_id + 1, 0, 0)] {
+            rig.answer(&request, refused(ErrorCode::UNKNOWN_PRODUCER_ID));
+            request = rig.request();
+            assert_eq!(request.batches[0].stamp, Some(ProducerStamp::new(id, epoch, sequence)));
+        }
+    });
+}
+
+#[test]
+fn a_batch_with_an_attempt_of_unknown_outcome_is_never_renumbered() {
+    for code in CURED_BY_A_NEW_ID.into_iter().chain([OUT_OF_ORDER, ErrorCode::UNKNOWN_PRODUCER_ID]) {
+        warm(eager(), |rig| {
+            rig.prove();
+            let [first] = rig.pipeline([1]);
+            rig.answer(&first, refused(ErrorCode::REQUEST_TIMED_OUT));
+            let retry = rig.request();
+            rig.send("one", 0, 2);
+            rig.answer(&retry, refused(code).log_start_offset(0));
+            assert_eq!(Vec::from_iter(rig.store_all().into_iter().map(|batch| batch.numbers)), [[2]]);
+            let endings = Vec::from_iter(
+                rig.events()
+                    .iter()
+                    .filter(|it| !matches!(it, Event::PossibleLoss { .. }))
+                    .flat_map(endings_in),
+            );
+            assert_eq!(endings, [(1, End::Failed(PerhapsWritten, Some(code))), (2, at(0))]);
+        });
+    }
+}
+
+#[test]
+fn pro_27_the_first_batch_under_a_new_id_flies_alone() {
+    warm(eager().batch_size(0), |rig| {
+        rig.prove();
+        let [last] = rig.pipeline([1]);
+        rig.producer.accumulator.ids.renew();
+        for number in 2..4 {
+            rig.send("one", 0, number);
+        }
+        rig.answer(&last, stored(1));
+        assert_eq!(rig.request().numbering(), (0, 0, vec![2]));
+        rig.pass(SECOND);
+        assert!(rig.requests().is_empty());
     });
 }

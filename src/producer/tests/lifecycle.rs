@@ -54,10 +54,10 @@ fn pro_29_at_the_timeout_every_record_and_operation_ends() {
         rig.pipeline([0]);
         rig.send("one", 0, 1);
         rig.send("missing", 0, 2);
-        rig.producer.partitions_for("missing").unwrap();
-        rig.producer.flush();
+        _ = rig.producer.partitions_for("missing").unwrap();
+        _ = rig.producer.flush();
         let started = rig.world.sim.now();
-        rig.producer.close_and_wait(3 * SECOND).unwrap();
+        assert_says(&rig.producer.close_and_wait(3 * SECOND).unwrap_err(), &["closed first", "2 more"]);
         assert_eq!(rig.world.sim.now() - started, 3 * SECOND);
         let events = rig.events();
         let expected = [(0, PerhapsWritten), (1, NotWritten), (2, NotWritten)]

@@ -5,6 +5,7 @@ mod faults;
 mod hooks;
 mod idempotence;
 mod lifecycle;
+mod odd_clusters;
 #[cfg(feature = "lz4")]
 mod packing;
 mod placing;
@@ -239,8 +240,10 @@ impl Rig<'_> {
     }
 
     fn assert_nothing_leaks(&mut self) {
-        self.producer.close_and_wait(Duration::ZERO).unwrap();
-        self.events();
+        let closed = self.producer.close_and_wait(Duration::ZERO);
+        let is_failure =
+            |event: &Event| matches!(event, Event::Failed(_) | Event::Transaction { result: Err(_), .. });
+        assert_eq!(closed.is_err(), self.events().iter().any(is_failure));
         assert_eq!((self.producer.pending_records(), self.producer.metrics().buffer_used), (0, 0));
         assert_eq!(crate::Pollable::next_deadline(&self.producer), None);
     }

@@ -13,7 +13,7 @@ fn placements(rig: &mut Rig<'_>, leaderless: &[i32], keys: &[Option<&str>], size
             .send(Record::new("twelve").nullable_key(key.map(str::as_bytes)).value(&value(0, size)).tag(tag))
             .unwrap();
     }
-    rig.producer.close_and_wait(Duration::ZERO).unwrap();
+    rig.producer.close_and_wait(Duration::ZERO).unwrap_err();
     let mut placed = vec![-1; keys.len()];
     for event in rig.events() {
         let Event::Failed(batch) = event else { continue };
@@ -234,10 +234,12 @@ fn a_failed_login_fails_the_records_that_wait_for_metadata_at_once() {
 
 /// META-4
 #[test]
-fn an_idle_topic_is_forgotten_and_starts_again_under_a_new_epoch() {
+fn an_idle_topic_is_forgotten_and_starts_again_under_a_new_epoch_or_id() {
     warm(eager(), |rig| {
         let kept = rig.producer.topic("three").unwrap();
-        rig.prove();
+        let [first] = rig.pipeline([0]);
+        rig.answer(&first, stored(0));
+        rig.events();
         rig.pass(700 * SECOND);
         assert_eq!(
             rig.world.brokers().last(ApiKey::METADATA).decode::<MetadataRequest>().topics,
@@ -245,7 +247,7 @@ fn an_idle_topic_is_forgotten_and_starts_again_under_a_new_epoch() {
         );
         assert_eq!(rig.producer.accumulator.topics.len(), 1);
         let [again] = rig.pipeline([1]);
-        assert!(matches!(again.numbering(), (1.., 0, _)));
+        assert!(again.numbering().1 == 0 && again.batches[0].stamp != first.batches[0].stamp);
         rig.answer(&again, stored(1));
         rig.producer.send(Record::new(&kept).value(&value(2, 8))).unwrap();
         assert_eq!(rig.request().numbers(), [2]);

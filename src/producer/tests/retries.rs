@@ -300,3 +300,19 @@ fn a_loss_of_acknowledged_records_halts_the_partition() {
         assert_says(&rig.send_sized("one", 0, 2, 8).unwrap_err(), &["halted"]);
     });
 }
+
+#[test]
+fn without_idempotence_nothing_overtakes_a_batch_that_any_error_for_too_large_splits() {
+    for code in [ErrorCode::MESSAGE_TOO_LARGE, ErrorCode::RECORD_LIST_TOO_LARGE] {
+        warm(eager().acks(Acks::Leader), |rig| {
+            for number in 0..2 {
+                rig.send("one", 0, number);
+            }
+            let whole = rig.request();
+            rig.send("one", 0, 2);
+            assert!(rig.requests().is_empty());
+            rig.answer(&whole, refused(code));
+            assert!(rig.store_all().into_iter().flat_map(|batch| batch.numbers).eq(0..3));
+        });
+    }
+}

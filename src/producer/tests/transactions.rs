@@ -25,7 +25,7 @@ fn uninitialized(level: i16, test: impl Fn(&mut Rig<'_>)) {
 /// At epoch 0.
 fn open(level: i16, test: impl Fn(&mut Rig<'_>)) {
     uninitialized(level, |rig| {
-        rig.producer.init_transactions().unwrap();
+        _ = rig.producer.init_transactions().unwrap();
         rig.serve_init(0, ErrorCode::NONE);
         assert_eq!(rig.results(), ["ok"]);
         rig.producer.begin_transaction().unwrap();
@@ -148,7 +148,7 @@ fn init_finds_the_coordinator_and_waits_for_the_last_transaction_and_nothing_may
     uninitialized(1, |rig| {
         assert_eq!(rig.send_sized("one", 0, 0, 8), Err(SendError::NotInTransaction(Uninitialized)));
         assert_says(&rig.producer.begin_transaction().unwrap_err(), &["needs init_transactions"]);
-        rig.producer.init_transactions().unwrap();
+        _ = rig.producer.init_transactions().unwrap();
         let request = rig.serve_init(-1, ErrorCode::CONCURRENT_TRANSACTIONS);
         assert_eq!(
             (request.transactional_id.as_deref(), request.transaction_timeout_ms, request.producer_id),
@@ -160,7 +160,7 @@ fn init_finds_the_coordinator_and_waits_for_the_last_transaction_and_nothing_may
         );
         rig.serve_init(-1, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
         assert_eq!(rig.results(), ["retry"]);
-        rig.producer.init_transactions().unwrap();
+        _ = rig.producer.init_transactions().unwrap();
         rig.serve_init(0, ErrorCode::NONE);
         assert_eq!(
             (rig.results(), rig.send_sized("one", 0, 0, 8)),
@@ -180,7 +180,7 @@ fn init_finds_the_coordinator_and_waits_for_the_last_transaction_and_nothing_may
 fn the_first_protocol_adds_then_writes_then_ends_and_its_sequences_run_on() {
     open(1, |rig| {
         rig.send("one", 0, 0);
-        rig.producer.commit_transaction().unwrap();
+        _ = rig.producer.commit_transaction().unwrap();
         let [busy, moved] =
             [ErrorCode::CONCURRENT_TRANSACTIONS, ErrorCode::NOT_COORDINATOR].map(|code| rig.serve_add(code));
         assert!(moved.at - busy.at < 22 * MS && rig.requests().is_empty());
@@ -201,7 +201,7 @@ fn the_first_protocol_adds_then_writes_then_ends_and_its_sequences_run_on() {
     open(1, |rig| {
         for number in 0..2 {
             assert_eq!(rig.store(number), (0, number as i32, vec![number]));
-            rig.producer.abort_transaction().unwrap();
+            _ = rig.producer.abort_transaction().unwrap();
             rig.serve_end(ErrorCode::NONE);
             rig.producer.begin_transaction().unwrap();
         }
@@ -215,7 +215,7 @@ fn offsets_go_with_the_commit_and_a_stale_member_must_abort() {
     for (level, version) in [(1, 4), (2, 5)] {
         open(level, |rig| {
             (3..5).for_each(|offset| rig.producer.send_offsets(offsets(offset, offset as i32)).unwrap());
-            rig.producer.commit_transaction().unwrap();
+            _ = rig.producer.commit_transaction().unwrap();
             if level == 1 {
                 assert_eq!(
                     rig.serve::<AddOffsetsToTxnRequest>(&AddOffsetsToTxnResponse::default()).0.group_id,
@@ -243,7 +243,7 @@ fn offsets_go_with_the_commit_and_a_stale_member_must_abort() {
                 rig.results() == ["abort"]
                     && matches!(rig.producer.commit_transaction(), Err(TransactionError::Abort(_)))
             );
-            rig.producer.abort_transaction().unwrap();
+            _ = rig.producer.abort_transaction().unwrap();
             assert_eq!((rig.serve_end(ErrorCode::NONE), rig.results()), ((false, version), vec!["ok"]));
         });
     }
@@ -313,7 +313,7 @@ fn a_commit_whose_answer_was_lost_is_never_reported_as_aborted() {
         for (is_lost, result) in [(false, at_first), (true, after_a_loss)] {
             open(2, |rig| {
                 rig.store(0);
-                rig.producer.commit_transaction().unwrap();
+                _ = rig.producer.commit_transaction().unwrap();
                 if is_lost {
                     rig.expect(ApiKey::END_TXN);
                     rig.world.brokers().drop_connections(2);
@@ -324,7 +324,7 @@ fn a_commit_whose_answer_was_lost_is_never_reported_as_aborted() {
     }
     open(2, |rig| {
         rig.store(0);
-        rig.producer.commit_transaction().unwrap();
+        _ = rig.producer.commit_transaction().unwrap();
         rig.producer.close(SECOND);
         rig.pass(2 * SECOND);
         assert_eq!(rig.results(), ["unknown"]);
@@ -335,13 +335,61 @@ fn a_commit_whose_answer_was_lost_is_never_reported_as_aborted() {
 fn under_the_first_protocol_a_new_epoch_keeps_an_unanswered_end_out_of_the_next_transaction() {
     open(1, |rig| {
         rig.store(0);
-        rig.producer.commit_transaction().unwrap();
+        _ = rig.producer.commit_transaction().unwrap();
         rig.expect(ApiKey::END_TXN);
         rig.world.brokers().drop_connections(2);
         assert_eq!((rig.serve_end(ErrorCode::NONE).0, rig.results()), (true, vec!["ok"]));
         rig.producer.begin_transaction().unwrap();
+        assert!(!rig.serve_end(ErrorCode::INVALID_TXN_STATE).0);
         assert_eq!(rig.serve_init(1, ErrorCode::NONE).producer_id, 7);
         assert_eq!(rig.store(1), (1, 0, vec![1]));
+    });
+}
+
+/// The transaction has committed, and an unanswered AddPartitionsToTxn of it may yet begin another.
+fn after_a_straggler(test: impl Fn(&mut Rig<'_>)) {
+    open(1, |rig| {
+        rig.send("one", 0, 0);
+        rig.expect(ApiKey::ADD_PARTITIONS_TO_TXN);
+        rig.world.brokers().drop_connections(2);
+        rig.serve_add(ErrorCode::NONE);
+        rig.store_all();
+        rig.events();
+        _ = rig.producer.commit_transaction().unwrap();
+        assert_eq!((rig.serve_end(ErrorCode::NONE).0, rig.results()), (true, vec!["ok"]));
+        test(rig);
+    });
+}
+
+#[test]
+fn a_transaction_that_a_delayed_request_has_begun_is_aborted_before_the_epoch_is_bumped() {
+    after_a_straggler(|rig| {
+        assert!(!rig.serve_end(ErrorCode::NONE).0);
+        rig.serve_init(0, ErrorCode::CONCURRENT_TRANSACTIONS);
+        rig.serve_init(1, ErrorCode::NONE);
+        rig.producer.begin_transaction().unwrap();
+        assert_eq!(rig.store(1), (1, 0, vec![1]));
+    });
+}
+
+#[test]
+fn a_bump_that_meets_an_open_transaction_all_the_same_names_that_as_the_cause() {
+    after_a_straggler(|rig| {
+        rig.serve_end(ErrorCode::INVALID_TXN_STATE);
+        rig.serve_init(0, ErrorCode::CONCURRENT_TRANSACTIONS);
+        rig.serve_init(0, ErrorCode::PRODUCER_FENCED);
+        let error = rig.producer.begin_transaction().unwrap_err();
+        assert_says(&error, &["PRODUCER_FENCED", "met an open transaction", "a new producer can go on"]);
+    });
+}
+
+#[test]
+fn a_producer_that_is_fenced_before_its_bump_leaves_the_newer_ones_transaction_alone() {
+    after_a_straggler(|rig| {
+        rig.serve_end(ErrorCode::PRODUCER_FENCED);
+        rig.pass(SECOND);
+        assert!(rig.unanswered(ApiKey::INIT_PRODUCER_ID).is_none());
+        assert_says(&rig.producer.begin_transaction().unwrap_err(), &["a newer producer"]);
     });
 }
 
@@ -377,7 +425,7 @@ fn a_failed_batch_is_fatal_or_takes_an_abort_and_a_new_epoch() {
             let retry = rig.request();
             rig.answer(&retry, refused(code));
             assert_eq!(rig.producer.transaction_state(), Some(AbortableError));
-            rig.producer.abort_transaction().unwrap();
+            _ = rig.producer.abort_transaction().unwrap();
             assert!(!rig.serve_end(Code::NONE).0);
             if level == 1 {
                 let bump = rig.serve_init(1, Code::NONE);
@@ -406,7 +454,7 @@ fn from_the_coordinator_a_bad_epoch_is_fatal_and_so_is_an_abort_that_is_called_a
     }
     open(2, |rig| {
         rig.store(0);
-        rig.producer.abort_transaction().unwrap();
+        _ = rig.producer.abort_transaction().unwrap();
         rig.serve_end(ErrorCode::TRANSACTION_ABORTABLE);
         assert_eq!(rig.results(), ["close"]);
     });
@@ -421,7 +469,7 @@ fn txn_14_the_protocol_changes_only_between_transactions_and_under_a_new_epoch()
         rig.pass(SECOND);
         let request = rig.write(1);
         rig.answer(&request, stored(1));
-        rig.producer.commit_transaction().unwrap();
+        _ = rig.producer.commit_transaction().unwrap();
         assert_eq!((request.seen.header.api_version, rig.serve_end(ErrorCode::NONE)), (11, (true, 4)));
         rig.serve_init(1, ErrorCode::NONE);
         rig.producer.begin_transaction().unwrap();

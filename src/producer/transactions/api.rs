@@ -135,7 +135,7 @@ impl Producer {
     }
 
     fn run(&mut self, kind: TransactionState, timeout: Duration) -> Result<(), TransactionError> {
-        self.start(kind, true)?;
+        _ = self.start(kind, true)?;
         let ended = |producer: &mut Self| {
             producer.transactions.as_mut()?.operation.take_if(|operation| operation.result.is_some())?.result
         };

@@ -26,6 +26,8 @@ pub(super) enum Call {
         commits: bool,
         is_v2: bool,
     },
+    /// Aborts a transaction that a delayed request may have begun, between two of the caller's.
+    AbortStray(Identity),
 }
 
 /// The identity to go on with, if the response has one.
@@ -128,6 +130,9 @@ impl Call {
                         count,
                     )
                 })
+            }
+            Self::AbortStray(identity) => {
+                Self::End { identity, commits: false, is_v2: false }.send(to, id, way.1)
             }
             Self::End { identity, commits, is_v2 } => {
                 let request = EndTxnRequest::default().transactional_id(id).committed(commits);

@@ -157,7 +157,9 @@ impl Link {
 }
 
 fn found(response: FindCoordinatorResponse) -> Result<Destination, FailureCause> {
-    response.error_code.into_result()?;
+    if response.error_code.is_error() {
+        return Err(FailureCause::broker(response.error_code, response.error_message.as_deref()));
+    }
     let node = Node::advertised(response.node_id, &response.host, response.port, None);
     Ok(node.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?.lane(Lane::COORDINATOR))
 }

@@ -30,13 +30,24 @@ pub(super) struct TransactionManager {
     /// Whether KIP-890 is in use. It changes only between transactions.
     is_v2: bool,
     /// The next transaction needs a new epoch, and its batches wait for that.
-    is_bump_due: bool,
+    bump: Option<Bump>,
     open: Open,
     link: Link,
     /// The call that is in flight, or that must be repeated until its outcome is known.
     call: Option<Call>,
     operation: Option<Operation>,
     has_work: bool,
+}
+
+/// The steps to a new epoch.
+#[derive(Clone, Copy, PartialEq)]
+enum Bump {
+    /// A coordinator fences whoever asks for an epoch while a transaction is open, even its owner. Claiming the epoch
+    /// that follows would be no cure, since a newer producer may have that. So the transaction is aborted first.
+    AbortStray,
+    Init,
+    /// The coordinator has answered CONCURRENT_TRANSACTIONS, as it does when it begins such an abort.
+    InitAgain,
 }
 
 /// What is known of the current transaction.
@@ -55,6 +66,8 @@ struct Open {
     /// An attempt to commit may have taken effect, or may yet.
     may_have_committed: bool,
     is_commit_in_flight: bool,
+    /// The cluster may have been replaced by one that knows neither the transaction nor the producer.
+    may_be_unknown: bool,
 }
 
 /// An init, a commit or an abort.
@@ -78,7 +91,7 @@ impl TransactionManager {
             error: None,
             identity: None,
             is_v2: false,
-            is_bump_due: false,
+            bump: None,
             open: Open::default(),
             link: Link::default(),
             call: None,
@@ -146,8 +159,10 @@ impl TransactionManager {
     }
 
     fn next_call(&mut self, client: &NetworkClient, accumulator: &mut RecordAccumulator) -> Option<Call> {
-        if self.state == Initializing || self.is_bump_due && self.state != FatalError {
-            return Some(Call::Init { current: self.identity, timeout_ms: self.timeout_ms });
+        match self.bump.filter(|_| self.state != FatalError) {
+            Some(Bump::AbortStray) => return self.identity.map(Call::AbortStray),
+            None if self.state != Initializing => {}
+            _ => return Some(Call::Init { current: self.identity, timeout_ms: self.timeout_ms }),
         }
         let (identity, is_v2) = (self.identity?, self.is_v2);
         if !matches!(self.state, InTransaction | Committing | Aborting) {
@@ -190,15 +205,15 @@ impl TransactionManager {
         match ending {
             Ending::Done(answer) => self.on_done(call, answer, client, accumulator),
             Ending::Again { is_in_doubt } => {
-                self.open.has_straggler |= is_in_doubt && !matches!(call, Call::Init { .. });
+                let code = self.link.last_error.as_ref().and_then(FailureCause::code);
+                if self.bump == Some(Bump::Init) && code == Some(ErrorCode::CONCURRENT_TRANSACTIONS) {
+                    self.bump = Some(Bump::InitAgain);
+                }
+                self.open.has_straggler |=
+                    is_in_doubt && !matches!(call, Call::Init { .. } | Call::AbortStray(_));
                 self.open.may_have_committed |= was_commit && is_in_doubt;
                 // A topic that has gone must not hold up the abort, and nor must the group's coordinator.
-                let is_for_missing_topic = self
-                    .link
-                    .last_error
-                    .as_ref()
-                    .and_then(FailureCause::code)
-                    .is_some_and(ErrorCode::needs_metadata_refresh);
+                let is_for_missing_topic = code.is_some_and(ErrorCode::needs_metadata_refresh);
                 let is_dispensable = match call {
                     Call::AddPartitions(..) => is_for_missing_topic,
                     Call::CommitOffsets { .. } => true,
@@ -238,8 +253,9 @@ impl TransactionManager {
                 self.is_v2 = offers_v2(client);
                 self.finish(answer, client, accumulator);
             }
+            Call::AbortStray(_) => self.bump = Some(Bump::Init),
             Call::Init { .. } => {
-                self.is_bump_due = false;
+                self.bump = None;
                 self.adopt(answer, accumulator);
                 accumulator.schedule_all();
             }
@@ -263,6 +279,10 @@ impl TransactionManager {
         use ErrorCode as Code;
         let code = cause.code().unwrap_or_default();
         accumulator.enlistment.has_gap |= code == Code::UNKNOWN_PRODUCER_ID;
+        // A new cluster's coordinator may answer before the metadata has shown that it is new.
+        self.open.may_be_unknown |= code == Code::INVALID_PRODUCER_ID_MAPPING
+            && matches!(call, Call::AddPartitions(..) | Call::AddOffsets(..))
+            && client.may_have_lost_cluster();
         // A broker whose limit on metadata is very low still takes the offsets without the consumer's marks.
         if code == Code::OFFSET_METADATA_TOO_LARGE
             && let Some(offsets) = call.group().and_then(|group| self.open.offsets.get_mut(group))
@@ -277,6 +297,27 @@ impl TransactionManager {
             ) if self.state == Initializing => {
                 return self.fail_init(cause, accumulator);
             }
+            (Call::Init { .. }, Code::PRODUCER_FENCED | Code::INVALID_PRODUCER_EPOCH)
+                if self.bump == Some(Bump::InitAgain) =>
+            {
+                return self.fail_for_good(FailureCause::FencedByEpochBump(code), accumulator);
+            }
+            // Asking for an epoch would abort the transaction of the producer that has fenced this one.
+            (Call::AbortStray(_), Code::PRODUCER_FENCED | Code::INVALID_PRODUCER_EPOCH) => false,
+            // Mostly no transaction was open. Any other cause shows again in the next request.
+            (Call::AbortStray(_), _) => {
+                self.bump = Some(Bump::Init);
+                return;
+            }
+            (Call::End { commits: false, .. }, Code::INVALID_PRODUCER_ID_MAPPING)
+                if self.open.may_be_unknown =>
+            {
+                return self.finish(None, client, accumulator);
+            }
+            (Call::Init { .. }, _) => false,
+            (_, Code::INVALID_PRODUCER_ID_MAPPING) if self.open.may_be_unknown => {
+                !self.open.may_have_committed
+            }
             (Call::End { commits: false, .. }, Code::UNKNOWN_PRODUCER_ID) => {
                 return self.finish(None, client, accumulator);
             }
@@ -287,7 +328,7 @@ impl TransactionManager {
             (Call::End { commits: true, is_v2: true, .. }, Code::INVALID_TXN_STATE) => {
                 !self.open.may_have_committed
             }
-            (Call::Init { .. } | Call::End { .. }, _) => false,
+            (Call::End { .. }, _) => false,
             (Call::CommitOffsets { .. }, _) => !cause.is_fatal_to_transactions(),
             _ => {
                 !cause.is_fatal_to_transactions()
@@ -303,7 +344,7 @@ impl TransactionManager {
 
     fn adopt(&mut self, identity: Option<Identity>, accumulator: &mut RecordAccumulator) {
         self.identity = identity.or(self.identity);
-        let usable = self.identity.filter(|_| !self.is_bump_due);
+        let usable = self.identity.filter(|_| self.bump.is_none());
         accumulator.ids =
             usable.map_or_else(ProducerId::default, |Identity { id, epoch }| ProducerId::known(id, epoch));
     }
@@ -317,8 +358,10 @@ impl TransactionManager {
     ) {
         let (ended, enlistment) = (std::mem::take(&mut self.open), &mut accumulator.enlistment);
         let was_v2 = std::mem::replace(&mut self.is_v2, offers_v2(client));
-        self.is_bump_due =
-            next.is_none() && (ended.has_straggler || enlistment.has_gap || self.is_v2 && !was_v2);
+        let needs_epoch =
+            ended.has_straggler || ended.may_be_unknown || enlistment.has_gap || self.is_v2 && !was_v2;
+        let first_step = if ended.has_straggler && !was_v2 { Bump::AbortStray } else { Bump::Init };
+        self.bump = (next.is_none() && needs_epoch).then_some(first_step);
         enlistment.restart(self.is_v2);
         self.adopt(next, accumulator);
         self.error = None;
@@ -346,6 +389,43 @@ impl TransactionManager {
             self.error = Some(TransactionError::Abort(cause.clone()));
             self.end_operation(Err(TransactionError::Abort(cause)), accumulator);
         }
+    }
+
+    /// The cluster or a topic has another id. What the open transaction wrote may be gone, and the producer id may be
+    /// somebody else's. A coordinator that does not know the transactional id answers a bump with a new producer id.
+    pub(super) fn on_replaced(&mut self, accumulator: &mut RecordAccumulator) {
+        match self.state {
+            Uninitialized | Initializing | FatalError => {}
+            Ready => self.start_bump(accumulator),
+            InTransaction | Committing | Aborting | AbortableError => {
+                self.open.may_be_unknown = true;
+                // Once a commit has gone out, only the coordinator can say how it ended.
+                if !self.open.is_commit_in_flight && !self.open.may_have_committed {
+                    self.call.take_if(|call| matches!(call, Call::End { commits: true, .. }));
+                    self.fail_transaction(FailureCause::Replaced, accumulator);
+                }
+            }
+        }
+    }
+
+    /// Nothing shows that the topics in use are in the cluster that gave the producer id. Under the first protocol the
+    /// coordinator checks that id before any write. Under KIP-890 a leader does not ask it, if the partition has a
+    /// transaction open under the same id and epoch.
+    pub(super) fn on_doubt(&mut self, accumulator: &mut RecordAccumulator) {
+        let has_begun = self.open.has_begun || self.call.is_some() || accumulator.enlistment.has_sent;
+        match self.state {
+            Ready => self.start_bump(accumulator),
+            InTransaction | Committing if !self.is_v2 || self.bump.is_some() => {}
+            InTransaction | Committing if has_begun => self.on_replaced(accumulator),
+            InTransaction | Committing => self.start_bump(accumulator),
+            _ => {}
+        }
+    }
+
+    fn start_bump(&mut self, accumulator: &mut RecordAccumulator) {
+        self.bump.get_or_insert(Bump::Init);
+        self.adopt(None, accumulator);
+        self.has_work = true;
     }
 
     /// For a refusal that an operator can mend, after which another init may succeed.

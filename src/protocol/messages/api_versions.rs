@@ -2,7 +2,7 @@ use bytes::Bytes;
 
 use crate::common::NodeId;
 use crate::protocol::declare::api;
-use crate::protocol::{ApiKey, DecodeError, ErrorCode, Message, Request, VersionRange};
+use crate::protocol::{ApiKey, DecodeError, ErrorCode, Message, Request, Response, VersionRange};
 
 api! {
     API_VERSIONS [0..=5, throttle(2)]: ApiVersionsRequest => ApiVersionsResponse;
@@ -21,7 +21,7 @@ api! {
     pub struct ApiVersionsResponse {
         error_code: ErrorCode [0..],
         api_keys: Vec<ApiVersion> [0..],
-        throttle_time_ms: i32 [1.., ignorable],
+        throttle_time_ms: i32 [1.., ignorable, may_be_cut],
         supported_features: Vec<SupportedFeature> [3.., tag(0), ignorable],
         finalized_features_epoch: i64 [3.., tag(1), ignorable] = -1,
         finalized_features: Vec<FinalizedFeature> [3.., tag(2), ignorable],
@@ -62,14 +62,25 @@ impl ApiVersion {
 
 impl ApiVersionsResponse {
     /// Decodes the answer to a request of `version`, and gives the version that it was written in.
-    /// A broker that does not know the request's version answers in version 0.
+    /// A broker that does not know the request's version answers in version 0, and some do so with no error.
     pub fn decode_answer(body: &Bytes, version: i16) -> Result<(Self, i16), DecodeError> {
-        match Self::decode(body, version) {
-            Ok(response) => Ok((response, version)),
-            Err(error) => match Self::decode(body, 0) {
-                Ok(response) if response.error_code.is_error() => Ok((response, 0)),
-                _ => Err(error),
-            },
+        let error = match Self::decode(body, version) {
+            Ok(response) => return Ok((response, version)),
+            Err(error) => error,
+        };
+        // Read in the wrong layout, a list comes out empty.
+        let readings = [(Self::decode(body, 0), 0), (Self::decode_leniently(body, version), version)];
+        for (reading, version) in readings {
+            if let Some(response) = reading.ok().filter(|response| !response.api_keys.is_empty()) {
+                return Ok((response, version));
+            }
+        }
+        // Every layout starts with the code.
+        match body.first_chunk().map(|&code| ErrorCode(i16::from_be_bytes(code))) {
+            Some(code) if code.is_error() && code.name().is_some() => {
+                Ok((Self::default().error_code(code), 0))
+            }
+            _ => Err(error),
         }
     }
 

@@ -1,6 +1,6 @@
 use crate::common::Uuid;
 use crate::protocol::declare::api;
-use crate::protocol::{ErrorCode, Request};
+use crate::protocol::{ErrorCode, Request, VersionRange};
 
 api! {
     CONSUMER_GROUP_HEARTBEAT [0..=1, throttle(0)]: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse;
@@ -15,7 +15,7 @@ api! {
         rack_id: Option<String> [0..],
         rebalance_timeout_ms: i32 [0..] = -1,
         subscribed_topic_names: Option<Vec<String>> [0..],
-        subscribed_topic_regex: Option<String> [1..],
+        subscribed_topic_regex: Option<String> [1.., ignorable],
         server_assignor: Option<String> [0..],
         /// What the member owns.
         topic_partitions: Option<Vec<TopicIdPartitions>> [0..],
@@ -46,4 +46,12 @@ api! {
 
 impl Request for ConsumerGroupHeartbeatRequest {
     type Response = ConsumerGroupHeartbeatResponse;
+
+    /// An empty pattern removes an earlier one, and a broker with only version 0 can have none to remove.
+    fn version_limits(&self) -> VersionRange {
+        match self.subscribed_topic_regex.as_deref() {
+            None | Some("") => VersionRange::ALL,
+            Some(_) => VersionRange::of(1..),
+        }
+    }
 }

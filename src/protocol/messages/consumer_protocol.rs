@@ -11,16 +11,16 @@ structs! {
     /// What a member wants, and what it has.
     pub struct ConsumerProtocolSubscription {
         topics: Vec<String> [0..],
-        user_data: Option<Bytes> [0..],
-        owned_partitions: Vec<TopicNamePartitions> [1.., ignorable],
-        generation_id: i32 [2.., ignorable] = -1,
-        rack_id: Option<String> [3.., ignorable],
+        user_data: Option<Bytes> [0.., may_be_cut],
+        owned_partitions: Vec<TopicNamePartitions> [1.., ignorable, may_be_cut],
+        generation_id: i32 [2.., ignorable, may_be_cut] = -1,
+        rack_id: Option<String> [3.., ignorable, may_be_cut],
     }
 
     /// What the leader gives a member.
     pub struct ConsumerProtocolAssignment {
         assigned_partitions: Vec<TopicNamePartitions> [0..],
-        user_data: Option<Bytes> [0..],
+        user_data: Option<Bytes> [0.., may_be_cut],
     }
 
     /// Some partitions of one topic.
@@ -42,11 +42,14 @@ macro_rules! versioned {
                 Ok(out.into_bytes())
             }
 
-            /// Reads any version. What a later one adds is ignored.
+            /// Reads any version. What a later one adds is ignored, and some clients write fewer fields than their version has.
             pub fn from_bytes(bytes: &Bytes) -> Result<Self, DecodeError> {
                 match i16::read(&mut Reader::new(bytes, 0, false))? {
                     version @ ..0 => Err(DecodeErrorKind::UnsupportedVersion(version).into()),
-                    version => Self::read(&mut Reader::new(&bytes.slice(2..), version.min(NEWEST), false)),
+                    version => {
+                        let fields = bytes.slice(2..);
+                        Self::read(&mut Reader::new(&fields, version.min(NEWEST), false).lenient())
+                    }
                 }
             }
         }

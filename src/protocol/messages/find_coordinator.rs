@@ -1,6 +1,6 @@
 use crate::common::NodeId;
 use crate::protocol::declare::api;
-use crate::protocol::{ErrorCode, Request};
+use crate::protocol::{ErrorCode, Request, VersionRange};
 
 api! {
     FIND_COORDINATOR [0..=6, throttle(2)]: FindCoordinatorRequest => FindCoordinatorResponse;
@@ -37,4 +37,9 @@ api! {
 
 impl Request for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
+
+    /// An empty `key` is the field's default, yet it names the group whose id is empty.
+    fn version_limits(&self) -> VersionRange {
+        if self.coordinator_keys.is_empty() { VersionRange::of(..=3) } else { VersionRange::ALL }
+    }
 }

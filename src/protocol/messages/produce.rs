@@ -33,7 +33,7 @@ api! {
     /// Where each batch landed.
     pub struct ProduceResponse {
         responses: Vec<ProduceTopicResponse> [0..],
-        throttle_time_ms: i32 [0..],
+        throttle_time_ms: i32 [0.., may_be_cut],
         node_endpoints: Vec<NodeEndpoint> [10.., tag(0), ignorable],
     }
 

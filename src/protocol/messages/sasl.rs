@@ -38,7 +38,7 @@ api! {
         error_message: Option<String> [0..] = Some(String::new()),
         auth_bytes: SecretBytes [0..],
         /// Above 0, the client must authenticate again within this time.
-        session_lifetime_ms: i64 [1.., ignorable],
+        session_lifetime_ms: i64 [1.., ignorable, may_be_cut],
     }
 }
 

@@ -1,6 +1,7 @@
 mod bad_input;
 mod layout;
 mod leaves;
+mod lenient;
 mod oracle_crate;
 mod oracle_java;
 pub(super) mod sample;

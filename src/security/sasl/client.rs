@@ -10,7 +10,7 @@ use super::mechanism::{ClientStep, Exchange, Mechanism};
 use super::{MAX_TOKENS, MIN_BETWEEN_RENEWALS};
 use crate::network::*;
 use crate::protocol::messages::*;
-use crate::protocol::{ApiKey, ErrorCode, Message, Request, RequestHeader, ResponseHeader, Writer};
+use crate::protocol::{ApiKey, ErrorCode, Message, Request, RequestHeader, Response, ResponseHeader, Writer};
 use crate::security::provider::to_io;
 
 /// The eight ids from this one on are kept for SASL, so that a renewal's responses can be told from the others.
@@ -95,10 +95,10 @@ impl SaslClientAuthenticator {
         Ok(AuthenticationStep::Send(out.into_parts().into()))
     }
 
-    fn read<M: Message>(&self, frame: &Bytes) -> io::Result<M> {
+    fn read<M: Response>(&self, frame: &Bytes) -> io::Result<M> {
         let RequestHeader { api_key, api_version, correlation_id, .. } = self.header;
         let decoded = ResponseHeader::decode(frame, api_key, api_version)
-            .and_then(|(header, body)| Ok((header.correlation_id, M::decode(&body, api_version)?)));
+            .and_then(|(header, body)| Ok((header.correlation_id, M::decode_leniently(&body, api_version)?)));
         let problem = match decoded {
             Ok((id, response)) if id == correlation_id => return Ok(response),
             Ok(_) => "it has the wrong correlation id".to_owned(),
@@ -140,9 +140,11 @@ impl SaslClientAuthenticator {
 
     fn on_token(&self, response: SaslAuthenticateResponse, attempt: &mut Attempt) -> io::Result<()> {
         if response.error_code.is_error() {
-            let said = response.error_message.filter(|text| !text.is_empty());
-            let (name, said) =
-                (self.mechanism.name(), said.unwrap_or_else(|| response.error_code.to_string()));
+            let (name, code) = (self.mechanism.name(), response.error_code);
+            let said = match response.error_message.filter(|text| !text.is_empty()) {
+                Some(text) => format!("{code}, {text}"),
+                None => code.to_string(),
+            };
             return Err(refusal(format!("check the credentials for {name}, since the broker says: {said}")));
         }
         let lifetime = u64::try_from(response.session_lifetime_ms).ok().filter(|&millis| millis > 0);

@@ -167,7 +167,7 @@ fn sec_11_a_renewal_waits_behind_earlier_requests_and_ahead_of_later_ones() {
     let mut refused = client.send(&node, MetadataRequest::default());
     pass(&sim, &mut client, SECOND / 100);
     let error = refused.take().unwrap().unwrap_err();
-    assert!(!error.is_retriable() && error.delivery() == crate::client::Delivery::NotWritten);
+    assert!(error.is_retriable() && error.delivery() == crate::client::Delivery::NotWritten);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 pub(crate) mod certificates;
 mod logins;
 mod mechanisms;
+mod one_refusal;
 #[cfg(feature = "tls")]
 mod pem_files;
 #[cfg(feature = "tls")]

@@ -21,6 +21,7 @@ use crate::common::{Pollable, Waker, lock};
 ///
 /// For a control plane that a flood of clients cannot delay, run a second one.
 /// Dropping it starts the [`shutdown`](Self::shutdown), and does not wait.
+#[must_use = "the server shuts down when this is dropped"]
 pub struct SocketServer {
     config: ServerConfig,
     handler: Arc<dyn Handler>,

@@ -38,8 +38,9 @@ impl Brokers {
         let brokers = self.topics.running().map(|node| {
             MetadataResponseBroker::default().node_id(node.node_id).host(node.host).port(node.port)
         });
-        let response =
-            MetadataResponse::default().throttle_time_ms(context.throttle_ms()).cluster_id("kloop-embedded");
+        let response = MetadataResponse::default()
+            .throttle_time_ms(context.throttle_ms())
+            .cluster_id(&self.config.cluster_id);
         response.controller_id(context.node).brokers(Vec::from_iter(brokers)).topics(topics)
     }
 

@@ -6,6 +6,7 @@ use crate::security::ServerSecurity;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClusterConfig {
+    pub(super) cluster_id: String,
     pub(super) nodes: u16,
     pub(super) first_port: Option<u16>,
     pub(super) retention_bytes: usize,
@@ -22,6 +23,7 @@ impl ClusterConfig {
     /// One broker on a free port.
     pub fn new() -> Self {
         Self {
+            cluster_id: "kloop-embedded".to_owned(),
             nodes: 1,
             first_port: None,
             retention_bytes: 256 << 20,
@@ -38,6 +40,11 @@ impl ClusterConfig {
     /// How many brokers; at least 1. Their ids count from 0.
     pub fn nodes(self, nodes: u16) -> Self {
         Self { nodes: nodes.max(1), ..self }
+    }
+
+    /// The id that Metadata responses give. By default `kloop-embedded`.
+    pub fn cluster_id(self, id: impl Into<String>) -> Self {
+        Self { cluster_id: id.into(), ..self }
     }
 
     /// Puts broker n on `port + n`. With 0, the default, each takes a free port.

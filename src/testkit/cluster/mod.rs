@@ -246,6 +246,31 @@ impl EmbeddedCluster {
         self.brokers.partition_to_change(topic, partition).unwrap().append(&batch)
     }
 
+    /// Creates a topic with settings of its own.
+    #[cfg(test)]
+    pub(crate) fn create_topic_with(&mut self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        use crate::protocol::messages::CreatableConfig;
+        let settings =
+            settings.iter().map(|&(name, value)| CreatableConfig::default().name(name).value(value));
+        let topic =
+            CreatableTopic::default().name(name).num_partitions(partitions).configs(Vec::from_iter(settings));
+        self.brokers.topics.create(&topic, false).unwrap();
+    }
+
+    /// A partition's batches, whatever the state of the brokers. There are none if it does not exist.
+    #[cfg(test)]
+    pub(crate) fn batches(
+        &self,
+        topic: &str,
+        partition: i32,
+    ) -> impl Iterator<Item = crate::record::Batch<'_>> {
+        self.brokers
+            .topics
+            .partition(topic, partition)
+            .into_iter()
+            .flat_map(|partition| partition.log.batches())
+    }
+
     fn advertise(&mut self) {
         let level = self.brokers.config.transaction_version;
         let feature = FinalizedFeature::default().name("transaction.version");

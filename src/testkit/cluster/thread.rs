@@ -8,6 +8,7 @@ type Command = Box<dyn FnOnce(&mut EmbeddedCluster) + Send>;
 
 /// An [`EmbeddedCluster`] on a thread of its own, which ends soon after this is dropped.
 #[derive(Debug)]
+#[must_use = "the cluster stops when this is dropped"]
 pub struct ClusterThread {
     /// Taken on drop, so that the thread finds it gone when it wakes.
     commands: Option<Sender<Command>>,

@@ -11,7 +11,7 @@ use crate::client::ConsumerNetworkClient;
 use crate::common::NodeId;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic};
 use crate::protocol::{ApiKey, ErrorCode};
-use crate::record::{BatchReader, Batches};
+use crate::record::Batches;
 use crate::testkit::sim::Conditions;
 
 /// Each seed's result, or `None` if one was picked and printed. `KLOOP_SEEDS` changes how many there are, and
@@ -47,6 +47,57 @@ pub(crate) fn rough_network(seed: u64, rng: &mut Rng) -> Sim {
         seed,
         Conditions { max_delay, max_chunk: Some(rng.usize(20..2000)), window: rng.usize(200..5000) },
     )
+}
+
+/// A release of Kafka whose API versions the cluster offers.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Release {
+    /// It has no topic ids.
+    V2_5,
+    V2_8,
+    V3_9,
+    Newest,
+}
+
+impl Release {
+    pub(crate) fn draw(rng: &mut Rng) -> Self {
+        [Self::V2_5, Self::V2_8, Self::V3_9, Self::Newest, Self::Newest][rng.usize(..5)]
+    }
+
+    pub(crate) fn impose_on(self, cluster: &mut EmbeddedCluster) {
+        let newest_versions = [
+            (ApiKey::PRODUCE, [8, 9, 11]),
+            (ApiKey::FETCH, [11, 12, 17]),
+            (ApiKey::LIST_OFFSETS, [5, 6, 9]),
+            (ApiKey::METADATA, [9, 11, 12]),
+            (ApiKey::OFFSET_COMMIT, [8, 8, 9]),
+            (ApiKey::OFFSET_FETCH, [7, 7, 9]),
+            (ApiKey::FIND_COORDINATOR, [3, 3, 6]),
+            (ApiKey::JOIN_GROUP, [7, 7, 9]),
+            (ApiKey::LEAVE_GROUP, [4, 4, 5]),
+            (ApiKey::API_VERSIONS, [3, 3, 4]),
+            (ApiKey::INIT_PRODUCER_ID, [3, 4, 5]),
+            (ApiKey::OFFSET_FOR_LEADER_EPOCH, [3, 4, 4]),
+            (ApiKey::ADD_PARTITIONS_TO_TXN, [1, 3, 3]),
+            (ApiKey::ADD_OFFSETS_TO_TXN, [1, 3, 4]),
+            (ApiKey::END_TXN, [1, 3, 4]),
+            (ApiKey::TXN_OFFSET_COMMIT, [3, 3, 4]),
+            (ApiKey::CONSUMER_GROUP_HEARTBEAT, [-1, -1, 0]),
+        ];
+        if self != Self::Newest {
+            cluster.set_transaction_version(0);
+            for (api, versions) in newest_versions {
+                cluster.cap_version(api, versions[self as usize]);
+            }
+        }
+    }
+}
+
+/// Creates a topic of three partitions afresh. Half of the time, its batches may hold only a few small records.
+pub(crate) fn create_with_any_limit(cluster: &mut EmbeddedCluster, topic: &str, rng: &mut Rng) {
+    let limit = if rng.bool() { rng.usize(100..200) } else { 1 << 20 };
+    _ = cluster.delete_topic(topic);
+    cluster.create_topic_with(topic, 3, &[("max.message.bytes", &limit.to_string())]);
 }
 
 /// One fault of the network, of a broker, or of a request of one of these `apis`. No stored record is lost by it.

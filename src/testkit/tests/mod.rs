@@ -8,6 +8,7 @@ mod group_campaign;
 mod groups;
 pub(crate) mod stage;
 mod transactions;
+mod writer_campaign;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,20 +19,41 @@ use crate::client::{ClientConfig, NetworkClient};
 use crate::common::{Pollable, lock};
 use crate::network::SelectorConfig;
 use crate::protocol::messages::{ProducePartition, ProduceRequest, ProduceTopic};
-use crate::record::{Compressor, RecordBatchBuilder};
+use crate::record::{BatchReader, Compressor, RecordBatchBuilder};
 use crate::server::{Listener, Processor, Server, ServerConfig};
 
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Three brokers on ports 9000 to 9002, with the three partitions of topic `t` on brokers 0, 1 and 2.
 pub(crate) fn start_cluster(sim: &Sim, config: ClusterConfig) -> Arc<Mutex<EmbeddedCluster>> {
+    spawn_cluster(sim, new_cluster(sim, config.nodes(3).first_port(9000)))
+}
+
+/// Puts a new, empty cluster on the ports of the one that `start_cluster` made, and gives the old one.
+pub(crate) fn replace_cluster(
+    sim: &Sim,
+    cluster: &Mutex<EmbeddedCluster>,
+    config: ClusterConfig,
+) -> EmbeddedCluster {
+    let mut cluster = lock(cluster);
+    for node in 0..3 {
+        cluster.stop_node(crate::common::NodeId(node)).unwrap();
+    }
+    std::mem::replace(&mut cluster, new_cluster(sim, config.nodes(3).first_port(9000)))
+}
+
+/// It has topic `t`, with three partitions.
+pub(crate) fn new_cluster(sim: &Sim, config: ClusterConfig) -> EmbeddedCluster {
     let (settings, network) = (ServerConfig::new(), sim.clone());
     let server =
         Server::around(Processor::on_selector(sim.selector(SelectorConfig::new()), &settings), &settings);
     let bind = move |name: &str, address| Ok(Listener::on_socket(name, address, network.listener(address)));
-    let mut cluster =
-        EmbeddedCluster::on_server(server, Box::new(bind), config.nodes(3).first_port(9000)).unwrap();
+    let mut cluster = EmbeddedCluster::on_server(server, Box::new(bind), config).unwrap();
     cluster.create_topic("t", 3).unwrap();
+    cluster
+}
+
+pub(crate) fn spawn_cluster(sim: &Sim, cluster: EmbeddedCluster) -> Arc<Mutex<EmbeddedCluster>> {
     let cluster = Arc::new(Mutex::new(cluster));
     let actor = Arc::clone(&cluster);
     sim.spawn(move || {
@@ -40,6 +62,18 @@ pub(crate) fn start_cluster(sim: &Sim, config: ClusterConfig) -> Arc<Mutex<Embed
         cluster.next_deadline()
     });
     cluster
+}
+
+/// The number that starts each value in a partition, with its offset. Transaction markers are left out.
+pub(crate) fn numbers_in(cluster: &EmbeddedCluster, topic: &str, partition: i32) -> Vec<(u64, i64)> {
+    let (mut numbers, mut reader) = (Vec::new(), BatchReader::new());
+    for batch in cluster.batches(topic, partition).filter(|batch| !batch.is_control()) {
+        for record in reader.records(&batch).unwrap().map(Result::unwrap) {
+            numbers
+                .push((u64::from_be_bytes(*record.value().unwrap().first_chunk().unwrap()), record.offset()));
+        }
+    }
+    numbers
 }
 
 pub(crate) fn client_config() -> ClientConfig {

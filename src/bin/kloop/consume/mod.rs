@@ -201,7 +201,7 @@ impl Reader<'_> {
     }
 
     fn close(mut self) -> Result<()> {
-        self.consumer.close_and_wait(PATIENCE)?;
+        let closed = self.consumer.close_and_wait(PATIENCE);
         while let Some(event) = self.consumer.next_event() {
             match event {
                 Event::Notice(Notice::AutoCommitFailed(error)) => {
@@ -214,6 +214,6 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(closed?)
     }
 }

@@ -54,8 +54,8 @@ fn each_partition_has_a_result_of_its_own_and_a_commit_tells_of_the_first_failur
         let late = "t-0 [(0..=1, Some(Accept))]: the broker answered INVALID_RECORD_STATE";
         queue.assert_events(&[late, "t-1 [(0..=1, Some(Accept))]: ok", "t-0 [2, 3]"]);
 
-        queue.consumer.commit().unwrap();
-        queue.consumer.commit().unwrap();
+        _ = queue.consumer.commit().unwrap();
+        _ = queue.consumer.commit().unwrap();
         queue.pass(SECOND);
         queue.assert_events(&[]);
         assert_eq!(queue.confirm(ErrorCode::NONE).said(), [(0, 2..=3, ACCEPT)]);

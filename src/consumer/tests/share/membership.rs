@@ -85,7 +85,7 @@ fn a_close_that_runs_out_of_time_fails_what_is_unanswered() {
     joined(settings(), |queue| {
         queue.serve(vec![whole(0, 0..3)]);
         queue.assert_events(&["t-0 [0, 1, 2]"]);
-        queue.consumer.commit().unwrap();
+        _ = queue.consumer.commit().unwrap();
         queue.consumer.close(SECOND);
         queue.pass(SECOND + MS);
         let failure = "t-0 [(0..=2, Some(Accept))]: the consumer is closed";

@@ -46,7 +46,7 @@ fn a_lost_session_starts_again_with_no_acknowledgements_and_those_that_were_pend
             held.done();
             let reopen = queue.expect::<ShareFetchRequest>();
             assert_eq!((reopen.session(), reopen.said()), ((0, vec![0, 1], vec![]), vec![]));
-            queue.consumer.commit().unwrap();
+            _ = queue.consumer.commit().unwrap();
             queue.pass(MOMENT);
             let ended = "t-1 [(0..=1, Some(Accept))]: the lock on the records has ended";
             let full = (code == Some(ErrorCode::SHARE_SESSION_LIMIT_REACHED))
