@@ -19,9 +19,11 @@ mod groups;
 mod handles;
 mod interop;
 mod lines;
+mod odd_answers;
 mod own_loops;
 mod pipelines;
 mod producer;
+mod producer_recovery;
 #[cfg(feature = "testkit")]
 mod proxy;
 #[cfg(feature = "testkit")]

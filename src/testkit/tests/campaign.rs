@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use self::shared::{PARTITIONS, Plan, SESSION, Tally, World};
+use self::shared::{Plan, SESSION, Tally, World};
+use super::chaos::Release;
 use super::*;
 use crate::consumer::{Consumer, ConsumerConfig};
 use crate::producer::{Producer, ProducerConfig};
@@ -17,6 +18,7 @@ use crate::testkit::sim::Conditions;
 struct Simulated {
     sim: Sim,
     cluster: Arc<Mutex<EmbeddedCluster>>,
+    release: Release,
 }
 
 impl World for Simulated {
@@ -43,7 +45,7 @@ impl World for Simulated {
     fn harm(&mut self, rng: &mut Rng) {
         let apis = [0, 0, 0, 1, 3, 8, 9, 10, 11, 12, 14, 22, 24, 25, 26, 26, 26, 28, 68].map(ApiKey);
         match rng.u8(..30) {
-            0 => lock(&self.cluster).set_transaction_version(2),
+            0 if self.release == Release::Newest => lock(&self.cluster).set_transaction_version(2),
             _ => chaos::do_harm(&self.sim, &self.cluster, &apis, rng),
         }
     }
@@ -66,16 +68,20 @@ fn run(seed: u64) -> Tally {
             .transaction_version(rng.i16(1..=2))
             .transaction_marker_delay(Duration::from_millis(rng.u64(..100))),
     );
-    lock(&cluster).create_topic("copy", PARTITIONS).unwrap();
+    let release = Release::draw(&mut rng);
+    release.impose_on(&mut lock(&cluster));
+    for topic in ["t", "copy"] {
+        chaos::create_with_any_limit(&mut lock(&cluster), topic, &mut rng);
+    }
     let plan = Plan {
         input: "t".to_owned(),
         output: "copy".to_owned(),
         duration: 15 * SECOND,
         pace: 3 * SECOND / 2,
         calm: 2,
-        uses_kip_848: rng.bool(),
+        uses_kip_848: rng.bool() && release >= Release::V3_9,
     };
-    let tally = shared::run(&mut Simulated { sim: sim.clone(), cluster }, &plan, seed);
+    let tally = shared::run(&mut Simulated { sim: sim.clone(), cluster, release }, &plan, seed);
     sim.end();
     tally
 }

@@ -9,6 +9,7 @@ mod mixed_groups;
 #[cfg(feature = "testkit")]
 mod other_clients;
 mod producer_faults;
+mod replaced_cluster;
 #[cfg(all(feature = "tls", feature = "testkit"))]
 mod security;
 mod slow_members;
