@@ -55,8 +55,8 @@ impl Consumer {
     /// It waits for no [`Revoked`](super::Revoked) to be dropped, so mark or commit your records first.
     ///
     /// # Errors
-    /// If the last auto-commit fails or the partitions are lost before it, or an unread event holds a commit that failed. The error wraps the
-    /// [`OperationError`]. The consumer has closed all the same.
+    /// If the last auto-commit fails or the partitions are lost before it, or an unread event holds a commit that
+    /// failed. The error wraps the [`OperationError`]. The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         // The last auto-commit covers those that failed before it.
         let covered = self.failed_auto_commits().count();

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Destination, Lane, Node, RequestError, Sendable};
 use kloop::common::Uuid;
+use kloop::protocol::ErrorCode;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ApiKey, ErrorCode};
 use kloop::record::{Batches, Compressor, RecordBatchBuilder};
 
 use crate::support::{Driver, PATIENCE};
@@ -167,7 +167,8 @@ impl Kafka<'_> {
     }
 
     /// The newest version of a request that the brokers take.
-    pub(crate) fn newest_version(&mut self, api: ApiKey) -> i16 {
+    #[cfg(feature = "testkit")]
+    pub(crate) fn newest_version(&mut self, api: kloop::protocol::ApiKey) -> i16 {
         let node = self.any_node();
         let hello = ApiVersionsRequest::default().client_software_name("test").client_software_version("1");
         self.call(&node, hello).unwrap().versions_of(api).unwrap().max
