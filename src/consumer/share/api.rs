@@ -149,8 +149,8 @@ impl ShareConsumer {
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     ///
     /// # Errors
-    /// If an unread event holds an acknowledgement or a commit that failed. The error wraps the [`OperationError`].
-    /// The consumer has closed all the same.
+    /// If an unread event holds a commit that failed, or an acknowledgement that failed and that no commit has covered.
+    /// The error wraps the [`OperationError`]. The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.close(timeout);
         while !self.is_closed() {

@@ -33,11 +33,11 @@ impl Outcomes {
         self.count = number + 1;
     }
 
+    /// A failure that neither an event nor the result of a commit has told the caller of.
     pub(super) fn unread_failure(&self) -> Option<&OperationError> {
         self.events.iter().find_map(|event| match event {
-            ShareEvent::Acknowledged(Acknowledged { result, .. }) | ShareEvent::Committed { result, .. } => {
-                result.as_ref().err()
-            }
+            ShareEvent::Acknowledged(Acknowledged { result: Err(_), .. }) => self.failure.as_ref(),
+            ShareEvent::Committed { result: Err(error), .. } => Some(error),
             _ => None,
         })
     }
