@@ -9,12 +9,14 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/aws"
 )
@@ -88,7 +90,10 @@ func member(topic string, group string, assignor string) {
 	})
 	for {
 		fetches := client.PollFetches(context.Background())
-		check(fetches.Err())
+		// It reports a join that a rebalance has overtaken, and then joins again by itself.
+		if err := fetches.Err(); !errors.Is(err, kerr.IllegalGeneration) {
+			check(err)
+		}
 		fetches.EachRecord(func(record *kgo.Record) { fmt.Println(record.Partition, record.Offset) })
 	}
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use kloop::client::{ClientConfig, ConsumerNetworkClient};
+use kloop::testkit::{ClusterConfig, ClusterThread, EmbeddedCluster};
 
 use super::franz_go;
 use crate::cluster::{Kafka, java, run, setting, unique, waiting};
@@ -48,6 +49,10 @@ fn foreign(client: &str, bootstrap: &str, task: &[&str]) -> Command {
     command
 }
 
+fn embedded_cluster() -> ClusterThread {
+    EmbeddedCluster::new(ClusterConfig::new().nodes(3)).unwrap().spawn().unwrap()
+}
+
 fn words(numbers: std::ops::Range<usize>) -> String {
     numbers.map(|number| format!("word-{number}\n")).collect()
 }
@@ -55,15 +60,21 @@ fn words(numbers: std::ops::Range<usize>) -> String {
 #[test]
 #[ignore = "needs Java, kcat and Go: run scripts/test --full"]
 fn each_writes_to_the_embedded_cluster_and_reads_the_same_back() {
-    let broker = Running::start("broker", ["0", "3"]);
-    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(&broker.address)).unwrap();
+    let broker = embedded_cluster();
+    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(broker.bootstrap_servers())).unwrap();
     let mut kafka = Kafka { driver: &mut Driver::Waiting, client: &mut ours };
     for client in CLIENTS {
         let topic = kafka.create_topic(client, 1);
-        run(&mut foreign(client, &broker.address, &["write", &topic.name, "all"]), &words(0..2000));
-        run(&mut foreign(client, &broker.address, &["write", &topic.name, "0"]), &words(2000..3000));
+        run(
+            &mut foreign(client, broker.bootstrap_servers(), &["write", &topic.name, "all"]),
+            &words(0..2000),
+        );
+        run(
+            &mut foreign(client, broker.bootstrap_servers(), &["write", &topic.name, "0"]),
+            &words(2000..3000),
+        );
         assert!(
-            run(&mut foreign(client, &broker.address, &["read", &topic.name, "3000", "-"]), "")
+            run(&mut foreign(client, broker.bootstrap_servers(), &["read", &topic.name, "3000", "-"]), "")
                 == words(0..3000),
             "{client}"
         );
@@ -73,8 +84,8 @@ fn each_writes_to_the_embedded_cluster_and_reads_the_same_back() {
 #[test]
 #[ignore = "needs Java, kcat and Go: run scripts/test --full"]
 fn each_reads_from_the_embedded_cluster_in_a_group_and_resumes_from_its_commit() {
-    let broker = Running::start("broker", ["0", "3"]);
-    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(&broker.address)).unwrap();
+    let broker = embedded_cluster();
+    let mut ours = ConsumerNetworkClient::new(ClientConfig::new(broker.bootstrap_servers())).unwrap();
     let mut kafka = Kafka { driver: &mut Driver::Waiting, client: &mut ours };
     for (client, protocol) in
         CLIENTS.map(|client| (client, "classic")).into_iter().chain([("java", "consumer")])
@@ -82,10 +93,11 @@ fn each_reads_from_the_embedded_cluster_in_a_group_and_resumes_from_its_commit()
         let (topic, group) = (kafka.create_topic(client, 3), unique("group"));
         for numbers in [0..1000, 1000..2000] {
             run(
-                &mut foreign("franz-go", &broker.address, &["write", &topic.name, "all"]),
+                &mut foreign("franz-go", broker.bootstrap_servers(), &["write", &topic.name, "all"]),
                 &words(numbers.clone()),
             );
-            let mut reader = foreign(client, &broker.address, &["read", &topic.name, "1000", &group]);
+            let mut reader =
+                foreign(client, broker.bootstrap_servers(), &["read", &topic.name, "1000", &group]);
             assert!(
                 run(reader.env("GROUP_PROTOCOL", protocol), "") == words(numbers),
                 "{client}, {protocol}"
