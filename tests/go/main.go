@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,7 +29,7 @@ func check(err error) {
 }
 
 func connect(options []kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(os.Getenv("KAFKA_BOOTSTRAP")))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BOOTSTRAP"), ",")...))...)
 	check(err)
 	return client
 }
