@@ -224,6 +224,19 @@ impl Kafka<'_> {
         });
     }
 
+    /// Stores a batch that a test needs. It is sent again after a refusal that leaves the log unchanged and may pass.
+    #[track_caller]
+    pub(crate) fn append(&mut self, topic: &Topic, partition: i32, batch: Vec<u8>) {
+        let passing = [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::NOT_ENOUGH_REPLICAS];
+        let code = self.eventually(|kafka| {
+            Some(kafka.write(topic, partition, batch.clone()).error_code)
+                .filter(|code| !passing.contains(code))
+        });
+        assert_eq!(code, ErrorCode::NONE);
+    }
+
+    /// Sends a batch once, and returns the leader's response.
+    #[must_use]
     pub(crate) fn write(
         &mut self,
         topic: &Topic,

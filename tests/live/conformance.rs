@@ -112,7 +112,7 @@ fn fetched(kafka: &mut Kafka<'_>, to: &Node, request: FetchRequest) -> FetchPart
 fn fetching(kafka: &mut Kafka<'_>) {
     let topic = kafka.create_topic("fetched", 1);
     let (leader, size) = (kafka.leader(&topic, 0), at_times(&[0; 2], None).len());
-    (0..3).for_each(|_| _ = kafka.write(&topic, 0, at_times(&[now_ms(); 2], None)));
+    (0..3).for_each(|_| kafka.append(&topic, 0, at_times(&[now_ms(); 2], None)));
     for (offset, limit, bases, bytes) in [
         (3, 100_000, &[2, 4][..], 2 * size),
         (0, 1, &[0], size),
@@ -146,7 +146,7 @@ fn long_polling(kafka: &mut Kafka<'_>) {
     let mut parked = kafka.client.send(leader.lane(Lane::FETCH), topic.fetch(0, 0).max_wait_ms(600_000));
     assert_eq!(fetched(kafka, &leader, topic.fetch(0, 0).max_wait_ms(300)).records.unwrap(), "");
     assert!(started.elapsed().as_millis() >= 290 && !parked.is_done());
-    kafka.write(&topic, 0, one_record(b"at last"));
+    kafka.append(&topic, 0, one_record(b"at last"));
     let response = kafka.driver.until(kafka.client, |_| parked.take()).unwrap();
     assert_eq!(Batches::new(response.responses[0].partitions[0].records.as_ref().unwrap()).count(), 1);
 }
@@ -156,7 +156,7 @@ fn offsets(kafka: &mut Kafka<'_>) {
     let leader = kafka.leader(&topic, 0);
     [[now, now + 30], [now + 20, now + 10]]
         .iter()
-        .for_each(|times| _ = kafka.write(&topic, 0, at_times(times, None)));
+        .for_each(|times| kafka.append(&topic, 0, at_times(times, None)));
     for (wanted, expected) in [
         (-1, (4, -1, 0)),
         (-2, (0, -1, 0)),

@@ -113,10 +113,10 @@ fn it_reads_a_compacted_topic_as_java_does_from_every_offset() {
         for (batch, codec) in
             Vec::from_iter((0..60).map(line)).chunks(5).zip(lines::CODECS.into_iter().cycle())
         {
-            kafka.write(&topic, 0, lines::to_batch(batch, codec));
+            kafka.append(&topic, 0, lines::to_batch(batch, codec));
         }
         // A record that is much newer starts a segment, and the one before can then be cleaned.
-        kafka.write(&topic, 0, lines::to_batch(&[format!("{now} xff x")], Compression::None));
+        kafka.append(&topic, 0, lines::to_batch(&[format!("{now} xff x")], Compression::None));
         kafka.eventually(|_| (read_lines(&topic, 0).len() == 13).then_some(()));
         assert_eq!(assert_reads_as_java_from_every_offset(&topic, 61), 13);
     });
@@ -129,7 +129,7 @@ fn it_seeks_looks_offsets_up_and_resumes_from_a_commit() {
     waiting(|kafka| {
         let (topic, now) = (kafka.create_topic("seeks", 1), now_ms());
         let (partition, times) = (of(&topic, 0), [0, 1, 2, 3].map(|age| now - 600_000 * (3 - age)));
-        kafka.write(&topic, 0, lines::to_batch(&times.map(|time| format!("{time} - x")), Compression::None));
+        kafka.append(&topic, 0, lines::to_batch(&times.map(|time| format!("{time} - x")), Compression::None));
         let make = || assigned(settings().group_id(unique("seeks")).auto_commit(false), &partition);
         both_ways(make, |driver, consumer| {
             assert_eq!((offsets_to_end(driver, consumer).len(), consumer.lag(&partition)), (4, Some(0)));
@@ -196,7 +196,7 @@ fn a_topic_that_is_deleted_and_created_again_is_reported_and_read_from_its_start
     waiting(|kafka| {
         let mut topic = kafka.create_topic("again", 1);
         let mut consumer = assigned(settings(), &of(&topic, 0));
-        kafka.write(&topic, 0, one_record(b"old"));
+        kafka.append(&topic, 0, one_record(b"old"));
         assert_eq!(offsets_to_end(kafka.driver, &mut consumer), [0]);
 
         let (node, doomed) = (kafka.controller(), DeletableTopic::default().topic_id(topic.id));
@@ -204,7 +204,7 @@ fn a_topic_that_is_deleted_and_created_again_is_reported_and_read_from_its_start
         let event = kafka.driver.until(&mut consumer, Consumer::next_event);
         assert!(matches!(event, Event::Notice(Notice::TopicMissing(_))), "{event:?}");
         create_again(kafka, &mut topic);
-        (0..2).for_each(|_| _ = kafka.write(&topic, 0, one_record(b"new")));
+        (0..2).for_each(|_| kafka.append(&topic, 0, one_record(b"new")));
         let event = kafka.driver.until(&mut consumer, Consumer::next_event);
         assert!(matches!(event, Event::Notice(Notice::TopicRecreated(_))), "{event:?}");
         assert_eq!(offsets_to_end(kafka.driver, &mut consumer), [0, 1]);
@@ -217,7 +217,7 @@ fn a_topic_that_is_deleted_and_created_again_is_reported_and_read_from_its_start
 fn it_fetches_from_the_follower_in_its_rack_and_follows_a_leader_that_moves() {
     waiting(|kafka| {
         let topic = kafka.create_topic("racks", 1);
-        kafka.write(&topic, 0, one_record(&[7; 50_000]));
+        kafka.append(&topic, 0, one_record(&[7; 50_000]));
         let leader = kafka.leader(&topic, 0);
         let follower = kloop::common::NodeId((leader.id().0 + 1) % 3);
         let mut consumer = assigned(settings().rack(format!("rack-{follower}")), &of(&topic, 0));
@@ -230,7 +230,7 @@ fn it_fetches_from_the_follower_in_its_rack_and_follows_a_leader_that_moves() {
         java(&["move-leader", &topic.name], "");
         kafka.eventually(|kafka| (kafka.leader(&topic, 0) != leader).then_some(()));
         assert_eq!(kafka.end_offset(&topic, 0), 1);
-        kafka.write(&topic, 0, one_record(b"after"));
+        kafka.append(&topic, 0, one_record(b"after"));
         kafka.driver.until(&mut consumer, |consumer| {
             consumer.next_event().filter(|event| matches!(event, Event::Records(_)))
         });
@@ -247,7 +247,7 @@ fn follows_a_pattern(protocol: GroupProtocol) {
     waiting(|kafka| {
         let prefix = unique("pattern");
         let [wanted, other] = ["a", "b"].map(|middle| kafka.create_topic(&format!("{prefix}.{middle}"), 1));
-        [&wanted, &other].into_iter().for_each(|topic| _ = kafka.write(topic, 0, one_record(b"")));
+        [&wanted, &other].into_iter().for_each(|topic| kafka.append(topic, 0, one_record(b"")));
         let config = settings().group_id(&prefix).group_protocol(protocol).partition_end_events(true);
         let mut consumer = Consumer::new(config).unwrap();
         consumer.subscribe_pattern(&format!(r"{prefix}\.a-\d+")).unwrap();

@@ -397,7 +397,7 @@ fn fetch_sessions(kafka: &mut Kafka<'_>) {
         let by_name = kafka.call(&leader, in_version(12, next(2))).unwrap();
         assert_eq!(by_name.error_code, Code::FETCH_SESSION_TOPIC_ID_ERROR);
     }
-    [0, other].into_iter().for_each(|partition| _ = kafka.write(&topic, partition, one_record(b"a")));
+    [0, other].into_iter().for_each(|partition| kafka.append(&topic, partition, one_record(b"a")));
     assert_eq!(news(kafka, next(2)), Ok((id, vec![(0, true), (other, false)])));
     // Kafka 2.8 sends every partition that it has answered for to the back, even one that got no records.
     let served_next = if kafka.is_before(3, 0) { 0 } else { other };

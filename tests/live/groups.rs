@@ -89,7 +89,7 @@ impl Group {
 
     /// Writes a record to each partition, and gives who has read which once all have been read.
     fn round(&mut self, kafka: &mut Kafka<'_>) -> Vec<(i32, usize)> {
-        (0..self.partitions).for_each(|partition| _ = kafka.write(&self.topic, partition, one_record(b"")));
+        (0..self.partitions).for_each(|partition| kafka.append(&self.topic, partition, one_record(b"")));
         let (offset, started) = (self.rounds, Instant::now());
         self.rounds += 1;
         while BTreeSet::from_iter(self.readers(offset).iter().map(|reader| reader.0)).len()

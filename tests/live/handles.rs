@@ -15,7 +15,7 @@ fn both_drivers(test: impl AsyncFn(Driver, &Topic, &Topic)) {
     for driver in [Driver::thread().unwrap(), Driver::tokio(runtime.handle().clone())] {
         waiting(|kafka| {
             let [input, output] = ["input", "output"].map(|name| kafka.create_topic(name, 1));
-            [b"a", b"b", b"c"].into_iter().for_each(|value| _ = kafka.write(&input, 0, one_record(value)));
+            [b"a", b"b", b"c"].into_iter().for_each(|value| kafka.append(&input, 0, one_record(value)));
             runtime
                 .block_on(async { tokio::time::timeout(PATIENCE, test(driver, &input, &output)).await })
                 .unwrap();

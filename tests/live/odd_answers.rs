@@ -17,7 +17,7 @@ fn a_backlog_is_read_within_max_receive_size_and_a_batch_over_it_is_an_error() {
     waiting(|kafka| {
         let topic = kafka.create_topic("frames", 1);
         for size in [40_000; 10].into_iter().chain([300_000, 10]) {
-            assert_eq!(kafka.write(&topic, 0, one_record(&vec![0; size])).error_code, ErrorCode::NONE);
+            kafka.append(&topic, 0, one_record(&vec![0; size]));
         }
         let mut consumer =
             Consumer::new(settings().client(|client| client.max_receive_size(200_000))).unwrap();

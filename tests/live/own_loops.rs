@@ -52,7 +52,7 @@ fn each_core_copies_its_own_partitions() {
         let values = |partition| (0..1000).map(move |number| format!("record {partition} {number}"));
         for partition in 0..5 {
             let line = |value: String| format!("{} - {}", now_ms(), lines::show(Some(value.as_bytes())));
-            kafka.write(
+            kafka.append(
                 &input,
                 partition,
                 lines::to_batch(&Vec::from_iter(values(partition).map(line)), Compression::None),

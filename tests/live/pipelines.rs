@@ -18,7 +18,7 @@ fn mirror_copies_each_record_whole_and_once_across_interrupts() {
             (setting("KAFKA_BOOTSTRAP"), unique("mirror"), lines::varied(30_000, true));
         records
             .chunks(500)
-            .for_each(|batch| _ = kafka.write(&source, 0, lines::to_batch(batch, Compression::Lz4)));
+            .for_each(|batch| kafka.append(&source, 0, lines::to_batch(batch, Compression::Lz4)));
         let mut copied = 0;
         for is_last in [false, false, true] {
             let mut command = example("mirror");
@@ -63,7 +63,7 @@ fn sink_applies_each_record_once_though_it_is_killed_20_times() {
                 &Vec::from_iter((round * EACH..(round + 1) * EACH).map(line)),
                 Compression::None,
             );
-            (0..3).for_each(|partition| _ = kafka.write(&topic, partition, batch.clone()));
+            (0..3).for_each(|partition| kafka.append(&topic, partition, batch.clone()));
             let (before, _sink) = (size(), start());
             while size() <= before {
                 kafka.end_offset(&topic, 0);

@@ -1,7 +1,6 @@
 //! The producer on its default sizes, against topics with small limits and brokers that refuse its numbers.
 
 use kloop::producer::{Acks, Event, Producer, Record};
-use kloop::protocol::ErrorCode;
 use kloop::record::{BatchReader, Batches, Compressor, ProducerStamp, RecordBatchBuilder};
 
 use crate::cluster::{Kafka, Topic, now_ms, waiting};
@@ -67,7 +66,7 @@ fn it_goes_on_and_writes_nothing_twice_after_another_has_used_its_producer_id() 
             }
             let batch =
                 batch.finish(&mut Compressor::none(), Some(ProducerStamp::new(id, epoch, sequence))).unwrap();
-            assert_eq!(kafka.write(&topic, 0, batch).error_code, ErrorCode::NONE);
+            kafka.append(&topic, 0, batch);
             write(3);
             write(4);
             assert_eq!(numbers(kafka, &topic, 5), [0, 1, 2, 3, 4]);

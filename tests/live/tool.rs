@@ -19,7 +19,7 @@ fn json_lines_copy_a_topic_exactly_as_java_reads_it() {
         let ([source, target], records) =
             (["source", "copy"].map(|name| kafka.create_topic(name, 5)), lines::varied(3000, true));
         for partition in 0..5 {
-            kafka.write(&source, partition, lines::to_batch(&records, Compression::Lz4));
+            kafka.append(&source, partition, lines::to_batch(&records, Compression::Lz4));
             let read = format!("consume {} -p {partition} -e --json", source.name);
             let mut reader = kloop(&read).spawn().unwrap();
             let mut writer = kloop(&format!("produce {} -p {partition} --json", target.name));

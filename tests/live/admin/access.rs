@@ -69,6 +69,11 @@ pub(super) fn users(scene: &mut Scene) {
         [Code::NONE, Code::RESOURCE_NOT_FOUND]
     );
     scene.java_sees(&format!("scram {user}"), "[SCRAM_SHA_512 5000]");
+
+    // A KRaft broker that restarts replays its metadata log as one change. If that change ends with a removal, Kafka
+    // 3.9 and 4.4 can drop every other user of the mechanism too, and later tests could not log in as alice.
+    let restored = NewScramCredential::new(ScramHash::Sha256, &credentials).unwrap();
+    scene.admin.set_scram_credentials([restored]).wait(PATIENCE).all().unwrap();
 }
 
 pub(super) fn quotas(scene: &mut Scene) {

@@ -1,7 +1,6 @@
 use std::process::Command;
 
 use kloop::producer::Partitioning;
-use kloop::protocol::ErrorCode;
 use kloop::record::{Compressor, RecordBatchBuilder};
 
 use crate::cluster::{now_ms, run, setting, waiting};
@@ -36,7 +35,7 @@ fn every_codec_passes_both_ways() {
             let mut builder = RecordBatchBuilder::new(usize::MAX);
             values.iter().for_each(|value| builder.append(now_ms(), None, Some(value.as_bytes())).unwrap());
             let batch = builder.finish(&mut Compressor::new(codec).unwrap(), None).unwrap();
-            assert_eq!(kafka.write(&topic, partition, batch).error_code, ErrorCode::NONE);
+            kafka.append(&topic, partition, batch);
             let options =
                 format!("-C -t {} -p {partition} -o 5000 -c 5000 -e -q -X check.crcs=true", topic.name);
             assert!(kcat(&options, "").lines().eq(&values), "{codec}");

@@ -157,9 +157,11 @@ pub(crate) fn work_for(duration: Duration) {
 }
 
 /// SEC-1, SEC-5, SEC-6, SEC-7, SEC-9, SEC-10, SEC-11
+///
+/// A broker that is held up for a second closes a 3 s session before its renewal, so no other test runs meanwhile.
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
-fn a_producer_and_a_group_work_on_each_listener_with_each_mechanism_and_outlast_their_sessions() {
+fn alone_a_producer_and_a_group_work_on_each_listener_with_each_mechanism_and_outlast_their_sessions() {
     work_for(Duration::from_secs(7));
 }
 
