@@ -140,6 +140,7 @@ impl ClientConfig {
     }
 
     /// Whether to go back to the bootstrap servers when no known broker can be reached. On by default.
+    /// While those cannot be reached either, the known brokers are still tried.
     /// Java's `metadata.recovery.strategy`.
     pub fn rebootstrap(self, enabled: bool) -> Self {
         Self { rebootstrap: enabled, ..self }

@@ -57,6 +57,8 @@ pub enum MetadataError {
 pub struct Metadata {
     cluster: Cluster,
     bootstrap: Vec<Node>,
+    /// The brokers that were known before the return to the bootstrap servers. Empty once an update has come.
+    former_brokers: Vec<Node>,
     interest: Interest,
     schedule: UpdateSchedule,
     version: u64,
@@ -79,6 +81,7 @@ impl Metadata {
         Self {
             cluster,
             bootstrap,
+            former_brokers: Vec::new(),
             interest: Interest::new(config),
             schedule,
             version: 0,
@@ -265,6 +268,7 @@ impl Metadata {
         }
         self.version += 1;
         self.error = None;
+        self.former_brokers.clear();
         for topic in &response.topics {
             let Some(name) = topic.name.as_ref().filter(|name| self.interest.names(name)) else { continue };
             match topic.error_code {
@@ -316,8 +320,19 @@ impl Metadata {
         self.cluster.nodes().iter().all(|node| node.id().known().is_none())
     }
 
+    pub(super) fn former_brokers(&self) -> &[Node] {
+        &self.former_brokers
+    }
+
+    pub(super) fn forget_former_brokers(&mut self) {
+        self.former_brokers.clear();
+    }
+
     /// Topics stay, so that their epochs still guard against a lagging broker.
     pub(super) fn return_to_bootstrap(&mut self) {
+        if !self.is_on_bootstrap() {
+            self.former_brokers = self.cluster.nodes().to_vec();
+        }
         self.cluster.set_nodes(self.bootstrap.clone());
         self.schedule.request();
     }

@@ -188,6 +188,21 @@ impl NetworkClient {
         self.tear_down(key, kind, send_abandoned, now);
     }
 
+    pub(super) fn close_connections(
+        &mut self,
+        except: Option<Key>,
+        kind: &ConnectionErrorKind,
+        now: Instant,
+    ) {
+        let mut previous = None;
+        while let Some((key, _)) = self.connections.find_after(previous, Connection::stage) {
+            if Some(key) != except {
+                self.fail(key, kind.clone(), now);
+            }
+            previous = Some(key);
+        }
+    }
+
     fn tear_down(&mut self, key: Key, kind: ConnectionErrorKind, send_abandoned: bool, now: Instant) {
         let Some(connection) = self.connections.get_mut(key) else { return };
         let Some(stage) = connection.stage() else { return };

@@ -284,9 +284,7 @@ impl NetworkClient {
 
     /// Closes every connection, forgets every request and stops updating metadata, so that no deadline is left.
     pub(crate) fn shut_down(&mut self) {
-        while let Some((key, _)) = self.connections.find_after(None, Connection::stage) {
-            self.fail(key, ConnectionErrorKind::Requested, self.now());
-        }
+        self.close_connections(None, &ConnectionErrorKind::Requested, self.now());
         self.connections.forget(|_, _| true);
         self.metadata.stop_updating();
         self.updater = Updater::new(&mut self.rng);

@@ -9,8 +9,8 @@ use crate::client::connection::{Connection, SILENCE};
 use crate::client::metadata::MAX_WITNESSES;
 use crate::client::node::Key;
 use crate::client::{
-    ClientResponse, ConnectionError, ConnectionErrorKind, Destination, Lane, MetadataUpdater, RequestId,
-    Sendable, Ticket,
+    ClientResponse, ConnectionError, ConnectionErrorKind, Destination, Lane, MetadataUpdater, Node,
+    RequestId, Sendable, Ticket,
 };
 use crate::common::{NodeId, after, earliest};
 use crate::protocol::ErrorCode;
@@ -91,11 +91,23 @@ impl NetworkClient {
         self.config.rebootstrap && self.config.metadata_updater == MetadataUpdater::Default
     }
 
+    /// The node that could answer a Metadata request soonest.
+    ///
+    /// The brokers of before a rebootstrap stand in while no bootstrap server can be tried. Otherwise one moment in which
+    /// all were backing off would leave the client waiting for ever on a bootstrap server that is down.
+    fn node_to_ask(&self, avoided: &[NodeId], now: Instant) -> Option<&Node> {
+        let best_of = |nodes| self.connections.least_loaded_except(nodes, avoided, self.updater.start, now);
+        let is_responsive = |node: &&Node| !self.is_silent(node.id());
+        let known = best_of(self.metadata.cluster().nodes());
+        let former = || best_of(self.metadata.former_brokers()).filter(is_responsive);
+        known.filter(is_responsive).or_else(former).or(known)
+    }
+
     /// What an update that is due needs next.
     fn next_step(&self, now: Instant) -> Step {
         let nodes = self.metadata.cluster().nodes();
         let can_go_back = || self.can_rebootstrap() && !self.metadata.is_on_bootstrap();
-        match self.connections.least_loaded(nodes, self.updater.start, now) {
+        match self.node_to_ask(&[], now) {
             Some(node) if self.connections.can_send((node.id(), Lane::DEFAULT), now) => {
                 Step::Send(node.into())
             }
@@ -114,7 +126,8 @@ impl NetworkClient {
         let now = self.polled_at();
         let can_advance = || !matches!(self.next_step(now), Step::AwaitSetup(_) | Step::AwaitAnyNode);
         // Once the broker that is being connected to counts as silent, the next is tried.
-        let awaited = self.updater.awaited.filter(|_| self.metadata.cluster().nodes().len() > 1);
+        let candidates = self.metadata.cluster().nodes().len() + self.metadata.former_brokers().len();
+        let awaited = self.updater.awaited.filter(|_| candidates > 1);
         let awaited = awaited.and_then(|node| self.connections.get((node, Lane::DEFAULT)));
         earliest([
             self.metadata.due_at().filter(|&due| due > now || can_advance()),
@@ -200,12 +213,11 @@ impl NetworkClient {
             return;
         };
         request.review_at = after(now, SILENCE / 2);
-        let nodes = self.metadata.cluster().nodes();
-        let other = self.connections.least_loaded_except(nodes, &[request.node], self.updater.start, now);
-        let is_silent = |node: NodeId| self.connections.is_silent((node, Lane::DEFAULT));
-        if is_silent(request.node) && other.is_some_and(|other| !is_silent(other.id())) {
-            log::debug!("node {} has not answered for metadata, so another is asked", request.node);
-            self.updater.abandoned.push(request.id);
+        let (id, asked) = (request.id, request.node);
+        let other = self.node_to_ask(&[asked], now);
+        if self.is_silent(asked) && other.is_some_and(|other| !self.is_silent(other.id())) {
+            log::debug!("node {asked} has not answered for metadata, so another is asked");
+            self.updater.abandoned.push(id);
             self.updater.in_flight = None;
             // The patience grows, so that a cluster which is merely slow gets to answer in the end.
             self.updater.patience = self.updater.patience.saturating_mul(2);
@@ -259,13 +271,7 @@ impl NetworkClient {
         let Some(witness) = self.updater.new_cluster_on.take() else { return };
         // That answer may have been about a few new topics only.
         self.metadata.request_update();
-        let mut previous = None;
-        while let Some((key, _)) = self.connections.find_after(previous, Connection::stage) {
-            if key != witness {
-                self.fail(key, ConnectionErrorKind::ClusterReplaced, now);
-            }
-            previous = Some(key);
-        }
+        self.close_connections(Some(witness), &ConnectionErrorKind::ClusterReplaced, now);
     }
 
     pub(super) fn handle_rebootstrap(&mut self, now: Instant) {
@@ -273,10 +279,12 @@ impl NetworkClient {
         if is_required || self.rebootstrap_deadline().is_some_and(|deadline| deadline <= now) {
             let why = if is_required { "a broker asked for it" } else { "metadata updates keep failing" };
             log::warn!("closing every connection and going back to the bootstrap servers, since {why}");
-            while let Some((key, _)) = self.connections.find_after(None, Connection::stage) {
-                self.fail(key, ConnectionErrorKind::Rebootstrap, now);
-            }
+            self.close_connections(None, &ConnectionErrorKind::Rebootstrap, now);
             self.metadata.return_to_bootstrap();
+            if is_required {
+                // They would only ask for it again.
+                self.metadata.forget_former_brokers();
+            }
             self.updater.trying_since = Some(now);
         }
     }

@@ -38,6 +38,27 @@ fn net_15_with_every_known_broker_gone_the_client_goes_back_unless_told_not_to()
 }
 
 #[test]
+fn net_15_a_broker_that_returns_is_found_though_the_bootstrap_server_is_dead_or_hung() {
+    for is_hung in [false, true] {
+        both_ways(|world| {
+            let mut client = behind_a_bootstrap_server(world, config().rebootstrap_trigger(60 * SECOND));
+            world.brokers().kill(1);
+            if is_hung {
+                world.brokers().drop_connections(0);
+                world.sim.drop_packets_to(address(0));
+            } else {
+                world.brokers().kill(0);
+            }
+            assert!(world.pass(&mut client, 100 * SECOND) < 2000);
+            assert_eq!(ids(&client), [-1]);
+            world.sim.listen(address(1));
+            assert!(world.await_update(&mut client) < 5 * SECOND);
+            assert_eq!(ids(&client), [1]);
+        });
+    }
+}
+
+#[test]
 fn net_15_a_ready_connection_keeps_the_client_where_it_is() {
     both_ways(|world| {
         let mut client = behind_a_bootstrap_server(world, config());
