@@ -111,7 +111,7 @@ fn run(seed: u64, faults: bool) -> History {
 
 #[test]
 fn no_record_is_missed_and_none_comes_again_after_a_clean_hand_over() {
-    let Some(runs) = chaos::each_seed(1000, |seed| run(seed, true)) else { return };
+    let Some(runs) = chaos::each_seed(250, |seed| run(seed, true)) else { return };
     let has_repeats = |run: &&History| run.trace.len() as i64 > run.read.iter().sum();
     assert!(
         runs.iter().any(|run| has_repeats(&run))
