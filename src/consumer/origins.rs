@@ -109,8 +109,7 @@ impl Origins {
                 && current.identity != known.identity
             {
                 known.identity = current.identity;
-                known.old_partitions = 0;
-                known.started.clear();
+                known.on_recreated();
             }
         }
         if !origin.is_sighted && !metadata.has_settled(origin.first_request) {
@@ -143,11 +142,9 @@ impl Origins {
         }
     }
 
-    /// Every partition of a cluster that has taken another's place is newer than the group.
     pub(super) fn on_new_cluster(&mut self) {
         for known in self.topics.values_mut() {
-            known.old_partitions = 0;
-            known.started.clear();
+            known.on_recreated();
         }
     }
 
@@ -267,6 +264,12 @@ impl Origins {
 }
 
 impl TopicOrigin {
+    /// Every partition of a topic that has taken another's place is newer than the group.
+    fn on_recreated(&mut self) {
+        self.old_partitions = 0;
+        self.started.clear();
+    }
+
     /// The topic as it is now, with no partitions if it is missing. `None` if the metadata does not say.
     fn of(name: &str, cluster: &Cluster) -> Option<Self> {
         let topic = cluster.topic(name)?;

@@ -16,10 +16,12 @@ pub struct SelectorConfig {
 }
 
 impl SelectorConfig {
+    pub(crate) const DEFAULT_MAX_RECEIVE_SIZE: usize = 100 << 20;
+
     /// The defaults.
     pub fn new() -> Self {
         Self {
-            max_receive_size: 100 << 20,
+            max_receive_size: Self::DEFAULT_MAX_RECEIVE_SIZE,
             max_receives_per_poll: 1,
             max_idle: Some(Duration::from_secs(540)),
             frame_timeout: Duration::from_secs(60),

@@ -84,6 +84,10 @@ impl From<ClientConfig> for ProducerConfig {
 }
 
 impl ProducerConfig {
+    pub(crate) const MIN_BUFFER_MEMORY: usize = 4096;
+    pub(crate) const MIN_REQUEST_SIZE: usize = 128;
+    pub(crate) const MAX_REQUEST_SIZE: usize = 1 << 30;
+
     /// The defaults, for a cluster that has brokers at some of `bootstrap_servers`. See [`ClientConfig::new`].
     pub fn new(bootstrap_servers: impl Into<String>) -> Self {
         ClientConfig::new(bootstrap_servers).into()
@@ -253,10 +257,10 @@ impl ProducerConfig {
 
     fn check_ranges(&self) -> Result<(), ConfigError> {
         let checks = [
-            ("buffer_memory", self.buffer_memory >= 4096, "must be at least 4 KiB"),
+            ("buffer_memory", self.buffer_memory >= Self::MIN_BUFFER_MEMORY, "must be at least 4 KiB"),
             (
                 "max_request_size",
-                (128..=1 << 30).contains(&self.max_request_size),
+                (Self::MIN_REQUEST_SIZE..=Self::MAX_REQUEST_SIZE).contains(&self.max_request_size),
                 "must be from 128 bytes to 1 GiB",
             ),
             (

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use super::client;
-use super::reader::{Apply, Reader, Result, choose};
+use super::reader::{Apply, Reader, Result, choose, parse_flag};
 use crate::client::ClientConfig;
 use crate::consumer::{
     ConsumerConfig as Config, CooperativeSticky, GroupProtocol, IsolationLevel, OffsetReset, Range,
     RoundRobin, ShareConsumerConfig, Sticky,
 };
+use crate::network::SelectorConfig;
 
-/// kloop's default `max_receive_size`.
-const USUAL_RESPONSE_LIMIT: usize = 100 << 20;
 /// Room in a fetch response for all but the records.
 const RESPONSE_OVERHEAD: usize = 1 << 20;
 
@@ -88,7 +87,7 @@ fn fit_responses(keys: &Reader<'_>, client: ClientConfig) -> Result<ClientConfig
         largest = largest.max(keys.size("max.request.size")?);
     }
     let needed = largest.unwrap_or(0).saturating_add(RESPONSE_OVERHEAD);
-    if needed > USUAL_RESPONSE_LIMIT && keys.get("receive.message.max.bytes").is_none() {
+    if needed > SelectorConfig::DEFAULT_MAX_RECEIVE_SIZE && keys.get("receive.message.max.bytes").is_none() {
         return Ok(client.max_receive_size(needed));
     }
     Ok(client)
@@ -107,8 +106,7 @@ fn read_commit_interval(keys: &Reader<'_>) -> Result<Option<Duration>> {
 /// Whoever wrote this most likely meant to commit by hand.
 fn warn_of_legacy_commit_key(keys: &Reader<'_>) {
     let key = "auto.commit.enable";
-    let is_off =
-        keys.any_of(&[key]).is_some_and(|entry| ["false", "f", "0"].iter().any(|word| entry.is(word)));
+    let is_off = keys.any_of(&[key]).and_then(|entry| parse_flag(entry.text())) == Some(false);
     if is_off && keys.get("enable.auto.commit").is_none() {
         keys.warn(key, "does not turn off a group's commits, here or in librdkafka; set enable.auto.commit");
     }

@@ -6,11 +6,6 @@ use crate::client::ClientConfig;
 use crate::producer::{Acks, Partitioning, ProducerConfig as Config};
 use crate::record::Compression;
 
-/// The bounds that `Producer::new` checks. The other clients' are wider.
-const LEAST_BUDGET: usize = 4096;
-const SMALLEST_REQUEST: usize = 128;
-const LARGEST_REQUEST: usize = 1 << 30;
-
 pub(super) fn read(keys: &Reader<'_>) -> Result<Config> {
     let client = client::read(keys)?
         .apply(ClientConfig::metadata_max_idle, keys.millis("metadata.max.idle.ms")?)
@@ -51,13 +46,15 @@ fn read_acks(keys: &Reader<'_>) -> Result<Option<Acks>> {
 }
 
 fn read_sizes(keys: &Reader<'_>, config: Config) -> Result<Config> {
-    let request_size =
-        keys.size("max.request.size")?.map(|size| size.clamp(SMALLEST_REQUEST, LARGEST_REQUEST));
+    // The other clients allow sizes beyond the bounds that `Producer::new` checks.
+    let request_size = keys
+        .size("max.request.size")?
+        .map(|size| size.clamp(Config::MIN_REQUEST_SIZE, Config::MAX_REQUEST_SIZE));
     // librdkafka's default queue holds a record of any size that it allows, which kloop's default budget may not.
     let implied_budget = request_size
         .filter(|_| keys.has_librdkafkas_meaning("max.request.size"))
         .map(|size| config.buffer_memory.max(2 * size));
-    let budget = keys.budget("queue.buffering.max.kbytes", LEAST_BUDGET)?.or(implied_budget);
+    let budget = keys.budget("queue.buffering.max.kbytes", Config::MIN_BUFFER_MEMORY)?.or(implied_budget);
     Ok(config
         .apply(Config::batch_size, keys.size("batch.size")?.map(|size| size.max(1)))
         .apply(Config::max_request_size, request_size)

@@ -97,9 +97,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn flag(&self, key: &'static str) -> Result<Option<bool>> {
-        let choices =
-            [("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)];
-        self.value(key, "true or false", |text| choose(text, &choices))
+        self.value(key, "true or false", parse_flag)
     }
 
     pub(super) fn count<T: TryFrom<u64>>(&self, key: &'static str) -> Result<Option<T>> {
@@ -206,6 +204,10 @@ impl Entry {
             .filter_map(|class| class.trim().rsplit('.').next())
             .filter(|name| !name.is_empty())
     }
+}
+
+pub(super) fn parse_flag(text: &str) -> Option<bool> {
+    choose(text, &[("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)])
 }
 
 pub(super) fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Option<T> {

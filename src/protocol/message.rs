@@ -31,11 +31,15 @@ pub trait Message: Wire + Send + 'static {
 
     /// Decodes a body. Its byte fields are slices of `body`. Bytes after its end are ignored, as Kafka does.
     fn decode(body: &Bytes, version: i16) -> Result<Self, DecodeError> {
-        if !Self::VERSIONS.contains(version) {
-            return Err(DecodeErrorKind::UnsupportedVersion(version).into());
-        }
-        Self::read(&mut Reader::new(body, version, Self::KEY.is_flexible(version)))
+        Self::read(&mut reader_for::<Self>(body, version)?)
     }
+}
+
+fn reader_for<M: Message>(body: &Bytes, version: i16) -> Result<Reader<'_>, DecodeError> {
+    if !M::VERSIONS.contains(version) {
+        return Err(DecodeErrorKind::UnsupportedVersion(version).into());
+    }
+    Ok(Reader::new(body, version, M::KEY.is_flexible(version)))
 }
 
 /// A message that a client sends. [`wire_structs!`](crate::wire_structs) shows how to add one.
@@ -68,10 +72,7 @@ pub trait Response: Message + Default {
     /// A string may be longer than its limit. A tagged field that cannot be read is left out, and the body may end before
     /// its last tag sections or a field that is declared `may_be_cut`.
     fn decode_leniently(body: &Bytes, version: i16) -> Result<Self, DecodeError> {
-        if !Self::VERSIONS.contains(version) {
-            return Err(DecodeErrorKind::UnsupportedVersion(version).into());
-        }
-        Self::read(&mut Reader::new(body, version, Self::KEY.is_flexible(version)).lenient())
+        Self::read(&mut reader_for::<Self>(body, version)?.lenient())
     }
 
     /// How long the client must hold back its next request. In old versions this is zero, since the broker

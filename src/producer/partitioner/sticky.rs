@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use crate::producer::settings::JAVAS_BATCH_SIZE;
+
 /// A draw weighs this many partitions at most, so that its cost does not grow with the topic.
 const MAX_CANDIDATES: usize = 64;
 /// With a large batch size, a trickle would stay on one partition for minutes. So it also moves on once Java's
 /// default batch size has gone there, and that has taken this long.
-const TRICKLE: (usize, Duration) = (16 << 10, Duration::from_millis(100));
+const TRICKLE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(in crate::producer) struct Sticky {
@@ -21,7 +23,7 @@ impl Sticky {
     /// Whether to move on now that a record of `size` bytes needs a new batch.
     pub(in crate::producer) fn is_spent(&self, size: usize, batch_size: usize, now: Instant) -> bool {
         self.bytes > 0 && self.bytes + size > batch_size
-            || self.bytes >= TRICKLE.0 && now - self.since >= TRICKLE.1
+            || self.bytes >= JAVAS_BATCH_SIZE && now - self.since >= TRICKLE_TIME
     }
 }
 

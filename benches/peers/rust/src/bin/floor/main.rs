@@ -14,7 +14,9 @@ fn main() {
         Mode::Produce => produce::throughput(&job),
         Mode::Latency => produce::latency(&job),
         Mode::Consume => fetch::throughput(&job),
-        _ => unimplemented!("this mode"),
+        Mode::Follow | Mode::Paced | Mode::Share => {
+            panic!("the floor only produces, consumes and measures latency")
+        }
     }
 }
 
