@@ -34,6 +34,8 @@ pub mod client;
 pub mod common;
 pub mod consumer;
 pub mod exactly_once;
+mod fetch;
+mod group;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 pub mod network;
@@ -47,6 +49,7 @@ pub mod runtime;
 pub mod security;
 pub mod serialization;
 pub mod server;
+mod share;
 #[cfg(any(test, feature = "testkit"))]
 pub mod testkit;
 

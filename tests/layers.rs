@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 19] = [
     "common",
     "protocol",
     "record",
@@ -12,6 +12,9 @@ const LAYERS: [&str; 16] = [
     "security",
     "client",
     "producer",
+    "fetch",
+    "group",
+    "share",
     "consumer",
     "exactly_once",
     "admin",
@@ -59,7 +62,7 @@ fn a_layer_keeps_away_from_what_is_beside_it() {
         let banned: &[&str] = match layer {
             "protocol" | "record" => &["std::net", "std::fs", "mio::"],
             "network" => &["crate::protocol", "crate::record"],
-            "consumer" => &clients[..1],
+            "fetch" | "group" | "share" | "consumer" => &clients[..1],
             "admin" => &clients[..3],
             "server" => &clients,
             _ => &[],

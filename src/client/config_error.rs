@@ -44,3 +44,25 @@ pub enum ConfigError {
     #[error("cannot create the selector: {0}")]
     Io(#[from] io::Error),
 }
+
+impl ConfigError {
+    /// Takes each setting's name, whether it meets its requirement, and that requirement.
+    pub(crate) fn require<const N: usize>(
+        checks: [(&'static str, bool, &'static str); N],
+    ) -> Result<(), Self> {
+        match checks.into_iter().find(|&(_, is_met, _)| !is_met) {
+            Some((setting, _, requirement)) => Err(Self::Setting { setting, requirement }),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes the names of two settings, whether they conflict, and why they would.
+    pub(crate) fn forbid<const N: usize>(
+        pairs: [(&'static str, &'static str, bool, &'static str); N],
+    ) -> Result<(), Self> {
+        match pairs.into_iter().find(|&(_, _, conflicts, _)| conflicts) {
+            Some((first, second, _, reason)) => Err(Self::Conflict { first, second, reason }),
+            None => Ok(()),
+        }
+    }
+}

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::connection::SILENCE;
 use super::{ConsumerNetworkClient, Destination, Lane, Node, RequestError, RequestFuture};
-use crate::common::{Backoff, NodeId, after};
+use crate::common::{Backoff, NodeId, Retry, after};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
@@ -14,12 +14,12 @@ pub(crate) struct Coordinator {
     backoff: Backoff,
     rng: Rng,
     state: State,
-    /// Since the coordinator last gave an answer.
-    failures: u32,
+    /// It counts the failures since the coordinator last gave a good response.
+    retry: Retry,
 }
 
 enum State {
-    Unknown { not_before: Option<Instant> },
+    Unknown,
     Finding(Question),
     Known(Destination),
 }
@@ -64,8 +64,8 @@ impl Question {
 /// How the search stands.
 pub(crate) enum Search {
     Found(Destination),
-    /// Look again at this time, or with `None` after the client's next poll.
-    Waiting(Option<Instant>),
+    /// Look again after the client's next poll, or at the [deadline](Coordinator::deadline).
+    Waiting,
     /// An attempt has just failed. The next follows a backoff.
     Refused {
         code: ErrorCode,
@@ -76,34 +76,31 @@ pub(crate) enum Search {
 
 impl Coordinator {
     pub(crate) fn of_group(group: &str, backoff: Backoff, rng: Rng) -> Self {
-        Self { key: group.to_owned(), backoff, rng, state: State::Unknown { not_before: None }, failures: 0 }
+        Self { key: group.to_owned(), backoff, rng, state: State::Unknown, retry: Retry::default() }
     }
 
     /// Call it only while there is something to send, so that an idle client looks for nobody.
     pub(crate) fn search(&mut self, client: &mut ConsumerNetworkClient, now: Instant) -> Search {
         let failure = match &mut self.state {
             State::Known(destination) => return Search::Found(destination.clone()),
-            &mut State::Unknown { not_before: Some(until) } if now < until => {
-                return Search::Waiting(Some(until));
-            }
-            State::Unknown { .. } => {
-                let Some(node) = client.least_loaded_node() else { return Search::Waiting(None) };
-                let question = Question::ask(&self.key, &node, SILENCE, client, now);
-                let review_at = question.review_at;
-                self.state = State::Finding(question);
-                return Search::Waiting(Some(review_at));
+            State::Unknown => {
+                if self.retry.waits_until(now).is_none()
+                    && let Some(node) = client.least_loaded_node()
+                {
+                    self.state = State::Finding(Question::ask(&self.key, &node, SILENCE, client, now));
+                }
+                return Search::Waiting;
             }
             State::Finding(question) => match question.future.take() {
                 None => {
                     question.review(&self.key, client, now);
-                    return Search::Waiting(Some(question.review_at));
+                    return Search::Waiting;
                 }
                 // Another broker may take the login, and any can answer this.
                 Some(Err(error))
                     if error.is_authentication() && client.network_client().login_refusal().is_none() =>
                 {
-                    self.back_off(now);
-                    return self.search(client, now);
+                    Search::Waiting
                 }
                 Some(Err(error)) => Search::Failed(error),
                 Some(Ok(found)) if found.error_code.is_error() => {
@@ -131,13 +128,32 @@ impl Coordinator {
         }
     }
 
+    /// When the search has something to do, unless a response comes first.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        match &self.state {
+            State::Unknown => self.retry.not_before(),
+            State::Finding(question) => Some(question.review_at),
+            State::Known(_) => None,
+        }
+    }
+
     pub(crate) fn on_answer(&mut self) {
-        self.failures = 0;
+        // A response that was read late must not lift the backoff of a search that has begun since.
+        if let State::Known(_) = self.state {
+            self.retry = Retry::default();
+        }
+    }
+
+    /// Whether a coordinator that answers this must be looked up again.
+    pub(crate) fn has_moved(code: ErrorCode) -> bool {
+        matches!(
+            code,
+            ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE | ErrorCode::REQUEST_TIMED_OUT
+        )
     }
 
     fn back_off(&mut self, now: Instant) {
-        self.state =
-            State::Unknown { not_before: Some(after(now, self.backoff.delay(self.failures, &mut self.rng))) };
-        self.failures = self.failures.saturating_add(1);
+        self.state = State::Unknown;
+        self.retry = self.retry.after_failure(self.backoff, now, &mut self.rng);
     }
 }

@@ -183,3 +183,10 @@ impl<T, E: From<Abandoned>> fmt::Debug for Promise<T, E> {
         f.debug_struct("Promise").finish_non_exhaustive()
     }
 }
+
+/// Empties `slot` if its request has finished, and returns the result.
+pub(crate) fn take_finished<T: Send + 'static>(
+    slot: &mut Option<RequestFuture<T>>,
+) -> Option<Result<T, RequestError>> {
+    slot.take_if(|future| future.is_done())?.take()
+}

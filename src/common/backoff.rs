@@ -1,6 +1,8 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+
+use super::after;
 
 /// A delay that doubles with each failure, with 20% jitter so that clients do not retry in step.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,32 @@ impl Backoff {
         let grown = self.base.saturating_mul(2u32.saturating_pow(earlier_failures)).min(self.max);
         let jittered = grown.as_secs_f64() * (0.8 + 0.4 * rng.f64());
         Duration::try_from_secs_f64(jittered).map_or(self.max, |delay| delay.min(self.max))
+    }
+}
+
+/// When something that has failed may be tried again. The default allows it at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Retry {
+    not_before: Option<Instant>,
+    failures: u32,
+}
+
+impl Retry {
+    /// The retry that follows one more failure.
+    #[must_use]
+    pub(crate) fn after_failure(self, backoff: Backoff, now: Instant, rng: &mut Rng) -> Self {
+        let delay = backoff.delay(self.failures, rng);
+        Self { not_before: Some(after(now, delay)), failures: self.failures.saturating_add(1) }
+    }
+
+    /// The end of the last backoff, which may have passed. `None` before the first failure.
+    pub(crate) fn not_before(self) -> Option<Instant> {
+        self.not_before
+    }
+
+    /// The end of the backoff, if that is still to come.
+    pub(crate) fn waits_until(self, now: Instant) -> Option<Instant> {
+        self.not_before.filter(|&until| now < until)
     }
 }
 

@@ -18,7 +18,7 @@ mod sync;
 mod time;
 mod topic;
 
-pub(crate) use backoff::Backoff;
+pub(crate) use backoff::{Backoff, Retry};
 pub(crate) use escape::{Escaped, Said, brief};
 pub use group::{GroupMetadata, GroupOffsets};
 pub use ids::{NodeId, OperationId, Uuid};
@@ -28,9 +28,8 @@ pub(crate) use life::Life;
 pub use offset::Offset;
 #[cfg(unix)]
 pub use poll_set::PollSet;
-pub(crate) use pollable::Waiters;
-pub(crate) use pollable::impl_as_fd;
 pub use pollable::{Pollable, Waker};
+pub(crate) use pollable::{Waiters, impl_as_fd, poll_until};
 pub(crate) use prefetch::prefetch;
 pub(crate) use reply::Awaited;
 pub use reply::Reply;

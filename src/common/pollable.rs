@@ -91,3 +91,16 @@ macro_rules! impl_as_fd {
     };
 }
 pub(crate) use impl_as_fd;
+
+/// Polls until `look` finds something. It is for what ends by a deadline of its own, so it has no timeout.
+pub(crate) fn poll_until<P: Pollable, T>(
+    client: &mut P,
+    mut look: impl FnMut(&mut P) -> Option<T>,
+) -> io::Result<T> {
+    loop {
+        if let Some(found) = look(client) {
+            return Ok(found);
+        }
+        client.poll(None)?;
+    }
+}

@@ -2,25 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::assignment::{PartitionState, Phase, Reset};
-use super::context::Context;
-use super::fetch::Fetcher;
-use super::group::{Author, Group, Purpose};
-use super::metrics::Counters;
-use super::offsets::Position;
+use super::assignment::{Assignment, PartitionState, Position, Reset};
+use super::commit::{Author, Purpose};
+use super::fetcher::Fetcher;
+use super::group::Group;
 use super::pacer::Pacer;
-use super::positions::Positions;
+use super::position::{Origins, Positions};
 use super::queries::Queries;
-use super::stall::PipelineStall;
-use super::subscription::{Subscription, legal};
-use super::topics::{Topics, raise_epoch};
-use super::{
-    ConsumerConfig, ConsumerMetrics, Interceptor, Offset, OffsetQuery, Seek, TopicPartition, UsageError,
-};
-use crate::client::{ConfigError, NetworkClient};
-use crate::common::{GroupMetadata, OperationId};
+use super::stage::{Stage, TopicSources};
+use super::topics::Topics;
+use super::{ConsumerConfig, ConsumerMetrics, Event, Interceptor, Seek};
+use crate::client::{ConfigError, Network, NetworkClient, OffsetQuery};
+use crate::common::{GroupMetadata, Life, Offset, OperationId, Pollable, TopicPartition};
+use crate::fetch::Signal;
+use crate::group::{Events, Subscription, UsageError, check_topic_name};
 use crate::network::{KSelector, SelectorConfig};
 
 /// Reads records from Kafka, alone or in a group, on the caller's thread.
@@ -54,17 +52,23 @@ use crate::network::{KSelector, SelectorConfig};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Consumer {
-    pub(super) cx: Context,
+    pub(super) config: Arc<ConsumerConfig>,
+    pub(super) life: Life,
+    pub(super) network: Network,
+    pub(super) events: Events<Event>,
     pub(super) topics: Topics,
+    pub(super) origins: Origins,
+    pub(super) assignment: Assignment,
     pub(super) positions: Positions,
     pub(super) fetcher: Fetcher,
     pub(super) pacer: Pacer,
-    pub(super) pipeline_stall: PipelineStall,
     pub(super) group: Option<Group>,
     pub(super) queries: Queries,
     pub(super) interceptors: Vec<Box<dyn Interceptor>>,
-    /// `next_event` has said that there is nothing more since the last poll.
-    pub(super) is_drained: bool,
+    /// What the topics whose metadata is being fetched were worked out from.
+    pub(super) tracked: TopicSources,
+    /// Where the parts stood when the last turn began.
+    pub(super) last_stage: Option<Stage>,
 }
 
 impl Consumer {
@@ -77,18 +81,31 @@ impl Consumer {
         config: ConsumerConfig,
         selector: impl FnOnce(SelectorConfig) -> std::io::Result<KSelector>,
     ) -> Result<Self, ConfigError> {
-        let (mut cx, pool) = Context::new(config, selector)?;
+        config.check()?;
+        let (mut network, pool) = config.common.connect(selector)?;
+        let config = Arc::new(config);
+        let signal = Signal::new(network.client().waker());
+        let group = config
+            .common
+            .group_id
+            .as_ref()
+            .map(|id| Group::new(id, &config, Arc::clone(&signal), &mut network));
         Ok(Self {
-            topics: Topics::default(),
-            positions: Positions::default(),
-            fetcher: Fetcher::new(pool, &cx),
-            pacer: Pacer::new(&cx.config),
-            pipeline_stall: PipelineStall::default(),
-            group: cx.config.group_id.clone().map(|id| Group::new(&id, &mut cx)),
+            life: Life::Open,
+            events: Events::new(),
+            topics: Topics::new(&config),
+            origins: Origins::default(),
+            assignment: Assignment::new(group.is_some().then_some(signal), config.partition_end_events),
+            positions: Positions::new(&config),
+            fetcher: Fetcher::new(&config, pool, &network),
+            pacer: Pacer::new(&config),
             queries: Queries::default(),
             interceptors: Vec::new(),
-            is_drained: true,
-            cx,
+            tracked: TopicSources::default(),
+            last_stage: None,
+            group,
+            network,
+            config,
         })
     }
 
@@ -110,29 +127,33 @@ impl Consumer {
     /// match only a part of the name, so `^orders` reads `orders-eu` too.
     pub fn subscribe_pattern(&mut self, pattern: &str) -> Result<(), UsageError> {
         // librdkafka takes anything without the `^` for a whole name.
-        let is_search = self.cx.config.follows_librdkafka && pattern.starts_with('^');
+        let is_search = self.config.follows_librdkafka && pattern.starts_with('^');
         let subscription =
             if is_search { Subscription::search(pattern) } else { Subscription::pattern(pattern) };
         self.subscribe_to(subscription?)
     }
 
     fn subscribe_to(&mut self, subscription: Subscription) -> Result<(), UsageError> {
-        self.cx.check_open()?;
+        self.check_open()?;
         let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
-        if self.cx.subscription.is_manual() {
+        if self.topics.subscription().is_manual() {
             return Err(UsageError::MixedAssignment);
         }
-        (group.standing.has_failed, group.attended_at) = (false, self.cx.client.network_client().now());
-        (self.cx.subscription, self.cx.topics_changed) = (subscription, true);
+        group.liveness.on_subscribe(self.network.client().now());
+        self.topics.subscribe(subscription);
         Ok(())
+    }
+
+    fn check_open(&self) -> Result<(), UsageError> {
+        if self.life == Life::Open { Ok(()) } else { Err(UsageError::Closed) }
     }
 
     /// Gives up every partition. A member's are revoked as usual, and it then leaves its group.
     pub fn unsubscribe(&mut self) {
-        if self.cx.subscription.is_manual() {
+        if self.topics.subscription().is_manual() {
             self.keep_assigned(&BTreeSet::new());
         }
-        (self.cx.subscription, self.cx.topics_changed) = (Subscription::None, true);
+        self.topics.subscribe(Subscription::None);
     }
 
     /// Reads exactly these partitions, with no group to share them. Those that it has already keep their positions.
@@ -143,33 +164,38 @@ impl Consumer {
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<(), UsageError> {
-        self.cx.check_open()?;
+        self.check_open()?;
         let partitions = BTreeSet::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
         partitions.iter().try_for_each(|partition| valid(partition, 0))?;
-        if self.cx.subscription.is_in_group() || self.cx.is_group_assigned() {
+        if self.is_member() {
             return Err(UsageError::MixedAssignment);
         }
         self.keep_assigned(&partitions);
-        self.cx.subscription = if partitions.is_empty() { Subscription::None } else { Subscription::Manual };
-        partitions.into_iter().for_each(|partition| self.cx.assignment.add(partition, true));
-        self.cx.topics_changed = true;
+        self.topics.subscribe(if partitions.is_empty() { Subscription::None } else { Subscription::Manual });
+        for partition in partitions {
+            self.assignment.add(partition, true);
+        }
         Ok(())
     }
 
+    /// Whether it is subscribed, or still has partitions from a subscription.
+    fn is_member(&self) -> bool {
+        self.topics.subscription().is_in_group() || self.assignment.is_from_group()
+    }
+
     fn keep_assigned(&mut self, kept: &BTreeSet<TopicPartition>) {
-        if let Some(group) = self
-            .group
-            .as_mut()
-            .filter(|_| self.cx.assignment.partitions.keys().any(|own| !kept.contains(own)))
+        if let Some(group) = &mut self.group
+            && self.assignment.partitions().keys().any(|own| !kept.contains(own))
         {
-            group.standing.commits.auto_commit(self.cx.config.operation_timeout, &mut self.cx);
+            let timeout = self.config.common.operation_timeout;
+            group.committer.auto_commit(timeout, &mut self.origins, &mut self.assignment, &self.network);
         }
-        self.cx.assignment.retain(|partition| kept.contains(partition));
+        self.assignment.retain(|partition| kept.contains(partition));
     }
 
     /// The partitions that the consumer has now, in order. Those that are being revoked are among them.
     pub fn assignment(&self) -> impl Iterator<Item = &TopicPartition> {
-        self.cx.assignment.partitions.keys()
+        self.assignment.partitions().keys()
     }
 
     /// Changes where a partition is read from. No record from before this call is handed over after it.
@@ -178,26 +204,24 @@ impl Consumer {
     /// records before that offset. A seek past all that was read skips the records that you have dropped unmarked, and
     /// those of the partition's last event if you drop them before you ask for the next.
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Seek>) -> Result<(), UsageError> {
-        let (to, state) = (to.into(), self.cx.assignment.get_mut(partition)?);
+        let to = to.into();
+        self.assignment.get(partition)?;
         if let Seek::To(Offset { offset: number, .. }) | Seek::Time(number) = to {
             valid(partition, number)?;
         }
-        state.progress.on_seek();
-        state.stored.forget_explicit();
-        state.was_sought = true;
-        state.must_store_reset = false;
-        let query = match to {
-            Seek::To(offset) => {
-                self.cx.assignment.move_to(partition, Position::from(&offset));
-                raise_epoch(partition, offset.leader_epoch, &mut self.cx);
-                self.cx.on_progress();
-                return Ok(());
+        let reset_to = |query| Position::Resetting { reset: Reset::to(query), must_commit: false };
+        self.assignment.update(partition, |state| {
+            state.on_seek();
+            match &to {
+                Seek::To(offset) => state.move_to(offset.into()),
+                Seek::Beginning => state.restart(reset_to(OffsetQuery::Beginning)),
+                Seek::End => state.restart(reset_to(OffsetQuery::End)),
+                Seek::Time(time) => state.restart(reset_to(OffsetQuery::Time(*time))),
             }
-            Seek::Beginning => OffsetQuery::Beginning,
-            Seek::End => OffsetQuery::End,
-            Seek::Time(time) => OffsetQuery::Time(time),
-        };
-        self.cx.assignment.restart(partition, Phase::Resetting(Reset::to(query)));
+        });
+        if let Seek::To(offset) = to {
+            self.assignment.check_leader_epoch(partition, offset.leader_epoch, self.network.metadata_mut());
+        }
         Ok(())
     }
 
@@ -212,37 +236,30 @@ impl Consumer {
     }
 
     fn set_paused(&mut self, partition: &TopicPartition, is_paused: bool) -> Result<(), UsageError> {
-        let assignment = &mut self.cx.assignment;
-        let state = assignment.get_mut(partition)?;
-        let is_unplaced = state.phase != Phase::Fetching;
-        if std::mem::replace(&mut state.is_paused, is_paused) != is_paused {
-            assignment.enqueue(partition);
-            assignment.needs_fetch = true;
-            // A partition that waits for its position must be watched for a stall again.
-            assignment.needs_positions |= !is_paused && is_unplaced;
-            self.cx.stalls.on_idle(partition);
+        let state = self.assignment.get(partition)?;
+        let waits_again = state.is_paused() && !is_paused && state.position().is_pending();
+        self.assignment.update(partition, |state| state.set_paused(is_paused));
+        if waits_again {
+            self.assignment.stalls().on_wait(partition, self.network.client().now());
+            // That wait has a timer, which only a turn can set.
+            self.network.skip_next_wait();
         }
         Ok(())
     }
 
     /// The partitions that are paused, in order.
     pub fn paused(&self) -> impl Iterator<Item = &TopicPartition> {
-        self.cx
-            .assignment
-            .partitions
-            .iter()
-            .filter(|(_, state)| state.is_paused)
-            .map(|(partition, _)| partition)
+        self.assignment.paused().iter()
     }
 
     /// The next offset that will be handed over, if the partition is assigned and that is known yet.
     pub fn position(&self, partition: &TopicPartition) -> Option<Offset> {
-        self.cx.assignment.partitions.get(partition)?.position.map(Offset::from)
+        self.assignment.partitions().get(partition)?.position().next().map(Offset::from)
     }
 
     /// How far the position is behind the end of the log, as of the last fetch.
     pub fn lag(&self, partition: &TopicPartition) -> Option<i64> {
-        self.cx.assignment.partitions.get(partition)?.lag()
+        self.assignment.partitions().get(partition)?.lag()
     }
 
     /// Stores offsets for the group. Commits take effect in the order made, and each ends in
@@ -259,19 +276,25 @@ impl Consumer {
     ) -> Result<OperationId, UsageError> {
         self.start_commit(
             offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect(),
-            self.cx.config.operation_timeout,
+            self.config.common.operation_timeout,
         )
     }
 
     /// For each partition, the offset of the first record that is not [`done`](super::Records::done), or else its
     /// position. This is what auto-commit stores.
     pub fn done_offsets(&self) -> Vec<(TopicPartition, Offset)> {
-        self.cx.assignment.committable()
+        self.assignment.committable()
     }
 
-    /// Commits the [`done_offsets`](Self::done_offsets) now.
+    /// Commits the [`done_offsets`](Self::done_offsets) now. It sends only those that the group is not known to have.
     pub fn commit_done(&mut self) -> Result<OperationId, UsageError> {
-        self.commit(self.done_offsets())
+        self.start_commit_done(self.config.common.operation_timeout)
+    }
+
+    pub(super) fn start_commit_done(&mut self, timeout: Duration) -> Result<OperationId, UsageError> {
+        let group = self.group.as_ref().ok_or(UsageError::NoGroup)?;
+        let offsets = self.assignment.uncommitted(group.committer.is_idle());
+        self.start_commit(offsets, timeout)
     }
 
     pub(super) fn start_commit(
@@ -281,20 +304,31 @@ impl Consumer {
     ) -> Result<OperationId, UsageError> {
         for (partition, offset) in &offsets {
             valid(partition, offset.offset)?;
-            let is_member = self.cx.subscription.is_in_group() || self.cx.is_group_assigned();
-            if is_member && self.cx.assignment.get(partition)?.is_released {
+            if self.is_member() && self.assignment.get(partition)?.is_released() {
                 return Err(UsageError::NotAssigned(partition.clone()));
             }
         }
-        // A revocation that `close` has begun is the last chance to commit.
-        let (id, group, cx) = self.start_group_operation()?;
-        for (partition, offset) in &offsets {
-            if let Some(state) = cx.assignment.partitions.get_mut(partition) {
-                state.stored.on_explicit_commit(offset);
-                state.progress.finish_before(offset.into());
-            }
+        let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
+        let id = start_operation(self.life, &mut self.events)?;
+        if offsets.is_empty() {
+            self.events.push(Event::Committed { id, result: Ok(()) });
+            self.network.skip_next_wait();
         }
-        group.standing.commits.push(Author::Application(id), offsets, timeout, cx);
+        for (partition, offset) in &offsets {
+            self.assignment.update(partition, |state| {
+                state.stored_mut().on_explicit_commit(offset);
+                state.progress().finish_before(offset.into());
+            });
+        }
+        let author = Author::Application(id);
+        group.committer.commit(
+            author,
+            offsets,
+            timeout,
+            &mut self.origins,
+            &mut self.assignment,
+            &self.network,
+        );
         Ok(id)
     }
 
@@ -304,7 +338,7 @@ impl Consumer {
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<OperationId, UsageError> {
-        self.start_committed(partitions, self.cx.config.operation_timeout)
+        self.start_committed(partitions, self.config.common.operation_timeout)
     }
 
     pub(super) fn start_committed(
@@ -312,10 +346,12 @@ impl Consumer {
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
         timeout: Duration,
     ) -> Result<OperationId, UsageError> {
-        let wanted = BTreeMap::from_iter(partitions.into_iter().map(|partition| (partition.into(), 0)));
-        wanted.keys().try_for_each(|partition| valid(partition, 0))?;
-        let (id, group, cx) = self.start_group_operation()?;
-        group.lookups.start(wanted, Purpose::Query(id, cx.expiry(timeout)), &group.standing.commits);
+        let wanted = Vec::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
+        wanted.iter().try_for_each(|partition| valid(partition, 0))?;
+        let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
+        let id = start_operation(self.life, &mut self.events)?;
+        let purpose = Purpose::Query(id, self.network.expiry(timeout));
+        group.lookups.start(purpose, wanted.into_iter(), group.committer.last_serial());
         Ok(id)
     }
 
@@ -325,7 +361,7 @@ impl Consumer {
         &mut self,
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,
     ) -> Result<OperationId, UsageError> {
-        self.start_list_offsets(queries, self.cx.config.operation_timeout)
+        self.start_list_offsets(queries, self.config.common.operation_timeout)
     }
 
     pub(super) fn start_list_offsets(
@@ -337,77 +373,69 @@ impl Consumer {
         wanted.iter().try_for_each(|(partition, query)| {
             valid(partition, if let OffsetQuery::Time(time) = *query { time } else { 0 })
         })?;
-        let id = self.cx.start_operation()?;
-        self.queries.start(id, wanted, self.cx.expiry(timeout));
-        self.cx.topics_changed = true;
+        let id = start_operation(self.life, &mut self.events)?;
+        self.queries.start(id, wanted, self.positions.isolation_level(), self.network.expiry(timeout));
         Ok(id)
-    }
-
-    fn start_group_operation(&mut self) -> Result<(OperationId, &mut Group, &mut Context), UsageError> {
-        let id = if self.group.is_some() { self.cx.start_operation()? } else { OperationId::default() };
-        Ok((id, self.group.as_mut().ok_or(UsageError::NoGroup)?, &mut self.cx))
     }
 
     /// Stops reading, revokes the partitions, makes a last auto-commit and leaves the group, all within `timeout`.
     /// Poll and read the events until [`Event::Closed`](super::Event::Closed).
     pub fn close(&mut self, timeout: Duration) {
-        self.cx.close(timeout);
+        self.life.close(self.network.expiry(timeout).at);
     }
 
     /// Who the consumer is in its group, if it has a `group_id`.
     pub fn group_metadata(&self) -> Option<GroupMetadata> {
-        Some(self.group.as_ref()?.metadata(&self.cx))
+        Some(self.group.as_ref()?.metadata())
     }
 
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ConsumerMetrics {
-        let Counters {
-            records_consumed,
-            bytes_consumed,
-            fetches,
-            bytes_fetched,
-            rebalances,
-            losses,
-            commits,
-            failed_commits,
-        } = self.cx.counters;
-        let partitions = &self.cx.assignment.partitions;
+        let counters = self.fetcher.counters();
+        let partitions = self.assignment.partitions();
+        let (rebalances, losses) = self.group.as_ref().map_or((0, 0), |group| group.rebalance.totals());
+        let (commits, failed_commits) = self.group.as_ref().map_or((0, 0), |group| group.committer.totals());
         ConsumerMetrics {
-            records_consumed,
-            bytes_consumed,
-            fetches,
-            bytes_fetched,
+            records_consumed: counters.records_consumed,
+            bytes_consumed: counters.bytes_consumed,
+            fetches: counters.fetches,
+            bytes_fetched: counters.bytes_fetched,
             max_lag: partitions.values().filter_map(PartitionState::lag).max(),
             assigned_partitions: partitions.len(),
-            buffer_used: self.fetcher.budget.used(),
+            buffer_used: self.fetcher.buffer_used(),
             rebalances,
             losses,
             commits,
             failed_commits,
-            client: self.cx.client.metrics(),
+            client: self.network.client().metrics(),
         }
     }
 
     /// The client beneath, for its metadata and what it knows of each connection.
     pub fn network_client(&self) -> &NetworkClient {
-        self.cx.client.network_client()
+        self.network.client()
     }
+}
+
+/// It may start during a close, since the revocation that a close begins is the last chance to commit.
+fn start_operation(life: Life, events: &mut Events<Event>) -> Result<OperationId, UsageError> {
+    if life == Life::Closed { Err(UsageError::Closed) } else { events.start_operation() }
 }
 
 /// Checks a partition, and a number that goes with it.
 fn valid(partition: &TopicPartition, number: i64) -> Result<(), UsageError> {
     match number.min(partition.partition.into()) {
         number @ ..0 => Err(UsageError::Negative { partition: partition.clone(), number }),
-        _ => legal(partition.topic()),
+        _ => check_topic_name(partition.topic()),
     }
 }
 
 impl fmt::Debug for Consumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Consumer")
-            .field("group_id", &self.cx.config.group_id)
-            .field("partitions", &self.cx.assignment.partitions.len())
-            .field("state", &self.cx.life)
+            .field("group_id", &self.config.common.group_id)
+            .field("partitions", &self.assignment.partitions().len())
+            .field("state", &self.life)
             .finish_non_exhaustive()
     }
 }

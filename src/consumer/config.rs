@@ -2,11 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Assignor, CooperativeSticky, IsolationLevel, Range, RoundRobin};
-use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
-use crate::record::BatchReader;
-
-/// That of a classic member, and of the broker for KIP-848 and share groups.
-pub(super) const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+use crate::client::{ClientConfig, ConfigError};
+use crate::fetch::{CommonConfig, DEFAULT_SESSION_TIMEOUT, NAME_RULE, POSITIVE, is_name};
 
 /// Where a partition starts if it has no committed offset, or goes if its position is no longer in the log.
 /// Java's `auto.offset.reset`.
@@ -50,37 +47,24 @@ pub enum GroupProtocol {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ConsumerConfig {
-    pub(crate) client: ClientConfig,
-    pub(super) group_id: Option<String>,
+    pub(crate) common: CommonConfig,
     pub(super) instance_id: Option<String>,
     /// Whether an instance id with no group is ignored, as in other clients, and is no error. Only properties set it.
     pub(crate) ignores_lone_instance_id: bool,
-    pub(super) rack: Option<String>,
     pub(super) protocol: GroupProtocol,
     assignors: Option<Vec<Arc<dyn Assignor>>>,
     pub(super) remote_assignor: Option<String>,
     session_timeout: Option<Duration>,
     heartbeat_interval: Option<Duration>,
-    pub(super) max_poll_interval: Duration,
     leave_on_close: Option<bool>,
     auto_commit: Option<bool>,
     pub(super) auto_commit_interval: Duration,
     pub(super) offset_reset: OffsetReset,
     pub(super) isolation_level: IsolationLevel,
-    pub(super) fetch_min_bytes: usize,
-    pub(super) fetch_max_bytes: usize,
-    pub(super) fetch_max_wait: Duration,
     pub(super) max_partition_fetch_bytes: usize,
-    pub(super) max_poll_records: usize,
-    /// How many records a handler is given before anything is known of its speed.
-    pub(super) first_allowance: usize,
-    pub(super) buffer_memory: usize,
-    pub(super) max_decompressed_size: usize,
-    pub(super) check_crcs: bool,
     pub(super) partition_end_events: bool,
     /// `None` leaves it to the kind of pattern.
     pub(super) exclude_internal_topics: Option<bool>,
-    pub(super) operation_timeout: Duration,
     /// Whether the default assignors and the meaning of a pattern are librdkafka's. Only properties set it.
     pub(crate) follows_librdkafka: bool,
 }
@@ -89,43 +73,28 @@ impl From<ClientConfig> for ConsumerConfig {
     /// The defaults, on top of settings that other clients may share.
     fn from(client: ClientConfig) -> Self {
         Self {
-            client,
-            group_id: None,
+            common: CommonConfig::new(client),
             instance_id: None,
             ignores_lone_instance_id: false,
-            rack: None,
             protocol: GroupProtocol::Classic,
             assignors: None,
             remote_assignor: None,
             session_timeout: None,
             heartbeat_interval: None,
-            max_poll_interval: Duration::from_secs(300),
             leave_on_close: None,
             auto_commit: None,
             auto_commit_interval: Duration::from_secs(5),
             offset_reset: OffsetReset::Latest,
             isolation_level: IsolationLevel::ReadUncommitted,
-            fetch_min_bytes: 1,
-            fetch_max_bytes: Self::DEFAULT_FETCH_MAX_BYTES,
-            fetch_max_wait: Duration::from_millis(500),
             max_partition_fetch_bytes: 1 << 20,
-            max_poll_records: 500,
-            first_allowance: 1,
-            buffer_memory: 64 << 20,
-            max_decompressed_size: BatchReader::DEFAULT_MAX_DECOMPRESSED_SIZE,
-            check_crcs: true,
             partition_end_events: false,
             exclude_internal_topics: None,
-            operation_timeout: Duration::from_secs(60),
             follows_librdkafka: false,
         }
     }
 }
 
 impl ConsumerConfig {
-    pub(crate) const DEFAULT_FETCH_MAX_BYTES: usize = 50 << 20;
-    pub(crate) const LEAST_BUFFER_MEMORY: usize = 256 << 10;
-
     /// The defaults, for a cluster that has brokers at some of `bootstrap_servers`. See [`ClientConfig::new`].
     pub fn new(bootstrap_servers: impl Into<String>) -> Self {
         ClientConfig::new(bootstrap_servers).into()
@@ -133,13 +102,15 @@ impl ConsumerConfig {
 
     /// Changes the settings that all clients share. A consumer has its own memory pool and forgets no topic that it
     /// uses, whatever they say.
-    pub fn client(self, change: impl FnOnce(ClientConfig) -> ClientConfig) -> Self {
-        Self { client: change(self.client), ..self }
+    pub fn client(mut self, change: impl FnOnce(ClientConfig) -> ClientConfig) -> Self {
+        self.common.client = change(self.common.client);
+        self
     }
 
     /// The group to subscribe in and to commit for. By default there is none. Java's `group.id`.
-    pub fn group_id(self, id: impl Into<String>) -> Self {
-        Self { group_id: Some(id.into()), ..self }
+    pub fn group_id(mut self, id: impl Into<String>) -> Self {
+        self.common.group_id = Some(id.into());
+        self
     }
 
     /// Makes this a static member, which keeps its partitions over a restart within the session timeout.
@@ -149,8 +120,9 @@ impl ConsumerConfig {
     }
 
     /// Where the consumer runs, so that a leader can send it to a follower nearby. Java's `client.rack`.
-    pub fn rack(self, rack: impl Into<String>) -> Self {
-        Self { rack: Some(rack.into()), ..self }
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.common.rack = Some(rack.into());
+        self
     }
 
     /// The group's protocol. By default the classic one. Java's `group.protocol`.
@@ -186,8 +158,9 @@ impl ConsumerConfig {
 
     /// A member that polls but does not call `next_event` for this long leaves its group. It is also how long a
     /// rebalance waits for it. By default 5 minutes. Java's `max.poll.interval.ms`.
-    pub fn max_poll_interval(self, interval: Duration) -> Self {
-        Self { max_poll_interval: interval, ..self }
+    pub fn max_poll_interval(mut self, interval: Duration) -> Self {
+        self.common.max_poll_interval = interval;
+        self
     }
 
     /// Whether `close` gives up the member's place. By default it does, unless the member is static.
@@ -217,20 +190,23 @@ impl ConsumerConfig {
     }
 
     /// How much a broker should have before it answers a fetch. By default 1 byte. Java's `fetch.min.bytes`.
-    pub fn fetch_min_bytes(self, bytes: usize) -> Self {
-        Self { fetch_min_bytes: bytes, ..self }
+    pub fn fetch_min_bytes(mut self, bytes: usize) -> Self {
+        self.common.fetch_min_bytes = bytes;
+        self
     }
 
     /// The most that one fetch asks for. The budget often makes it less, and a larger first batch comes whole.
     /// By default 50 MiB. Java's `fetch.max.bytes`.
-    pub fn fetch_max_bytes(self, bytes: usize) -> Self {
-        Self { fetch_max_bytes: bytes, ..self }
+    pub fn fetch_max_bytes(mut self, bytes: usize) -> Self {
+        self.common.fetch_max_bytes = bytes;
+        self
     }
 
     /// How long a broker may wait for `fetch_min_bytes`. A seek or a resume can take this long to show.
     /// By default 500 ms. Java's `fetch.max.wait.ms`.
-    pub fn fetch_max_wait(self, wait: Duration) -> Self {
-        Self { fetch_max_wait: wait, ..self }
+    pub fn fetch_max_wait(mut self, wait: Duration) -> Self {
+        self.common.fetch_max_wait = wait;
+        self
     }
 
     /// The most that one fetch asks of one partition. By default 1 MiB. Java's `max.partition.fetch.bytes`.
@@ -240,25 +216,29 @@ impl ConsumerConfig {
 
     /// The most records in one event. In a group, events start with one record and grow for as long as your handler
     /// comes back in time. By default 500. Java's `max.poll.records`.
-    pub fn max_poll_records(self, records: usize) -> Self {
-        Self { max_poll_records: records, ..self }
+    pub fn max_poll_records(mut self, records: usize) -> Self {
+        self.common.max_poll_records = records;
+        self
     }
 
     /// The byte budget for fetched and decompressed data, that of the records which you hold included.
     /// By default 64 MiB.
-    pub fn buffer_memory(self, bytes: usize) -> Self {
-        Self { buffer_memory: bytes, ..self }
+    pub fn buffer_memory(mut self, bytes: usize) -> Self {
+        self.common.buffer_memory = bytes;
+        self
     }
 
     /// A batch that decompresses to more than this is an error. The budget can be over by one such batch.
     /// By default 64 MiB.
-    pub fn max_decompressed_size(self, bytes: usize) -> Self {
-        Self { max_decompressed_size: bytes, ..self }
+    pub fn max_decompressed_size(mut self, bytes: usize) -> Self {
+        self.common.max_decompressed_size = bytes;
+        self
     }
 
     /// Whether each batch's checksum is verified. On by default. Java's `check.crcs`.
-    pub fn check_crcs(self, enabled: bool) -> Self {
-        Self { check_crcs: enabled, ..self }
+    pub fn check_crcs(mut self, enabled: bool) -> Self {
+        self.common.check_crcs = enabled;
+        self
     }
 
     /// Whether reaching a partition's end is an [event](super::Event::PartitionEnd). Off by default.
@@ -275,8 +255,9 @@ impl ConsumerConfig {
 
     /// How long a commit or a query for offsets is retried, and how long a partition or the group may make no
     /// progress before a notice says so. By default 60 s. Java's `default.api.timeout.ms`.
-    pub fn operation_timeout(self, timeout: Duration) -> Self {
-        Self { operation_timeout: timeout, ..self }
+    pub fn operation_timeout(mut self, timeout: Duration) -> Self {
+        self.common.operation_timeout = timeout;
+        self
     }
 
     pub(crate) fn classic_assignors(&self) -> Vec<Arc<dyn Assignor>> {
@@ -297,55 +278,30 @@ impl ConsumerConfig {
     }
 
     pub(super) fn commits_automatically(&self) -> bool {
-        self.auto_commit.unwrap_or(self.group_id.is_some())
+        self.auto_commit.unwrap_or(self.common.group_id.is_some())
     }
 
     pub(super) fn leaves_on_close(&self) -> bool {
         self.leave_on_close.unwrap_or(self.instance_id.is_none())
     }
 
-    /// The part of the budget that is kept for decompressed data.
-    pub(super) fn reserve(&self) -> usize {
-        self.buffer_memory / 4
-    }
-
+    /// Checks what is not in `common`.
     pub(super) fn check(&self) -> Result<(), ConfigError> {
-        const POSITIVE: &str = "must be above zero";
-        const NAME: &str = "must have 1 to 32,767 bytes";
-        let is_name =
-            |name: &Option<String>| name.as_ref().is_none_or(|name| (1..=32_767).contains(&name.len()));
-        let checks = [
-            ("group_id", is_name(&self.group_id), NAME),
-            ("group_instance_id", is_name(&self.instance_id), NAME),
-            ("rack", is_name(&self.rack), NAME),
-            ("remote_assignor", is_name(&self.remote_assignor), NAME),
-            ("buffer_memory", self.buffer_memory >= Self::LEAST_BUFFER_MEMORY, "must be at least 256 KiB"),
-            ("fetch_max_bytes", self.fetch_max_bytes > 0, POSITIVE),
-            ("max_partition_fetch_bytes", self.max_partition_fetch_bytes > 0, POSITIVE),
-            ("max_poll_records", self.max_poll_records > 0, POSITIVE),
-            ("max_poll_interval", !self.max_poll_interval.is_zero(), POSITIVE),
-            ("auto_commit_interval", !self.auto_commit_interval.is_zero(), POSITIVE),
-            ("heartbeat_interval", !self.classic_heartbeat_interval().is_zero(), POSITIVE),
-            (
-                "metadata_updater",
-                self.client.metadata_updater == MetadataUpdater::Default,
-                "must be the default in a consumer",
-            ),
-        ];
-        match checks.into_iter().find(|(_, holds, _)| !holds) {
-            Some((setting, _, requirement)) => Err(ConfigError::Setting { setting, requirement }),
-            None => self.check_conflicts(),
-        }
-    }
-
-    fn check_conflicts(&self) -> Result<(), ConfigError> {
         const BROKERS: &str = "in a KIP-848 group the broker decides this";
         const NO_GROUP: &str = "there is no group";
-        let (is_modern, has_group) = (self.protocol == GroupProtocol::Consumer, self.group_id.is_some());
-        let is_too_rare = self.classic_heartbeat_interval() >= self.assumed_session_timeout();
-        let is_classic = self.protocol == GroupProtocol::Classic;
+        ConfigError::require([
+            ("group_instance_id", is_name(self.instance_id.as_deref()), NAME_RULE),
+            ("remote_assignor", is_name(self.remote_assignor.as_deref()), NAME_RULE),
+            ("max_partition_fetch_bytes", self.max_partition_fetch_bytes > 0, POSITIVE),
+            ("auto_commit_interval", !self.auto_commit_interval.is_zero(), POSITIVE),
+            ("heartbeat_interval", !self.classic_heartbeat_interval().is_zero(), POSITIVE),
+        ])?;
+        let has_group = self.common.group_id.is_some();
         let needs_group = self.instance_id.is_some() && !self.ignores_lone_instance_id;
-        let conflicts = [
+        let is_modern = self.protocol == GroupProtocol::Consumer;
+        let is_too_rare = self.classic_heartbeat_interval() >= self.assumed_session_timeout();
+        let is_remote_in_classic = self.protocol == GroupProtocol::Classic && self.remote_assignor.is_some();
+        ConfigError::forbid([
             ("auto_commit", "group_id", self.commits_automatically() && !has_group, NO_GROUP),
             ("group_instance_id", "group_id", needs_group && !has_group, NO_GROUP),
             ("heartbeat_interval", "session_timeout", is_too_rare, "the first must be shorter"),
@@ -355,18 +311,9 @@ impl ConsumerConfig {
             (
                 "remote_assignor",
                 "group_protocol",
-                is_classic && self.remote_assignor.is_some(),
+                is_remote_in_classic,
                 "in a classic group a member assigns",
             ),
-            (
-                "fetch_min_bytes",
-                "fetch_max_bytes",
-                self.fetch_min_bytes > self.fetch_max_bytes,
-                "the first cannot be more",
-            ),
-        ];
-        let found = conflicts.into_iter().find(|&(_, _, holds, _)| holds);
-        found
-            .map_or(Ok(()), |(first, second, _, reason)| Err(ConfigError::Conflict { first, second, reason }))
+        ])
     }
 }

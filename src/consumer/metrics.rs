@@ -29,16 +29,3 @@ pub struct ConsumerMetrics {
     /// Requests, bytes, latency and throttling, for each broker.
     pub client: ClientMetrics,
 }
-
-/// Keeps the counters between snapshots.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Counters {
-    pub(super) records_consumed: u64,
-    pub(super) bytes_consumed: u64,
-    pub(super) fetches: u64,
-    pub(super) bytes_fetched: u64,
-    pub(super) rebalances: u64,
-    pub(super) losses: u64,
-    pub(super) commits: u64,
-    pub(super) failed_commits: u64,
-}

@@ -4,28 +4,22 @@
 mod api;
 mod assignment;
 mod assignors;
+mod commit;
 mod config;
-mod context;
-mod error;
 mod event;
-mod fetch;
+mod fetcher;
 mod group;
 mod interceptor;
-mod leader_calls;
+mod membership;
 mod metrics;
 mod offsets;
-mod origins;
-mod pace;
 mod pacer;
 mod polling;
-mod positions;
-mod progress;
+mod position;
 mod queries;
+mod rebalance;
 mod records;
-mod share;
-mod stall;
-mod stored;
-mod subscription;
+mod stage;
 mod topics;
 mod transactions;
 mod typed;
@@ -36,20 +30,21 @@ pub use assignors::{
     Assignor, CooperativeSticky, GroupMember, LastAssignment, MemberAssignment, Range, RoundRobin, Sticky,
 };
 pub use config::{ConsumerConfig, GroupProtocol, OffsetReset};
-pub use error::{ConsumerError, OperationError, UsageError};
-pub use event::{Event, Notice, Revoked};
+pub use event::{Event, Revoked};
 pub use interceptor::Interceptor;
 pub use metrics::ConsumerMetrics;
 pub use offsets::{CommittedOffsets, FoundOffsets, Seek};
-pub use records::{Iter, Records};
-pub use share::{
-    Acknowledged, Acknowledgement, ShareConsumer, ShareConsumerConfig, ShareConsumerMetrics, ShareEvent,
-    ShareRecords,
-};
+pub use records::Records;
 pub use typed::{DeserializeError, Deserializers, TypedRecord};
 
 pub use crate::client::{FoundOffset, IsolationLevel, OffsetQuery};
 pub use crate::common::{Offset, TopicPartition};
+pub use crate::fetch::Iter;
+pub use crate::group::{ConsumerError, Notice, OperationError, UsageError};
+pub use crate::share::{
+    Acknowledged, Acknowledgement, ShareConsumer, ShareConsumerConfig, ShareConsumerMetrics, ShareEvent,
+    ShareRecords,
+};
 
 #[cfg(test)]
 mod tests;

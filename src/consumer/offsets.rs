@@ -1,25 +1,7 @@
 use std::collections::BTreeMap;
 
-use super::{FoundOffset, Offset, TopicPartition};
-
-/// An [`Offset`] without its metadata.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Position {
-    pub(super) offset: i64,
-    pub(super) epoch: Option<i32>,
-}
-
-impl From<Position> for Offset {
-    fn from(position: Position) -> Self {
-        Self::new(position.offset).leader_epoch(position.epoch)
-    }
-}
-
-impl From<&Offset> for Position {
-    fn from(offset: &Offset) -> Self {
-        Self { offset: offset.offset, epoch: offset.leader_epoch.filter(|&epoch| epoch >= 0) }
-    }
-}
+use crate::client::FoundOffset;
+use crate::common::{Offset, TopicPartition};
 
 /// Where to read from next. An [`Offset`] or an `i64` converts to it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assignment::Assignment;
-use super::context::MAX_BETWEEN_POLLS;
-use super::pace::{Deadlines, Pace};
 use super::{ConsumerConfig, Records, TopicPartition};
+use crate::client::MAX_BETWEEN_POLLS;
 use crate::common::after;
+use crate::fetch::{Deadlines, Pace};
 
 const TARGET: Duration = Duration::from_secs(1);
 /// After a slow round, group work may hold records back for as long as the round took, and at most this long.
@@ -61,13 +61,13 @@ enum Stage {
 
 impl Pacer {
     pub(super) fn new(config: &ConsumerConfig) -> Self {
-        let limit = config.assumed_session_timeout().min(config.max_poll_interval);
+        let limit = config.assumed_session_timeout().min(config.common.max_poll_interval);
         Self {
-            pace: config.group_id.is_some().then(|| Pace::starting_at(config.first_allowance)),
+            pace: config.common.group_id.is_some().then(|| Pace::starting_at(config.common.first_allowance)),
             topic_paces: BTreeMap::new(),
-            first_allowance: config.first_allowance,
+            first_allowance: config.common.first_allowance,
             deadlines: Deadlines { target: TARGET.min(limit / 10), limit },
-            max_poll_records: config.max_poll_records,
+            max_poll_records: config.common.max_poll_records,
             round: None,
             hold_until: None,
             suspect: None,
@@ -167,8 +167,8 @@ impl Pacer {
 
     /// For a poll that began at `entered`, and spent `duration` on its I/O and its wait.
     pub(super) fn on_poll(&mut self, entered: Instant, duration: Duration, assignment: &Assignment) {
-        if self.topic_paces.len() > 2 * assignment.partitions.len() && !assignment.partitions.is_empty() {
-            let assigned = BTreeSet::from_iter(assignment.partitions.keys().map(TopicPartition::topic));
+        if self.topic_paces.len() > 2 * assignment.partitions().len() && !assignment.partitions().is_empty() {
+            let assigned = BTreeSet::from_iter(assignment.partitions().keys().map(TopicPartition::topic));
             self.topic_paces.retain(|topic, _| assigned.contains(&**topic));
         }
         let Some(round) = &mut self.round else { return };
@@ -176,7 +176,7 @@ impl Pacer {
             Stage::Working | Stage::WorkingAmidPolls => {
                 round.stage = Stage::WorkingAmidPolls;
                 // A wait is part of the work only for as long as the records are unfinished.
-                if !assignment.get(&round.last_event.0).is_ok_and(|state| state.progress.has_open()) {
+                if !assignment.get(&round.last_event.0).is_ok_and(|state| state.progress().has_open()) {
                     round.started += duration;
                 }
             }

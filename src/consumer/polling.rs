@@ -5,12 +5,15 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use super::assignment::Phase;
-use super::context::Context;
-use super::group::{Group, Purpose};
-use super::{Consumer, Event, Notice, OperationError, TopicPartition, UsageError, stall, topics};
+use super::assignment::{CommitNeed, Position};
+use super::commit::Purpose;
+use super::fetcher::next_records;
+use super::group::Group;
+use super::stage::{Stage, TopicSources};
+use super::{Consumer, Event};
 use crate::client::MetadataError;
-use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Life, Pollable, TopicPartition, Uuid, Waker, impl_as_fd};
+use crate::group::{Notice, OperationError, UsageError};
 
 impl Consumer {
     /// The next event. Calling it is what shows the group that the application is alive.
@@ -18,28 +21,27 @@ impl Consumer {
     /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog or a slow
     /// handler cannot starve the heartbeats. So always poll again after `None`.
     pub fn next_event(&mut self) -> Option<Event> {
-        let (now, cx) = (self.network_client().now(), &mut self.cx);
+        let now = self.network_client().now();
         if let Some(group) = &mut self.group {
-            group.attended_at = now;
-            cx.has_work |= std::mem::take(&mut group.standing.is_stalled);
+            group.liveness.on_next_event(now);
         }
-        self.is_drained = false;
         self.pacer.on_return(now);
-        cx.assignment.end_excuses();
-        if let Some(event) = cx.events.pop_front() {
-            cx.open_operations -= usize::from(event.operation().is_some());
+        self.assignment.end_excuses();
+        if let Some(event) = self.events.pop() {
             if let Event::Assigned(partitions) = &event {
-                cx.assignment.announce(partitions);
+                self.assignment.announce(partitions);
             }
             return Some(event);
         }
-        if cx.must_yield(now) || self.pacer.is_round_full() && !cx.assignment.ready.is_empty() {
-            cx.has_work = true;
+        if self.network.must_yield(now) || self.pacer.is_round_full() && !self.assignment.ready().is_empty() {
+            self.network.skip_next_wait();
             self.pacer.on_cut_short();
             return None;
         }
-        let may_read = self.cx.life == Life::Open && !self.withholds_records(now);
-        let event = if may_read { self.fetcher.next_event(&self.pacer, &mut self.cx) } else { None };
+        let may_read = self.life == Life::Open && !self.withholds_records(now);
+        let event =
+            if may_read { next_records(&mut self.fetcher, &self.pacer, &mut self.assignment) } else { None };
+        self.schedule_commit();
         match &event {
             Some(Event::Records(records)) => {
                 self.pacer.on_records(records, now);
@@ -49,8 +51,10 @@ impl Consumer {
             }
             Some(_) => {}
             None => {
-                self.is_drained = true;
-                self.pacer.on_drained(now, self.cx.next_timer);
+                if let Some(group) = &mut self.group {
+                    group.liveness.on_drained();
+                }
+                self.pacer.on_drained(now, self.network.next_timer());
             }
         }
         event
@@ -59,176 +63,241 @@ impl Consumer {
     /// Whether records must wait, for a membership that is in doubt or for work that needs the loop more than they do.
     fn withholds_records(&mut self, now: Instant) -> bool {
         let Some(group) = &self.group else { return false };
-        let cx = &mut self.cx;
-        if group.is_fenced(now) && cx.is_group_assigned() {
-            // The session may have run out since the last poll, and the next is to say so.
-            cx.has_work |= !group.is_stall_reported();
+        if group.is_fenced(now) && self.assignment.is_from_group() {
             return true;
         }
         // A reconnect takes many round trips, and a slow handler would allow it only one for each event.
         let Some(limit) = self.pacer.hold_until(now) else { return false };
-        let wanted =
-            if group.is_busy(cx) { Some(limit) } else { cx.client.network_client().expects_answer_until() };
+        let is_busy = group.is_busy(self.network.now()) || self.assignment.has_unplaced();
+        let wanted = if is_busy { Some(limit) } else { self.network_client().expects_answer_until() };
         let Some(until) = wanted.map(|until| until.min(limit)).filter(|&until| now < until) else {
             return false;
         };
-        cx.has_passed(until);
+        self.network.wake_at(until);
         true
     }
 
     /// For a caller that has no say in when the next poll comes. Assigned partitions wait for its next call.
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn next_event_amid_polls(&mut self) -> Option<Event> {
-        self.cx.has_work |= self.cx.assignment.announce_withheld();
-        self.pacer.set_limit(self.cx.config.max_poll_interval);
+        self.assignment.announce_withheld();
+        self.pacer.set_limit(self.config.common.max_poll_interval);
         let event = self.next_event();
         if let Some(Event::Assigned(partitions)) = &event {
-            self.cx.assignment.withhold(partitions);
+            self.assignment.withhold(partitions);
         }
         event
     }
 
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn has_queued_event(&self) -> bool {
-        !self.cx.events.is_empty()
+        self.events.iter().next().is_some()
     }
 
-    /// Looks at everything once.
+    /// The order of work after each round of I/O.
     fn turn(&mut self) {
-        let cx = &mut self.cx;
-        cx.begin_turn();
-        if cx.life == Life::Closed {
-            return;
+        self.last_stage = Some(self.stage());
+        for (partition, offset) in self.assignment.take_unfinished() {
+            self.events.notice(Notice::Unfinished { partition, offset });
         }
-        if cx.signal.take() && self.group.is_some() {
-            let dropped = cx.assignment.partitions.iter().filter_map(|(partition, state)| {
-                Some((partition.clone(), state.progress.take_unreported()?))
-            });
-            Vec::from_iter(dropped)
-                .into_iter()
-                .for_each(|(partition, offset)| cx.notice(Notice::Unfinished { partition, offset }));
-        }
-        if self.topics.take_new_cluster(cx) {
-            if let Some(group) = &mut self.group {
-                group.on_new_cluster(cx);
-            }
-            topics::on_new_cluster(cx);
-        }
-        if let Some(MetadataError::Authentication(error)) = self.topics.advance(cx) {
-            self.fail_operations(&OperationError::Connection(error));
-        }
+        self.follow_metadata();
         self.track_topics();
-        let cx = &mut self.cx;
-        self.fetcher.collect(cx);
-        if let Some(group) = &mut self.group {
-            if std::mem::take(&mut self.is_drained) {
-                group.attended_at = cx.now;
-            }
-            group.advance(cx);
-        }
-        self.queries.advance(cx);
+        self.collect_fetches();
+        self.advance_group();
+        self.queries.advance(self.assignment.stalls(), &mut self.network, &mut self.events);
         self.track_topics();
-        match self.cx.life {
-            Life::Open => self.advance_partitions(),
+        match self.life {
+            Life::Open => {
+                self.advance_positions();
+                self.fetcher.send(&mut self.assignment, &mut self.network, &mut self.events);
+                self.report_stalls();
+            }
             Life::Closing { deadline } => self.advance_close(deadline),
             Life::Closed => {}
         }
+        self.schedule_commit();
     }
 
+    fn follow_metadata(&mut self) {
+        let Self { topics, origins, assignment, network, events, .. } = self;
+        if topics.take_new_cluster(network) {
+            if let Some(group) = &mut self.group {
+                group.on_new_cluster(assignment, network, events);
+            }
+            events.notice(Notice::ClusterReplaced);
+            origins.on_new_cluster();
+            // The offsets of the old cluster mean nothing in the new one, even if it has no topic ids.
+            assignment.update_all(|state| state.start_in_new_log(Uuid::ZERO));
+        }
+        if topics.take_update(network, events) {
+            topics.follow(origins, assignment, network.metadata_mut(), events);
+        }
+        if let Some(MetadataError::Authentication(error)) = topics.take_failure(network, events) {
+            self.fail_operations(&OperationError::Connection(error));
+        }
+    }
+
+    /// Has the metadata of the topics in use fetched, if they may have changed.
     fn track_topics(&mut self) {
-        if std::mem::take(&mut self.cx.topics_changed) {
-            self.topics
-                .track(self.queries.topics().chain(self.group.iter().flat_map(Group::topics)), &mut self.cx);
-            let Context { stalls, assignment, .. } = &mut self.cx;
-            stalls.retain(|partition| assignment.partitions.contains_key(partition));
-            // A pattern may have matched just now.
-            self.cx.has_work = true;
+        let sources = self.topic_sources();
+        if sources != self.tracked {
+            let Self { topics, origins, assignment, network, events, .. } = self;
+            let of_group = sources.group.iter().flat_map(|names| names.iter().map(String::as_str));
+            topics.track(self.queries.topics().chain(of_group), origins, assignment, network.metadata_mut());
+            topics.follow(origins, assignment, network.metadata_mut(), events);
+        }
+        self.tracked = sources;
+    }
+
+    fn collect_fetches(&mut self) {
+        let Self { assignment, network, events, .. } = self;
+        for (partition, offset) in self.fetcher.collect(assignment, network, events) {
+            self.positions.on_out_of_range(partition, offset, &self.origins, assignment, events);
         }
     }
 
-    fn advance_partitions(&mut self) {
-        let new = self.positions.advance(&mut self.cx);
-        if let Some(group) = self.group.as_mut().filter(|_| !new.is_empty()) {
-            group.lookups.start(new.into_iter().collect(), Purpose::Positions, &group.standing.commits);
-            self.cx.has_work = true;
-        }
-        self.fetcher.send(&mut self.cx);
-        let explain = |partition: &TopicPartition, cx: &Context| {
-            let state = cx.assignment.get(partition).ok()?;
-            let needs_coordinator = state.phase == Phase::New || state.stored.lacks_start();
-            self.group.as_ref().filter(|_| needs_coordinator)?.last_error().cloned()
+    fn advance_group(&mut self) {
+        let Self { group: Some(group), topics, origins, assignment, network, events, .. } = self else {
+            return;
         };
-        let was_away = self.pacer.hold_until(self.cx.now).is_some();
-        stall::review_partitions(was_away, explain, &mut self.cx);
+        let is_open = self.life == Life::Open;
+        group.advance_membership(is_open, topics, origins, assignment, network, events);
+        group.advance_offsets(is_open, origins, assignment, network, events);
+        group.report(is_open, topics, network, events);
+    }
+
+    fn advance_positions(&mut self) {
+        let Self { positions, origins, assignment, network, events, .. } = self;
+        let can_commit = self.group.as_ref().is_some_and(|group| group.committer.can_commit());
+        positions.collect(can_commit, assignment, network, events);
+        let need_committed = positions.send(origins, assignment, network, events);
+        if let Some(group) = self.group.as_mut().filter(|_| !need_committed.is_empty()) {
+            group.lookups.start_for(Purpose::Positions, need_committed, group.committer.last_serial());
+        }
+    }
+
+    fn report_stalls(&mut self) {
+        let (partitions, stalls) = self.assignment.with_stalls();
+        let explain = |partition: &TopicPartition| {
+            let state = partitions.get(partition)?;
+            let awaits_offset = matches!(state.position(), Position::New | Position::AwaitingCommitted);
+            self.group
+                .as_ref()
+                .filter(|_| awaits_offset || state.stored().lacks_start())?
+                .last_error()
+                .cloned()
+        };
+        let was_away = self.pacer.hold_until(self.network.now()).is_some();
+        stalls.review(
+            self.config.common.operation_timeout,
+            was_away,
+            explain,
+            &mut self.network,
+            &mut self.events,
+        );
+    }
+
+    fn schedule_commit(&mut self) {
+        let need = self.assignment.take_commit_need();
+        if let Some(group) = &mut self.group {
+            group.committer.schedule(need, self.network.now());
+        }
     }
 
     fn advance_close(&mut self, deadline: Instant) {
-        let cx = &mut self.cx;
-        cx.assignment.needs_positions = false;
-        let is_done = self.fetcher.close(cx) && self.group.as_ref().is_none_or(|group| group.has_left(cx));
-        if !is_done && !cx.has_passed(deadline) {
+        let has_left = |group: &Group| group.has_left() && self.assignment.partitions().is_empty();
+        let is_done = self.fetcher.close(&mut self.network) && self.group.as_ref().is_none_or(has_left);
+        if !is_done && !self.network.has_passed(deadline) {
             return;
         }
         self.fail_operations(&UsageError::Closed.into());
-        let cx = &mut self.cx;
-        self.group.iter_mut().for_each(|group| group.abandon(cx));
-        cx.assignment.retain(|_| false);
-        cx.client.shut_down();
-        cx.life = Life::Closed;
-        cx.events.push_back(Event::Closed);
+        if let Some(group) = &mut self.group {
+            group.lose_all(&mut self.assignment, &self.network, &mut self.events);
+        }
+        self.assignment.retain(|_| false);
+        self.network.shut_down();
+        self.life = Life::Closed;
+        self.events.push(Event::Closed);
     }
 
     fn fail_operations(&mut self, error: &OperationError) {
-        self.queries.fail_all(error, &mut self.cx);
-        self.group.iter_mut().for_each(|group| group.fail_operations(error, &mut self.cx));
+        self.queries.fail_all(error, &mut self.events);
+        if let Some(group) = &mut self.group {
+            group.fail_operations(error, &mut self.assignment, &self.network, &mut self.events);
+        }
     }
 
-    fn own_deadline(&self) -> Option<Instant> {
-        let (cx, assignment) = (&self.cx, &self.cx.assignment);
-        let has_work =
-            cx.has_work || cx.topics_changed || assignment.needs_positions || assignment.needs_fetch;
-        (if has_work { Some(cx.now) } else { cx.next_timer }).filter(|_| cx.life != Life::Closed)
+    fn topic_sources(&self) -> TopicSources {
+        TopicSources {
+            subscription: self.topics.version(),
+            assignment: self.assignment.version(),
+            queries: self.queries.version(),
+            group: self.group.as_ref().and_then(Group::topics).filter(|topics| !topics.is_empty()).cloned(),
+        }
+    }
+
+    fn stage(&self) -> Stage {
+        Stage { life: self.life, topics: self.topic_sources(), group: self.group.as_ref().map(Group::stage) }
+    }
+
+    /// Whether a turn could do something without waiting for a broker or a timer.
+    fn has_work(&self) -> bool {
+        let assignment = &self.assignment;
+        let has_queued = || {
+            assignment.has_unplaced()
+                || assignment.commit_need() != CommitNeed::None
+                || self.fetcher.has_work(assignment)
+        };
+        match self.life {
+            Life::Open if has_queued() => true,
+            Life::Open | Life::Closing { .. } => self.last_stage != Some(self.stage()),
+            Life::Closed => false,
+        }
     }
 
     fn close_interceptors(&mut self) {
-        self.interceptors.drain(..).for_each(|mut interceptor| interceptor.on_close());
+        for mut interceptor in self.interceptors.drain(..) {
+            interceptor.on_close();
+        }
     }
 }
 
 impl Pollable for Consumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let entered = self.network_client().now();
-        self.cx.client.poll(wait_limit(timeout, self.own_deadline(), entered))?;
-        let duration = self.network_client().polled_at().saturating_duration_since(entered);
-        self.pacer.on_poll(entered, duration, &self.cx.assignment);
-        self.turn();
-        // The next fetch, or a heartbeat, must be on its way while the caller works.
-        if std::mem::take(&mut self.cx.has_sent) && self.cx.life != Life::Closed {
-            self.cx.client.poll(Some(Duration::ZERO))?;
+        self.network.poll(timeout, self.has_work())?;
+        self.pacer.on_poll(entered, self.network.now().saturating_duration_since(entered), &self.assignment);
+        if self.life != Life::Closed {
             self.turn();
         }
-        self.cx.yield_at = None;
-        if !self.cx.committed.is_empty() {
-            let committed = std::mem::take(&mut self.cx.committed);
-            self.interceptors.iter_mut().for_each(|interceptor| interceptor.on_commit(&committed));
+        // The next fetch, or a heartbeat, must be on its way while the application works.
+        if self.network.has_urgent_request() {
+            self.network.poll(Some(Duration::ZERO), true)?;
+            self.turn();
         }
-        if self.cx.life == Life::Closed {
+        let committed = self.group.as_mut().map(|group| group.committer.take_committed()).unwrap_or_default();
+        if !committed.is_empty() {
+            for interceptor in &mut self.interceptors {
+                interceptor.on_commit(&committed);
+            }
+        }
+        if self.life == Life::Closed {
             self.close_interceptors();
         }
         Ok(())
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        earliest([self.own_deadline(), self.cx.client.next_deadline()])
+        self.network.next_deadline(self.has_work())
     }
 
     fn waker(&self) -> Waker {
-        self.cx.client.waker()
+        self.network_client().waker()
     }
 
     #[cfg(unix)]
     fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.cx.client.poll_fd()
+        self.network_client().poll_fd()
     }
 }
 
@@ -236,13 +305,14 @@ impl_as_fd!(Consumer);
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        if self.cx.is_group_assigned() || self.cx.open_operations > 0 && self.cx.life != Life::Closed {
-            let (partitions, operations) = (self.cx.assignment.partitions.len(), self.cx.open_operations);
+        let partitions = self.assignment.partitions().len();
+        let operations = self.events.open_operations();
+        if self.assignment.is_from_group() || operations > 0 && self.life != Life::Closed {
             log::warn!(
                 "a consumer was dropped without closing, with {partitions} partitions and {operations} open operations"
             );
         }
-        self.cx.client.shut_down();
+        self.network.shut_down();
         self.close_interceptors();
     }
 }

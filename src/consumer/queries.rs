@@ -1,15 +1,19 @@
-//! The caller's own queries for offsets.
+//! The application's own queries for offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::context::{Context, Expiry, Retry};
-use super::leader_calls::{LeaderCalls, OffsetAt};
-use super::{Event, FoundOffsets, OffsetQuery, OperationError, TopicPartition};
-use crate::client::TopicMetadata;
-use crate::common::OperationId;
+use super::assignment::Generation;
+use super::position::{LeaderCalls, OffsetAt};
+use super::{Event, FoundOffsets};
+use crate::client::{Expiry, IsolationLevel, Network, OffsetQuery, TopicMetadata};
+use crate::common::{OperationId, Retry, TopicPartition};
+use crate::group::{Events, OperationError, Stalls};
 
 #[derive(Default)]
-pub(super) struct Queries(Vec<Query>);
+pub(super) struct Queries {
+    open: Vec<Query>,
+    started: u64,
+}
 
 struct Query {
     id: OperationId,
@@ -25,42 +29,53 @@ impl Queries {
         &mut self,
         id: OperationId,
         wanted: BTreeMap<TopicPartition, OffsetQuery>,
+        isolation_level: IsolationLevel,
         expiry: Expiry,
     ) {
-        let (count, topics) =
-            (wanted.len(), wanted.keys().map(|partition| partition.topic().to_owned()).collect());
+        let count = wanted.len();
+        let topics = wanted.keys().map(|partition| partition.topic().to_owned()).collect();
         let mut calls = LeaderCalls::default();
         for (partition, query) in wanted {
-            calls.ask(partition, OffsetAt { timestamp: query.timestamp(), generation: 0 }, Retry::default());
+            let question =
+                OffsetAt { timestamp: query.timestamp(), isolation_level, generation: Generation::default() };
+            calls.ask(partition, question, Retry::default());
         }
-        self.0.push(Query { id, expiry, calls, topics, count, found: FoundOffsets::new() });
+        self.started += 1;
+        self.open.push(Query { id, expiry, calls, topics, count, found: FoundOffsets::new() });
+    }
+
+    /// It changes whenever a query starts or ends.
+    pub(super) fn version(&self) -> (u64, usize) {
+        (self.started, self.open.len())
     }
 
     pub(super) fn topics(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|query| &query.topics).map(String::as_str)
+        self.open.iter().flat_map(|query| &query.topics).map(String::as_str)
     }
 
-    pub(super) fn advance(&mut self, cx: &mut Context) {
-        self.0.retain_mut(|query| {
-            let Some(result) = query.advance(cx).transpose() else { return true };
-            cx.events.push_back(Event::Offsets { id: query.id, result });
-            cx.topics_changed = true;
+    pub(super) fn advance(&mut self, stalls: &mut Stalls, network: &mut Network, events: &mut Events<Event>) {
+        self.open.retain_mut(|query| {
+            let Some(result) = query.advance(stalls, network).transpose() else { return true };
+            events.push(Event::Offsets { id: query.id, result });
             false
         });
     }
 
-    pub(super) fn fail_all(&mut self, error: &OperationError, cx: &mut Context) {
-        cx.topics_changed |= !self.0.is_empty();
-        cx.events.extend(
-            self.0.drain(..).map(|query| Event::Offsets { id: query.id, result: Err(error.clone()) }),
-        );
+    pub(super) fn fail_all(&mut self, error: &OperationError, events: &mut Events<Event>) {
+        for query in self.open.drain(..) {
+            events.push(Event::Offsets { id: query.id, result: Err(error.clone()) });
+        }
     }
 }
 
 impl Query {
-    fn advance(&mut self, cx: &mut Context) -> Result<Option<FoundOffsets>, OperationError> {
-        for (partition, _, answer) in self.calls.collect(cx) {
-            self.found.insert(partition, answer?);
+    fn advance(
+        &mut self,
+        stalls: &mut Stalls,
+        network: &mut Network,
+    ) -> Result<Option<FoundOffsets>, OperationError> {
+        for reply in self.calls.collect(stalls, network) {
+            self.found.insert(reply.partition, reply.result?);
         }
         if self.found.len() == self.count {
             return Ok(Some(std::mem::take(&mut self.found)));
@@ -68,13 +83,14 @@ impl Query {
         let mut errors = self
             .topics
             .iter()
-            .filter_map(|name| cx.client.metadata().cluster().topic(name).and_then(TopicMetadata::error));
+            .filter_map(|name| network.cluster().topic(name).and_then(TopicMetadata::error));
         if let Some(code) = errors.find(|code| !code.is_retriable()) {
             return Err(code.into());
-        } else if cx.has_passed(self.expiry.at) {
-            return Err(cx.timed_out(self.expiry, self.calls.last_error.take()));
+        } else if network.has_passed(self.expiry.at) {
+            let last = self.calls.last_error().cloned();
+            return Err(OperationError::timed_out(self.expiry.timeout, last, network.client()));
         }
-        self.calls.send(cx);
+        self.calls.send(network);
         Ok(None)
     }
 }

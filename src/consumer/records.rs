@@ -1,36 +1,13 @@
 use std::fmt;
-use std::iter::FusedIterator;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
-use super::offsets::Position;
-use super::progress::Progress;
-use super::{Offset, TopicPartition};
-use crate::record::{self, Batches, Frame, Record, TimestampType};
-
-/// Checked records of one partition: part of one batch, and then perhaps whole batches that have no codec.
-pub(super) struct Span {
-    pub(super) bytes: Bytes,
-    /// How many of the bytes are the first batch's.
-    pub(super) first_len: usize,
-    pub(super) frame: Frame,
-    pub(super) count: usize,
-    pub(super) first_offset: i64,
-    pub(super) last_offset: i64,
-    /// The position after it.
-    pub(super) next: Position,
-    pub(super) timestamp_type: TimestampType,
-}
-
-impl Span {
-    #[inline]
-    pub(super) fn iter(&self) -> Iter<'_> {
-        let (first, later) = self.bytes.split_at(self.first_len);
-        Iter { current: record::Records { rest: first, frame: self.frame }, later: Batches::new(later) }
-    }
-}
+use super::assignment::Progress;
+use crate::common::{Offset, TopicPartition};
+use crate::fetch::{FetchPosition, Iter, Span};
+use crate::record::{Record, TimestampType};
 
 /// Some records of one partition, in order; at least one. They were checked, so iterating cannot fail.
 ///
@@ -51,11 +28,11 @@ impl Records {
     pub(super) fn new(
         partition: TopicPartition,
         span: Span,
-        start: Position,
-        progress: &Arc<Progress>,
+        start: FetchPosition,
+        progress: Arc<Progress>,
     ) -> Self {
         let serial = progress.begin(start, span.last_offset + 1);
-        Self { partition, span, progress: Arc::clone(progress), serial, is_done: AtomicBool::new(false) }
+        Self { partition, span, progress, serial, is_done: AtomicBool::new(false) }
     }
 
     /// The topic and the partition.
@@ -106,7 +83,7 @@ impl Records {
         if offset >= self.span.last_offset {
             self.done();
         } else if offset >= self.span.first_offset {
-            self.progress.advance(self.serial, Position { offset: offset + 1, ..self.span.next });
+            self.progress.advance(self.serial, FetchPosition { offset: offset + 1, ..self.span.next });
         }
     }
 
@@ -144,24 +121,3 @@ impl<'a> IntoIterator for &'a Records {
         self.iter()
     }
 }
-
-/// The records in a [`Records`] or a [`ShareRecords`](super::ShareRecords).
-#[derive(Clone, Debug)]
-pub struct Iter<'a> {
-    current: record::Records<'a>,
-    later: Batches<'a>,
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = Record<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Record<'a>> {
-        if self.current.frame.remaining == 0 {
-            self.current = record::Records::stored_in(&self.later.next()?.ok()?).ok()?;
-        }
-        self.current.next_again()
-    }
-}
-
-impl FusedIterator for Iter<'_> {}

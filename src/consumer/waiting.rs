@@ -1,15 +1,13 @@
 //! The calls that wait: thin loops over `poll`. Other events that come meanwhile are kept for `next_event`.
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::Committer;
-use super::{
-    CommittedOffsets, Consumer, Event, FoundOffsets, Notice, Offset, OffsetQuery, OperationError,
-    TopicPartition,
-};
-use crate::common::{Life, OperationId, Pollable};
+use super::commit::CommitMode;
+use super::{CommittedOffsets, Consumer, Event, FoundOffsets};
+use crate::client::OffsetQuery;
+use crate::common::{Life, Offset, OperationId, TopicPartition, poll_until};
+use crate::group::{Notice, OperationError};
 
 impl Consumer {
     /// Like [`commit`](Self::commit), and polls until that has ended.
@@ -27,7 +25,8 @@ impl Consumer {
 
     /// Like [`commit_done`](Self::commit_done), and polls until that has ended.
     pub fn commit_done_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
-        self.commit_and_wait(self.done_offsets(), timeout)
+        let id = self.start_commit_done(timeout)?;
+        self.wait_for(id)?.into_commit()
     }
 
     /// Like [`committed`](Self::committed), and polls until that has ended.
@@ -61,12 +60,12 @@ impl Consumer {
         // The last auto-commit covers those that failed before it.
         let covered = self.failed_auto_commits().count();
         self.close_unattended(timeout);
-        while !self.is_closed() {
-            self.poll(None)?;
-        }
-        let failed_commit = self.cx.events.iter().find_map(|event| match event {
+        poll_until(self, |consumer| consumer.is_closed().then_some(()))?;
+        let commits_automatically =
+            self.group.as_ref().is_some_and(|group| group.committer.mode() == CommitMode::AutoCommit);
+        let failed_commit = self.events.iter().find_map(|event| match event {
             Event::Committed { result: Err(error), .. } => Some(error.clone()),
-            Event::Lost(_) if self.cx.committer == Committer::AutoCommit => Some(OperationError::Lost),
+            Event::Lost(_) if commits_automatically => Some(OperationError::Lost),
             _ => None,
         });
         match self.failed_auto_commits().nth(covered).cloned().or(failed_commit) {
@@ -76,7 +75,7 @@ impl Consumer {
     }
 
     fn failed_auto_commits(&self) -> impl Iterator<Item = &OperationError> {
-        self.cx.events.iter().filter_map(|event| match event {
+        self.events.iter().filter_map(|event| match event {
             Event::Notice(Notice::AutoCommitFailed(error)) => Some(error),
             _ => None,
         })
@@ -85,33 +84,28 @@ impl Consumer {
     /// Begins a close that goes on though no event is read.
     pub(crate) fn close_unattended(&mut self, timeout: Duration) {
         self.close(timeout);
-        self.group.iter_mut().for_each(|group| group.standing.ignores_guards = true);
+        if let Some(group) = &mut self.group {
+            group.rebalance.ignore_guards();
+        }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.cx.life == Life::Closed
+        self.life == Life::Closed
     }
 
-    /// Takes the ending of a wanted operation out of its turn.
-    pub(crate) fn take_ending(
+    /// Takes the result of a wanted operation out of its turn.
+    pub(crate) fn take_result(
         &mut self,
         is_wanted: impl Fn(OperationId) -> bool,
     ) -> Option<(OperationId, Event)> {
-        let place = self.cx.events.iter().rposition(|event| event.operation().is_some_and(&is_wanted))?;
-        let event = self.cx.events.remove(place)?;
-        self.cx.open_operations -= 1;
-        Some((event.operation()?, event))
+        self.events.take_result(is_wanted)
     }
 
-    /// Every operation ends by its own deadline.
     fn wait_for(&mut self, own: OperationId) -> Result<Event, OperationError> {
-        loop {
-            if let Some((_, event)) = self.take_ending(|id| id == own) {
-                // What these polls brought has not been shown to the caller, so the next must not wait.
-                self.cx.has_work = true;
-                return Ok(event);
-            }
-            self.poll(None).map_err(|error| OperationError::Io(Arc::new(error)))?;
-        }
+        let (_, event) =
+            poll_until(self, |consumer| consumer.take_result(|id| id == own)).map_err(OperationError::io)?;
+        // What those polls brought has not been shown to the application, so the next must not wait.
+        self.network.skip_next_wait();
+        Ok(event)
     }
 }

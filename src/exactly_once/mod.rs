@@ -1,6 +1,7 @@
 //! [`ExactlyOnce`]: consumes, transforms and produces, so that each input takes effect once.
 
 mod output;
+mod stall;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use thiserror::Error;
 
 pub use self::output::Output;
 use self::output::Overflow;
+use self::stall::CoordinatorStall;
 use crate::common::{BoxError, GroupOffsets, TopicPartition, after};
 use crate::consumer::{self, Consumer, ConsumerError, Notice, Records, Revoked, UsageError};
 use crate::producer::{self, FailureCause, Producer, TransactionError, TransactionState};
@@ -74,6 +76,7 @@ pub struct ExactlyOnce {
     /// The offsets of the transaction that is being committed.
     committing: Option<GroupOffsets>,
     notices: VecDeque<Notice>,
+    stall: CoordinatorStall,
     /// Why it is being aborted.
     aborting: Option<AbortCause>,
     /// The time that `close` gave the clients.
@@ -157,6 +160,7 @@ impl ExactlyOnce {
             commit_interval: None,
             committing: None,
             notices: VecDeque::new(),
+            stall: CoordinatorStall::default(),
             aborting: None,
             closing: None,
             has_closed: [false; 2],
@@ -249,14 +253,9 @@ impl ExactlyOnce {
         }
     }
 
-    /// No input is read during a wait for the transaction coordinator, so the consumer cannot report that stall.
     fn watch_coordinator(&mut self) {
-        let is_waiting = matches!(
-            self.producer.transaction_state(),
-            Some(TransactionState::Initializing | TransactionState::Committing | TransactionState::Aborting)
-        );
-        let cause = self.producer.coordinator_error().and_then(FailureCause::code);
-        if let Some(notice) = self.consumer.watch_pipeline(is_waiting, cause) {
+        if let Some(notice) = self.stall.review(&self.producer, &mut self.consumer) {
+            log::warn!("{notice}");
             self.keep(notice);
         }
     }

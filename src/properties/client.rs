@@ -6,7 +6,7 @@ use super::reader::{Apply, Reader, Result};
 use super::{PropertiesError, backoff, sasl, tls};
 use crate::admin::AdminConfig;
 use crate::client::ClientConfig as Config;
-use crate::consumer::ConsumerConfig;
+use crate::fetch::CommonConfig;
 use crate::network::SecurityProtocol;
 
 const LIBRDKAFKAS_SOCKET_TIMEOUT: Duration = Duration::from_secs(60);
@@ -97,7 +97,7 @@ fn read_security(keys: &Reader<'_>, mut config: Config) -> Result<Config> {
 /// Such a client holds only responses, so its budget is the largest that it takes.
 pub(super) fn read_alone(keys: &Reader<'_>) -> Result<Config> {
     // A file that is shared with a producer may have a budget that no list of topics would fit in.
-    let budget = keys.size("buffer.memory")?.map(|bytes| bytes.max(ConsumerConfig::LEAST_BUFFER_MEMORY));
+    let budget = keys.size("buffer.memory")?.map(|bytes| bytes.max(CommonConfig::MIN_BUFFER_MEMORY));
     let largest = keys.size("receive.message.max.bytes")?;
     Ok(read(keys)?.apply(Config::max_receive_size, budget.into_iter().chain(largest).min()))
 }

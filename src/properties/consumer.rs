@@ -9,6 +9,7 @@ use crate::consumer::{
     ConsumerConfig as Config, CooperativeSticky, GroupProtocol, IsolationLevel, OffsetReset, Range,
     RoundRobin, ShareConsumerConfig, Sticky,
 };
+use crate::fetch::CommonConfig;
 use crate::network::SelectorConfig;
 
 /// Room in a fetch response for all but the records.
@@ -32,7 +33,7 @@ macro_rules! read_shared {
             .apply(<$config>::fetch_max_wait, $keys.millis("fetch.max.wait.ms")?)
             .apply(
                 <$config>::buffer_memory,
-                $keys.budget("queued.max.messages.kbytes", Config::LEAST_BUFFER_MEMORY)?,
+                $keys.budget("queued.max.messages.kbytes", CommonConfig::MIN_BUFFER_MEMORY)?,
             )
             .apply(<$config>::check_crcs, $keys.flag("check.crcs")?)
             .apply(<$config>::operation_timeout, $keys.positive_millis("default.api.timeout.ms")?)
@@ -76,7 +77,7 @@ fn fetch_size(keys: &Reader<'_>, key: &'static str) -> Result<Option<usize>> {
 
 /// Both clients let the least be over the most, and a broker then waits for no more than the most.
 fn read_fetch_min(keys: &Reader<'_>) -> Result<Option<usize>> {
-    let most = fetch_size(keys, "fetch.max.bytes")?.unwrap_or(Config::DEFAULT_FETCH_MAX_BYTES);
+    let most = fetch_size(keys, "fetch.max.bytes")?.unwrap_or(CommonConfig::DEFAULT_FETCH_MAX_BYTES);
     Ok(keys.size("fetch.min.bytes")?.map(|least| least.min(most)))
 }
 

@@ -21,7 +21,7 @@ pub(super) trait Source: Pollable + Send + 'static {
 
     fn has_queued_event(&self) -> bool;
 
-    fn take_ending(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, Self::Event)>;
+    fn take_result(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, Self::Event)>;
 
     fn close_unattended(&mut self, timeout: Duration);
 
@@ -40,7 +40,7 @@ impl<C: Source> Reading<C> {
 
     fn collect_endings(&mut self, waiters: &mut Waiters) {
         while !self.endings.is_empty()
-            && let Some((id, event)) = self.consumer.take_ending(|id| self.endings.expects(id))
+            && let Some((id, event)) = self.consumer.take_result(|id| self.endings.expects(id))
         {
             self.endings.deliver(id, event, waiters);
         }

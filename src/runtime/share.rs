@@ -20,8 +20,8 @@ impl Source for ShareConsumer {
         self.has_queued_event()
     }
 
-    fn take_ending(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, ShareEvent)> {
-        self.take_ending(is_wanted)
+    fn take_result(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, ShareEvent)> {
+        self.take_result(is_wanted)
     }
 
     fn close_unattended(&mut self, timeout: Duration) {

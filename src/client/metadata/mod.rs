@@ -153,6 +153,12 @@ impl Metadata {
             })
     }
 
+    /// Takes an error that keeps all metadata from coming. Those of single topics are dropped, since the [`Cluster`] has them too.
+    pub(crate) fn take_failure(&mut self) -> Option<MetadataError> {
+        self.refused_topics.clear();
+        self.error.take()
+    }
+
     /// Takes up the leader that a Produce or Fetch response named, and says whether it was news.
     ///
     /// It counts only if its epoch is higher than the cached one and its address is known. Either way, an

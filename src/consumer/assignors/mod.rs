@@ -12,9 +12,8 @@ use bytes::Bytes;
 
 pub use self::simple::{Range, RoundRobin};
 pub use self::sticky::{CooperativeSticky, Sticky};
-use super::TopicPartition;
 use crate::client::Cluster;
-use crate::common::by_topic;
+use crate::common::{TopicPartition, by_topic};
 use crate::protocol::messages::TopicNamePartitions;
 
 /// Shares out a classic group's partitions. Every member offers its assignors, and one member runs the one that

@@ -434,7 +434,7 @@ fn partitions_that_are_lost_before_the_caller_hears_of_them_make_no_event() {
 fn an_assignment_beyond_the_limit_is_refused() {
     subscribed(lively(), |rig| {
         rig.rebalance(1, &Vec::from_iter(0..100_001));
-        assert_says(&rig.events()[0], &["cannot read the leader's assignment", "at most 100000"]);
+        assert_says(&rig.events()[0], &["cannot take the assignment", "at most 100000"]);
         assert_eq!(rig.consumer.assignment().count(), 0);
     });
 }

@@ -40,7 +40,7 @@ const MOMENT: Duration = Duration::from_micros(1);
 /// Events have their full size from the start. `slow_handlers` has the pacing.
 fn config() -> ConsumerConfig {
     let mut config = ConsumerConfig::from(crate::client::tests::config());
-    config.first_allowance = usize::MAX;
+    config.common.first_allowance = usize::MAX;
     config
 }
 
@@ -359,7 +359,7 @@ impl Rig<'_> {
     }
 
     fn refresh_metadata(&mut self) {
-        self.consumer.cx.client.metadata_mut().request_update();
+        self.consumer.network.metadata_mut().request_update();
         self.pass(2 * SECOND);
     }
 }

@@ -96,8 +96,8 @@ fn the_caller_picks_whose_defaults_apply_and_a_key_outranks_both() {
     let properties = librdkafkas("");
     assert_same(properties.producer(), producer.clone().partitioning(Partitioning::Crc32Sticky));
     assert_same(properties.consumer(), consumer.clone().isolation_level(IsolationLevel::ReadCommitted));
-    assert_eq!(properties.consumer().unwrap().client.allow_auto_create_topics, Some(false));
-    assert_eq!(with("").consumer().unwrap().client.allow_auto_create_topics, Some(true));
+    assert_eq!(properties.consumer().unwrap().common.client.allow_auto_create_topics, Some(false));
+    assert_eq!(with("").consumer().unwrap().common.client.allow_auto_create_topics, Some(true));
 
     let keys = "partitioner=murmur2_random\nisolation.level=read_uncommitted\nallow.auto.create.topics=true";
     assert_same(librdkafkas(keys).producer(), producer);

@@ -123,7 +123,7 @@ fn the_codec_for_topics_outranks_the_global_one() {
 fn there_is_room_for_the_largest_record_that_the_settings_allow() {
     assert_has(with("message.max.bytes=100000000").producer(), "buffer_memory", 200_000_000);
     assert_has(with("max.request.size=2147483647").producer(), "buffer_memory", 32 << 20);
-    let selector = |properties: Properties| properties.consumer().map(|it| it.client.selector);
+    let selector = |properties: Properties| properties.consumer().map(|it| it.common.client.selector);
     for key in ["fetch.max.bytes", "max.partition.fetch.bytes", "message.max.bytes"] {
         assert_has(selector(with(&format!("{key}={}", 200 << 20))), "max_receive_size", 201 << 20);
     }

@@ -29,7 +29,7 @@ fn at_first_run() -> ShareConsumerConfig {
 /// As for a handler that has shown itself to be quick.
 fn settings() -> ShareConsumerConfig {
     let mut settings = at_first_run();
-    settings.base.first_allowance = usize::MAX;
+    settings.common.first_allowance = usize::MAX;
     settings
 }
 

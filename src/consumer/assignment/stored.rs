@@ -1,0 +1,93 @@
+//! What the group has stored for one partition, and what an auto-commit would store next.
+
+use crate::common::{Offset, StartMark};
+use crate::fetch::FetchPosition;
+
+#[derive(Default)]
+pub(in crate::consumer) struct Stored {
+    /// What the coordinator has, unless that is nothing or is in doubt.
+    offset: Option<Offset>,
+    mark: Option<StartMark>,
+    /// The application's last commit since the position last jumped. Auto-commit does not go behind it.
+    explicit: Option<Offset>,
+    /// A restart could not find this start again, so no record is given out until it is committed.
+    lacks_start: bool,
+    /// How often something has happened that may make the next commit differ from what is stored.
+    changes: u64,
+}
+
+impl Stored {
+    pub(in crate::consumer) fn offset(&self) -> Option<&Offset> {
+        self.offset.as_ref()
+    }
+
+    pub(in crate::consumer) fn mark(&self) -> Option<&StartMark> {
+        self.mark.as_ref()
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    pub(in crate::consumer) fn lacks_start(&self) -> bool {
+        self.lacks_start
+    }
+
+    /// What to commit when all before `done` is finished. An offset that has not moved keeps its metadata.
+    pub(in crate::consumer) fn next_commit(&self, done: FetchPosition) -> Offset {
+        let explicit = self.explicit.as_ref().filter(|explicit| explicit.offset >= done.offset);
+        let unmoved = self.offset.as_ref().filter(|stored| stored.offset == done.offset);
+        match (explicit, unmoved) {
+            (Some(explicit), _) => explicit.clone(),
+            (None, Some(stored)) => Offset::from(done).metadata(&*stored.metadata),
+            (None, None) => done.into(),
+        }
+    }
+
+    pub(in crate::consumer) fn on_explicit_commit(&mut self, offset: &Offset) {
+        self.explicit = Some(offset.clone());
+        self.changes += 1;
+    }
+
+    /// For a seek, a reset or a truncation, when it is decided on. A commit that is made during its lookup still holds.
+    pub(in crate::consumer) fn forget_explicit(&mut self) {
+        self.explicit = None;
+        self.changes += 1;
+    }
+
+    /// The position has jumped, so an earlier start no longer matters.
+    pub(in crate::consumer) fn on_move(&mut self) {
+        self.lacks_start = false;
+    }
+
+    pub(in crate::consumer) fn require_start(&mut self) {
+        self.lacks_start = true;
+        // Whatever is stored, it is not this start.
+        self.offset = None;
+    }
+
+    /// The coordinator has this, which may be the start that records were waiting for.
+    pub(super) fn on_stored(
+        &mut self,
+        offset: &Offset,
+        mark: Option<StartMark>,
+        done: Option<FetchPosition>,
+    ) {
+        if done.is_some_and(|done| self.next_commit(done).offset == offset.offset) {
+            self.lacks_start = false;
+        }
+        self.offset = Some(offset.clone());
+        self.mark = mark;
+        self.changes += 1;
+    }
+
+    /// A commit has failed, though it may have been stored.
+    pub(in crate::consumer) fn on_failure(&mut self, offset: &Offset) {
+        self.offset = None;
+        self.changes += 1;
+        // The metadata may be what the broker refused, and must not make every auto-commit fail too.
+        if let Some(explicit) = self.explicit.as_mut().filter(|explicit| *explicit == offset) {
+            explicit.metadata.clear();
+        }
+    }
+}

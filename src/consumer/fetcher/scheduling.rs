@@ -1,0 +1,254 @@
+//! [`Fetcher`]: which broker each partition is fetched from, and when the budget allows the next fetch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::broker::{Broker, FetchSettings};
+use super::responses::{Arrival, read_response};
+use super::session::{Wanted, set_member};
+use crate::client::{IsolationLevel, Network, RequestFuture};
+use crate::common::{NodeId, Pollable, TopicPartition};
+use crate::consumer::assignment::{Assignment, Fetchable, PartitionState};
+use crate::consumer::{ConsumerConfig, Event};
+use crate::fetch::{Budget, Counters};
+use crate::group::{Events, Notice};
+use crate::network::MemoryPool;
+use crate::protocol::messages::FetchResponse;
+
+/// One response is read while the next is fetched.
+const MAX_BUFFERED_RESPONSES: usize = 2;
+/// Writing the next fetch takes longer than reading this many bytes of records does.
+const TRICKLE: usize = 16 * 1024;
+
+pub(in crate::consumer) struct Fetcher {
+    settings: FetchSettings,
+    brokers: BTreeMap<NodeId, Broker>,
+    /// The broker that each readable partition is fetched from.
+    routes: BTreeMap<TopicPartition, NodeId>,
+    leaderless: BTreeSet<TopicPartition>,
+    /// The metadata's version when an update was last asked for on their behalf.
+    asked_at: Option<u64>,
+    /// When a partition's backoff, or its time on a follower, ends.
+    timers: BTreeSet<(Instant, TopicPartition)>,
+    pub(super) budget: Budget,
+    /// A fetch was held back in the last turn for want of room in the budget.
+    awaits_room: bool,
+    /// The size of the largest batch in the last response that had any.
+    largest_batch: usize,
+    /// The bytes of records that have come in this turn.
+    arrived: usize,
+    pub(super) counters: Counters,
+    closing: Vec<RequestFuture<FetchResponse>>,
+}
+
+impl Fetcher {
+    pub(in crate::consumer) fn new(config: &ConsumerConfig, pool: MemoryPool, network: &Network) -> Self {
+        Self {
+            settings: FetchSettings {
+                common: config.common.clone(),
+                isolation_level: config.isolation_level,
+                max_partition_fetch_bytes: config.max_partition_fetch_bytes,
+            },
+            brokers: BTreeMap::new(),
+            routes: BTreeMap::new(),
+            leaderless: BTreeSet::new(),
+            asked_at: None,
+            timers: BTreeSet::new(),
+            budget: Budget::new(pool, &config.common, network.client().waker()),
+            awaits_room: false,
+            largest_batch: 0,
+            arrived: 0,
+            counters: Counters::default(),
+            closing: Vec::new(),
+        }
+    }
+
+    pub(in crate::consumer) fn set_isolation_level(&mut self, level: IsolationLevel) {
+        self.settings.isolation_level = level;
+    }
+
+    pub(in crate::consumer) fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    pub(in crate::consumer) fn buffer_used(&self) -> usize {
+        self.budget.used()
+    }
+
+    pub(in crate::consumer) fn has_work(&self, assignment: &Assignment) -> bool {
+        assignment.has_refetch() || self.budget.needs_review(self.is_stuck(assignment))
+    }
+
+    /// Reads the responses that have come. It returns the partitions whose offsets were out of range, with those offsets.
+    pub(in crate::consumer) fn collect(
+        &mut self,
+        assignment: &mut Assignment,
+        network: &mut Network,
+        events: &mut Events<Event>,
+    ) -> Vec<(TopicPartition, i64)> {
+        let mut arrival = Arrival { fetch: self.counters.fetches, ..Arrival::default() };
+        for (&node, broker) in &mut self.brokers {
+            read_response(node, broker, &self.settings, &mut arrival, assignment, network);
+        }
+        self.arrived = arrival.bytes;
+        self.counters.bytes_fetched += arrival.bytes as u64;
+        self.largest_batch = arrival.largest_batch.unwrap_or(self.largest_batch);
+        for error in arrival.errors {
+            events.error(error);
+        }
+        arrival.out_of_range
+    }
+
+    pub(in crate::consumer) fn send(
+        &mut self,
+        assignment: &mut Assignment,
+        network: &mut Network,
+        events: &mut Events<Event>,
+    ) {
+        while let Some(&(at, _)) = self.timers.first()
+            && network.has_passed(at)
+            && let Some((_, partition)) = self.timers.pop_first()
+        {
+            self.route(partition, assignment, network);
+        }
+        while let Some(partition) = assignment.pop_refetch() {
+            self.route(partition, assignment, network);
+        }
+        let version = network.metadata().version();
+        if !self.leaderless.is_empty() && self.asked_at.replace(version) != Some(version) {
+            network.metadata_mut().request_update();
+        }
+
+        let mut idle = Vec::new();
+        self.brokers.retain(|&node, broker| {
+            if broker.in_flight.is_none()
+                && !broker.session.wanted().is_empty()
+                && network.may_try(broker.retry)
+            {
+                idle.push((broker.last_fetch, node));
+            }
+            broker.in_flight.is_some() || broker.partition_count > 0 || network.cluster().node(node).is_some()
+        });
+        // When room is short, the broker that has waited longest gets it.
+        idle.sort_unstable();
+        self.awaits_room = false;
+        for (_, node) in idle {
+            self.fetch_from(node, assignment, network);
+        }
+
+        for broker in self.brokers.values_mut() {
+            broker.watch_silence(&self.settings.common, assignment, network);
+        }
+        if self.budget.awaits_reserve() {
+            drop_paused_buffers(assignment, |state| {
+                state.buffer().is_some_and(|buffer| buffer.has_open_batch())
+            });
+        }
+        if self.budget.review(self.is_stuck(assignment), network) {
+            events.notice(Notice::Starved);
+        }
+    }
+
+    /// Tells the partition's broker what is wanted of it now, and the broker that it had before that nothing is.
+    fn route(&mut self, partition: TopicPartition, assignment: &mut Assignment, network: &mut Network) {
+        let now = network.now();
+        let fetchable = assignment.get(&partition).ok().and_then(PartitionState::fetchable);
+        let node = fetchable.and_then(|fetchable| node_for(&fetchable, now));
+        set_member(&mut self.leaderless, &partition, fetchable.is_some_and(|it| it.source.leader.is_none()));
+        let previous = match node {
+            Some(node) => self.routes.insert(partition.clone(), node),
+            None => self.routes.remove(&partition),
+        };
+        if let Some(broker) = previous.filter(|_| previous != node).and_then(|id| self.brokers.get_mut(&id)) {
+            broker.partition_count -= 1;
+            broker.session.want(&partition, None);
+            broker.full.remove(&partition);
+        }
+        let Some(fetchable) = fetchable else { return };
+        let Some(node) = node else { return assignment.stalls().on_wait(&partition, now) };
+
+        let backoff_end = fetchable.retry.waits_until(now);
+        let replica_end = fetchable.source.read_replica.map(|(_, until)| until).filter(|&until| now < until);
+        for at in backoff_end.into_iter().chain(replica_end) {
+            network.wake_at(at);
+            self.timers.insert((at, partition.clone()));
+        }
+        let is_full = backoff_end.is_none() && fetchable.buffered_responses >= MAX_BUFFERED_RESPONSES;
+        if is_full {
+            assignment.stalls().on_idle(&partition);
+        }
+        let wanted = Wanted {
+            generation: fetchable.generation,
+            topic_id: fetchable.source.topic_id,
+            offset: fetchable.offset,
+            leader_epoch: fetchable.source.leader_epoch.unwrap_or(-1),
+            is_lagging: fetchable.is_lagging,
+            last_served: fetchable.last_served,
+        };
+        let is_wanted = backoff_end.is_none() && !is_full && !fetchable.must_drain;
+        let broker = self.brokers.entry(node).or_default();
+        broker.partition_count += usize::from(previous != Some(node));
+        broker.session.want(&partition, is_wanted.then_some(wanted));
+        set_member(&mut broker.full, &partition, is_full);
+    }
+
+    fn fetch_from(&mut self, id: NodeId, assignment: &mut Assignment, network: &mut Network) {
+        let Some(node) = network.cluster().node(id).cloned() else { return };
+        let room = if self.brokers[&id].full.is_empty() { self.find_room(assignment) } else { None };
+        let Some(broker) = self.brokers.get_mut(&id) else { return };
+        let Some(room) = room else { return broker.on_withheld(assignment.stalls()) };
+        // At the end of the log there is nothing to fetch ahead, so a few fresh records go to the application first.
+        let is_urgent = broker.session.lagging_count() > 0 || !(1..=TRICKLE).contains(&self.arrived);
+        broker.fetch(&node, room, self.largest_batch, is_urgent, &self.settings, network);
+        self.counters.fetches += 1;
+        broker.last_fetch = self.counters.fetches;
+        self.budget.on_progress();
+    }
+
+    /// How much the next fetch may ask for, if that is at least half of a broker's share.
+    fn find_room(&mut self, assignment: &mut Assignment) -> Option<usize> {
+        let share =
+            self.budget.share(self.brokers.values().filter(|broker| broker.partition_count > 0).count());
+        let asked =
+            self.brokers.values().filter_map(|broker| Some(broker.in_flight.as_ref()?.max_bytes)).sum();
+        let room = self.budget.room_or_wake(share / 2, asked).or_else(|| {
+            drop_paused_buffers(assignment, |state| state.buffer().is_some_and(|buffer| !buffer.is_empty()));
+            self.budget.room_or_wake(share / 2, asked)
+        });
+        self.awaits_room |= room.is_none();
+        Some(room?.min(share))
+    }
+
+    /// Whether only records that the application holds are left in a full budget.
+    fn is_stuck(&self, assignment: &Assignment) -> bool {
+        self.awaits_room
+            && assignment.ready().is_empty()
+            && self.brokers.values().all(|it| it.in_flight.is_none())
+    }
+
+    /// Ends the sessions, and returns whether that is done.
+    pub(in crate::consumer) fn close(&mut self, network: &mut Network) -> bool {
+        for (id, broker) in std::mem::take(&mut self.brokers) {
+            if let Some(node) = network.cluster().node(id).cloned() {
+                self.closing.extend(broker.close(&node, network));
+            }
+        }
+        self.closing.iter().all(RequestFuture::is_done)
+    }
+}
+
+/// `None` if it has no leader, or if its start is not stored yet. The records of such a partition could not be returned,
+/// and would fill buffers that the others need.
+fn node_for(fetchable: &Fetchable, now: Instant) -> Option<NodeId> {
+    let leader = fetchable.source.leader.filter(|_| !fetchable.lacks_start)?;
+    let replica = fetchable.source.read_replica.filter(|&(_, until)| now < until);
+    Some(replica.map_or(leader, |(replica, _)| replica))
+}
+
+/// A paused partition can tie up whole responses for as long as it likes. Its bytes can be fetched again.
+fn drop_paused_buffers(assignment: &mut Assignment, picks: impl Fn(&PartitionState) -> bool) {
+    let picked = assignment.paused().iter().filter(|partition| assignment.get(partition).is_ok_and(&picks));
+    for partition in Vec::from_iter(picked.cloned()) {
+        assignment.update(&partition, PartitionState::drop_buffer);
+    }
+}
