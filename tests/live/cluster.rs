@@ -202,8 +202,22 @@ impl Kafka<'_> {
         assert_eq!(created.error_code, ErrorCode::NONE, "{created:?}");
         self.client.metadata_mut().add_topic(&name);
         let topic = Topic { name, id: created.topic_id };
-        (0..partitions).for_each(|partition| assert_eq!(self.end_offset(&topic, partition), 0));
+        for partition in 0..partitions {
+            assert_eq!(self.end_offset(&topic, partition), 0);
+            self.await_leaders_metadata(&topic, partition);
+        }
         topic
+    }
+
+    /// With ZooKeeper, a new leader can answer `ListOffsets` before it has the topic's metadata, which `Produce` needs.
+    fn await_leaders_metadata(&mut self, topic: &Topic, partition: i32) {
+        self.eventually(|kafka| {
+            let leader = kafka.leader(topic, partition);
+            let wanted = MetadataRequestTopic::default().name(&*topic.name);
+            let request = MetadataRequest::default().topics(Some(vec![wanted]));
+            let known = kafka.call(&leader, request).ok()?.topics.pop()?;
+            known.partitions.iter().any(|known| known.partition_index == partition).then_some(())
+        });
     }
 
     pub(crate) fn end_offset(&mut self, topic: &Topic, partition: i32) -> i64 {
