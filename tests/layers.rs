@@ -34,7 +34,9 @@ fn product_code(folder: &Path) -> Vec<(PathBuf, String)> {
         }
         let text = fs::read_to_string(&path).unwrap();
         let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
-        vec![(path, lines.filter(|line| !line.trim_start().starts_with("//")).collect())]
+        let is_comment =
+            |line: &str| ["//", "#[doc ="].iter().any(|start| line.trim_start().starts_with(start));
+        vec![(path, lines.filter(|line| !is_comment(line)).collect())]
     };
     paths.filter(|path| !path.ends_with("tests")).flat_map(read).collect()
 }

@@ -103,12 +103,9 @@ impl Coordinator {
                     Search::Waiting
                 }
                 Some(Err(error)) => Search::Failed(error),
-                Some(Ok(found)) if found.error_code.is_error() => {
-                    Search::Refused { code: found.error_code, message: found.error_message }
-                }
-                Some(Ok(found)) => match Node::advertised(found.node_id, &found.host, found.port, None) {
-                    None => Search::Refused { code: ErrorCode::COORDINATOR_NOT_AVAILABLE, message: None },
-                    Some(node) => {
+                Some(Ok(found)) => match Self::in_response(&found) {
+                    Err((code, message)) => Search::Refused { code, message: message.map(str::to_owned) },
+                    Ok(node) => {
                         log::debug!("{node} coordinates {:?}", self.key);
                         self.state = State::Known(node.lane(Lane::COORDINATOR));
                         return Search::Found(node.lane(Lane::COORDINATOR));
@@ -142,6 +139,15 @@ impl Coordinator {
         if let State::Known(_) = self.state {
             self.retry = Retry::default();
         }
+    }
+
+    /// The coordinator that a response for one key names, or else the broker's code and message.
+    pub(crate) fn in_response(response: &FindCoordinatorResponse) -> Result<Node, (ErrorCode, Option<&str>)> {
+        if response.error_code.is_error() {
+            return Err((response.error_code, response.error_message.as_deref()));
+        }
+        Node::advertised(response.node_id, &response.host, response.port, None)
+            .ok_or((ErrorCode::COORDINATOR_NOT_AVAILABLE, None))
     }
 
     /// Whether a coordinator that answers this must be looked up again.

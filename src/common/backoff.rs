@@ -42,6 +42,10 @@ impl Retry {
         Self { not_before: Some(after(now, delay)), failures: self.failures.saturating_add(1) }
     }
 
+    pub(crate) fn failures(self) -> u32 {
+        self.failures
+    }
+
     /// The end of the last backoff, which may have passed. `None` before the first failure.
     pub(crate) fn not_before(self) -> Option<Instant> {
         self.not_before

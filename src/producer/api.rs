@@ -1,25 +1,27 @@
-//! [`Producer`]'s API, and the order of one poll. The calls that wait are in `waiting`.
+//! [`Producer`]'s calls, and a record's way in. `polling` has the order of one poll, and `waiting` the calls that wait.
 
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
+use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fmt, io};
+use std::time::Duration;
 
 use super::accumulator::{Home, RecordAccumulator};
+use super::delivery::{DeliveryReports, Listener, ListenerKind};
+use super::guarantee::Guarantee;
+use super::idempotence::ProducerId;
 use super::interceptor::Interceptors;
+use super::metadata::MetadataFollower;
 use super::operations::Operations;
-use super::outbox::Outbox;
-use super::receipts::{Listener, ListenerKind};
+use super::partitioning::Placer;
 use super::sender::Sender;
 use super::timestamps::Timestamps;
 use super::transactions::TransactionManager;
 use super::{
     Event, FailureCause, Interceptor, Outcome, Partitioner, ProducerConfig, ProducerMetrics, Record, Refused,
-    SendError, Topic, TopicRef,
+    SendError, Topic, TopicRef, TransactionState,
 };
-use crate::client::{Cluster, ConfigError, NetworkClient};
-use crate::common::{Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::client::{ConfigError, NetworkClient};
+use crate::common::{Life, NodeId, OperationId, after, millis};
 use crate::network::KSelector;
 
 /// Writes records to Kafka, on the caller's thread.
@@ -51,14 +53,19 @@ use crate::network::KSelector;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Producer {
+    pub(super) life: Life,
     pub(super) client: NetworkClient,
+    pub(super) interceptors: Interceptors,
+    pub(super) timestamps: Timestamps,
+    pub(super) placer: Placer,
     pub(super) accumulator: RecordAccumulator,
-    sender: Sender,
+    pub(super) guarantee: Guarantee,
+    pub(super) sender: Sender,
+    pub(super) metadata: MetadataFollower,
     pub(super) operations: Operations,
-    pub(super) transactions: Option<Box<TransactionManager>>,
-    pub(super) outbox: Outbox,
-    interceptors: Interceptors,
-    timestamps: Timestamps,
+    pub(super) reports: DeliveryReports,
+    /// Brokers whose refusal of a login has been reported.
+    pub(super) refusing: BTreeSet<NodeId>,
 }
 
 impl Producer {
@@ -68,26 +75,42 @@ impl Producer {
     }
 
     pub(crate) fn on_selector(selector: KSelector, config: ProducerConfig) -> Result<Self, ConfigError> {
-        let (settings, compressor) = (config.check()?, config.compressor()?);
-        let (id, timeout_ms) =
-            (config.transactional_id.clone(), config.transaction_timeout.as_millis() as i32);
+        let settings = config.check()?;
+        let compressor = config.compressor()?;
+        let transactional_id = config.transactional_id.clone();
+        let transaction_timeout_ms = millis(config.transaction_timeout);
         let mut client = NetworkClient::on_selector(selector, config.into_client())?;
-        let mut accumulator = RecordAccumulator::new(settings, compressor, &mut client);
+        let mut rng = client.fork_rng();
+        let backoff = settings.retry_backoff;
+        let guarantee = match transactional_id {
+            Some(id) => Guarantee::Transactions(Box::new(TransactionManager::new(
+                id,
+                transaction_timeout_ms,
+                backoff,
+                rng.fork(),
+            ))),
+            None if settings.is_idempotent => Guarantee::Idempotence(ProducerId::new(backoff, rng.fork())),
+            None => Guarantee::None,
+        };
         Ok(Self {
-            transactions: id.map(|id| Box::new(TransactionManager::new(id, timeout_ms, &mut accumulator))),
-            accumulator,
-            sender: Sender::default(),
-            operations: Operations::default(),
-            outbox: Outbox::default(),
+            life: Life::Open,
             interceptors: Interceptors::default(),
             timestamps: Timestamps::new(Arc::clone(client.clock())),
+            placer: Placer::new(settings.partitioning, rng.fork()),
+            accumulator: RecordAccumulator::new(settings, Arc::clone(client.clock())),
+            guarantee,
+            sender: Sender::new(settings, compressor, rng),
+            metadata: MetadataFollower::default(),
+            operations: Operations::default(),
+            reports: DeliveryReports::default(),
+            refusing: BTreeSet::new(),
             client,
         })
     }
 
     /// Has your own partitioner place the records that name no partition, from now on.
     pub fn set_partitioner(&mut self, partitioner: impl Partitioner + 'static) {
-        self.accumulator.chooser.custom = Some(Box::new(partitioner));
+        self.placer.set_partitioner(Box::new(partitioner));
     }
 
     /// Adds an interceptor after the others. Add it before the first send, or it will see endings of records
@@ -102,7 +125,7 @@ impl Producer {
     /// If no topic can have that name.
     pub fn topic(&mut self, name: &str) -> Result<Topic, SendError> {
         let slot = self.accumulator.slot_for(&name.into())?;
-        Ok(self.accumulator.topics[slot].handle.clone())
+        Ok(self.accumulator.topics()[slot].handle().clone())
     }
 
     /// Accepts a record, whose result will come in an event. It never waits.
@@ -124,7 +147,7 @@ impl Producer {
         match self.accept_for_listener(&record, size_of::<F>()) {
             Ok((home, charge)) => {
                 let kind = ListenerKind::Callback(Box::new(callback));
-                self.accumulator.listen(home, Listener { index: 0, charge, kind });
+                self.listen(home, charge, kind);
                 Ok(())
             }
             Err(error) => Err(Refused { error, callback }),
@@ -133,12 +156,13 @@ impl Producer {
 
     /// The oldest unread event. Until it is read, it counts against `buffer_memory`.
     pub fn next_event(&mut self) -> Option<Event> {
-        self.outbox.pop(&mut self.accumulator.pool)
+        self.reports.pop(self.accumulator.pool())
     }
 
     /// Sends every batch without lingering. [`Event::Flushed`] follows the endings of all records sent so far.
     pub fn flush(&mut self) -> OperationId {
-        self.operations.flush(self.accumulator.hurry())
+        let mark = self.hurry();
+        self.operations.flush(mark)
     }
 
     /// Asks for a topic's partitions, which come in [`Event::Partitions`] within `metadata_timeout`.
@@ -155,7 +179,7 @@ impl Producer {
     ///
     /// Batches that were in flight at the halt may still have to end. A [`flush`](Self::flush) waits for them.
     pub fn resume<'a>(&mut self, topic: impl Into<TopicRef<'a>>, partition: Option<i32>) {
-        if let Some(slot) = self.accumulator.find(topic.into().name()) {
+        if let Some(slot) = self.accumulator.topics().find(topic.into().name()) {
             self.accumulator.resume(slot, partition);
         }
     }
@@ -163,23 +187,29 @@ impl Producer {
     /// Refuses new records and sends the rest. Those that have not ended after `timeout` fail.
     /// An open transaction is aborted. Poll until [`Event::Closed`].
     pub fn close(&mut self, timeout: Duration) {
-        self.accumulator.hurry();
-        self.operations.life.close(after(self.client.now(), timeout));
+        self.hurry();
+        self.life.close(after(self.client.now(), timeout));
     }
 
     /// How many records have been accepted and have not ended.
     pub fn pending_records(&self) -> u64 {
-        self.accumulator.recorder.records_pending()
+        let counters = self.reports.counters();
+        counters.accepted - counters.delivered - counters.failed
     }
 
     /// How much of `buffer_memory` is in use now.
     pub fn buffer_used(&self) -> usize {
-        self.accumulator.pool.used()
+        self.accumulator.buffer_used()
     }
 
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ProducerMetrics {
-        self.accumulator.recorder.snapshot(self.buffer_used(), self.client.metrics())
+        ProducerMetrics::new(
+            self.reports.counters(),
+            self.sender.counters(),
+            self.buffer_used(),
+            self.client.metrics(),
+        )
     }
 
     /// The client beneath, for its metadata and what it knows of each connection.
@@ -189,143 +219,129 @@ impl Producer {
 
     #[inline(always)]
     fn accept(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
-        if self.operations.life != Life::Open {
+        if self.life != Life::Open {
             return Err(SendError::Closed);
-        } else if let Some(state) = self.accumulator.enlistment.refusal {
-            return Err(SendError::NotInTransaction(state));
+        } else if let Some(manager) = self.guarantee.transactions()
+            && manager.state() != TransactionState::InTransaction
+        {
+            return Err(SendError::NotInTransaction(manager.state()));
         }
-        let cluster = self.client.metadata().cluster();
         let accepted = if self.interceptors.chain.is_empty() {
-            append(&mut self.accumulator, &mut self.timestamps, record, cluster)
+            self.append(record)
         } else {
             self.intercept_and_append(record)
         };
-        accepted.map_err(|error| self.on_refusal(error))
+        let home = accepted.map_err(|error| self.on_refusal(error))?;
+        self.reports.on_accepted();
+        // That is so only if a batch has been opened or closed.
+        if self.accumulator.has_changed() {
+            self.settle();
+        }
+        Ok(home)
+    }
+
+    #[inline(always)]
+    fn append(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
+        let timestamp = self.timestamps.of(record)?;
+        self.placer.append(
+            record,
+            timestamp,
+            &mut self.accumulator,
+            &self.sender.routes,
+            self.client.metadata().cluster(),
+        )
     }
 
     #[inline(never)]
     fn intercept_and_append(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
-        let cluster = self.client.metadata().cluster();
-        self.interceptors
-            .send(record, |record| append(&mut self.accumulator, &mut self.timestamps, record, cluster))
+        let Self { timestamps, placer, accumulator, sender, client, .. } = self;
+        self.interceptors.send(record, |record| {
+            placer.append(
+                record,
+                timestamps.of(record)?,
+                accumulator,
+                &sender.routes,
+                client.metadata().cluster(),
+            )
+        })
     }
 
-    /// Also charges for a listener that holds `bytes`, and gives that charge.
+    /// Also charges for a listener that holds `bytes`, and returns that charge.
     pub(super) fn accept_for_listener(
         &mut self,
         record: &Record<'_>,
         bytes: usize,
     ) -> Result<(Home, usize), SendError> {
-        let (charge, pool) = (Listener::charge_for(bytes), &mut self.accumulator.pool);
-        if !pool.has_room(charge) && self.operations.life == Life::Open {
+        let charge = Listener::charge_for(bytes);
+        if !self.accumulator.pool().has_room(charge) && self.life == Life::Open {
             return Err(self.on_refusal(SendError::Full));
         }
-        pool.charge(charge);
-        self.accept(record).map(|home| (home, charge)).inspect_err(|_| self.accumulator.pool.release(charge))
+        self.accumulator.pool().charge(charge);
+        self.accept(record)
+            .map(|home| (home, charge))
+            .inspect_err(|_| self.accumulator.pool().release(charge))
+    }
+
+    /// For the record that has just been accepted.
+    pub(super) fn listen(&mut self, home: Home, charge: usize, kind: ListenerKind) {
+        self.accumulator.listen(home, Listener { index: 0, charge, kind });
+        if self.accumulator.has_changed() {
+            self.settle();
+        }
     }
 
     #[cold]
     fn on_refusal(&mut self, error: SendError) -> SendError {
         if error != SendError::Full {
-            if let Some(manager) = &mut self.transactions {
+            if let Some(manager) = self.guarantee.transactions_mut() {
                 manager.fail_transaction(FailureCause::Refused(error.clone()), &mut self.accumulator);
             }
+            self.settle();
             return error;
         }
-        self.accumulator.recorder.buffer_exhausted += 1;
-        self.accumulator.hurry();
-        let only_events_are_left = self.outbox.charge > 0 && self.accumulator.ledger.is_empty();
-        if only_events_are_left || self.outbox.charge > self.accumulator.settings.buffer_memory / 2 {
+        self.reports.on_refused_as_full();
+        // Batches that linger hold the room that is wanted.
+        self.hurry();
+        let unread = self.reports.unread_charge();
+        let only_events_are_left = unread > 0 && self.accumulator.is_empty();
+        if only_events_are_left || unread > self.accumulator.settings().buffer_memory / 2 {
             return SendError::UnreadEvents;
         }
         error
     }
 
-    fn own_deadline(&self) -> Option<Instant> {
-        let (accumulator, transactions) = (&self.accumulator, self.transactions.as_deref());
-        let sending = earliest([
-            accumulator.deadline(&self.client),
-            transactions.and_then(|manager| manager.deadline(accumulator)),
-        ]);
-        let unreported = (!accumulator.endings.is_empty()).then_some(accumulator.now);
-        let sending = sending.filter(|_| self.operations.life != Life::Closed);
-        earliest([sending, unreported, self.operations.deadline(accumulator, transactions)])
+    /// Ends the linger of every record sent so far, and returns a mark that covers them.
+    pub(super) fn hurry(&mut self) -> u64 {
+        let mark = self.accumulator.hurry();
+        self.settle();
+        mark
     }
 
-    fn advance_transactions(&mut self) {
-        if let Some(manager) = &mut self.transactions {
-            manager.advance(self.operations.life != Life::Open, &mut self.client, &mut self.accumulator);
+    /// Passes on what waits in the parts' queues. It follows everything that may have changed a batch.
+    #[inline(never)]
+    pub(super) fn settle(&mut self) {
+        let Self { accumulator, guarantee, sender, reports, .. } = self;
+        let now = accumulator.now();
+        for warning in sender.take_warnings() {
+            reports.announce(warning, 0, accumulator.pool());
         }
+        while let Some((topic, batch)) = accumulator.pop_finished() {
+            guarantee.on_finished(&batch);
+            reports.on_finished(topic, batch, accumulator.pool(), now);
+        }
+        for (id, result) in
+            guarantee.transactions_mut().map(TransactionManager::take_results).unwrap_or_default()
+        {
+            reports.announce(Event::Transaction { id, result }, 0, accumulator.pool());
+        }
+        sender.routes.schedule(accumulator, guarantee);
     }
 }
-
-#[inline(always)]
-fn append(
-    accumulator: &mut RecordAccumulator,
-    timestamps: &mut Timestamps,
-    record: &Record<'_>,
-    cluster: &Cluster,
-) -> Result<Home, SendError> {
-    match record.timestamp.unwrap_or_else(|| timestamps.now()) {
-        timestamp @ ..0 => Err(SendError::InvalidTimestamp(timestamp)),
-        timestamp => accumulator.append(record, timestamp, cluster),
-    }
-}
-
-impl Pollable for Producer {
-    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let is_running = self.operations.life != Life::Closed;
-        self.accumulator.now = self.client.now();
-        self.accumulator.unstage();
-        // A batch whose time is up must not go out. It fails after the I/O, which may bring another's answer.
-        let is_overdue = self.accumulator.next_expiry().is_some_and(|at| at <= self.accumulator.now);
-        if is_running && !is_overdue {
-            self.advance_transactions();
-            self.sender.send(&mut self.client, &mut self.accumulator);
-        }
-        self.client.poll(wait_limit(timeout, self.own_deadline(), self.accumulator.now))?;
-
-        self.accumulator.now = self.client.polled_at();
-        if is_running {
-            self.sender.collect(
-                &mut self.client,
-                &mut self.accumulator,
-                &mut self.operations,
-                self.transactions.as_deref_mut(),
-            );
-            self.accumulator.advance(&self.client);
-            self.advance_transactions();
-            if is_overdue {
-                self.sender.send(&mut self.client, &mut self.accumulator);
-            }
-        }
-        let Self { client, accumulator, operations, .. } = self;
-        operations.advance(client, accumulator, self.transactions.as_deref_mut());
-        self.timestamps.forget();
-        self.outbox.dispatch(&mut accumulator.endings, &mut self.interceptors, &mut accumulator.pool);
-        self.outbox.resume_panic(&mut accumulator.panic);
-        Ok(())
-    }
-
-    fn next_deadline(&self) -> Option<Instant> {
-        earliest([self.own_deadline(), self.client.next_deadline()])
-    }
-
-    fn waker(&self) -> Waker {
-        self.client.waker()
-    }
-
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.client.poll_fd()
-    }
-}
-
-impl_as_fd!(Producer);
 
 impl Drop for Producer {
     fn drop(&mut self) {
-        let (records, events) = (self.pending_records(), self.outbox.unread_failures());
+        let records = self.pending_records();
+        let events = self.reports.unread_failures();
         if records > 0 || events > 0 {
             log::warn!(
                 "a producer was dropped with {records} records that had not ended, and {events} unread failures"
@@ -341,7 +357,7 @@ impl fmt::Debug for Producer {
         f.debug_struct("Producer")
             .field("client", &self.client)
             .field("pending_records", &self.pending_records())
-            .field("state", &self.operations.life)
+            .field("state", &self.life)
             .finish_non_exhaustive()
     }
 }

@@ -1,23 +1,11 @@
 use std::time::Duration;
 
 use super::Partitioning;
-use super::settings::{JAVAS_BATCH_SIZE, Settings};
+use super::settings::{Acks, JAVAS_BATCH_SIZE, Settings};
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater};
 use crate::record::{Compression, Compressor};
 
 const DEFAULT_BATCH_SIZE: usize = 256 << 10;
-
-/// Who must have a batch before it counts as delivered. Java's `acks`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Acks {
-    /// Nobody: it is enough that the socket took it. There is no offset, and a loss goes unnoticed.
-    None = 0,
-    /// The leader. The batch is lost if the leader fails before it is copied.
-    Leader = 1,
-    /// Every replica that is in sync.
-    #[default]
-    All = -1,
-}
 
 /// A [`Producer`](super::Producer)'s settings. They are checked when it is made.
 ///

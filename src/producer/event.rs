@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::receipts::Receipts;
+use super::delivery::Receipts;
 use super::{DeliveryError, FailureCause, Record, Topic, TransactionError};
 use crate::client::{ConnectionError, PartitionMetadata};
 use crate::common::OperationId;

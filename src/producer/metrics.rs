@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::client::ClientMetrics;
 use crate::common::{Latency, LatencyHistogram};
 
@@ -33,41 +35,56 @@ pub struct ProducerMetrics {
     pub client: ClientMetrics,
 }
 
-/// Keeps the counters between snapshots.
+/// What the `Sender` counts.
 #[derive(Default)]
-pub(super) struct Recorder {
-    pub(super) records_accepted: u64,
-    pub(super) records_delivered: u64,
-    pub(super) records_failed: u64,
-    pub(super) buffer_exhausted: u64,
-    pub(super) batches_sent: u64,
-    pub(super) batch_bytes: u64,
-    pub(super) compressed_bytes: u64,
-    pub(super) batch_retries: u64,
-    pub(super) batch_splits: u64,
-    pub(super) queue_time: LatencyHistogram,
+pub(super) struct BatchCounters {
+    sent: u64,
+    bytes: u64,
+    compressed_bytes: u64,
+    pub(super) retries: u64,
+    pub(super) splits: u64,
+    queue_time: LatencyHistogram,
+}
+
+/// What the `DeliveryReports` count.
+#[derive(Default)]
+pub(super) struct RecordCounters {
+    pub(super) accepted: u64,
+    pub(super) delivered: u64,
+    pub(super) failed: u64,
+    pub(super) refused_as_full: u64,
     pub(super) delivery_time: LatencyHistogram,
 }
 
-impl Recorder {
-    pub(super) fn records_pending(&self) -> u64 {
-        self.records_accepted - self.records_delivered - self.records_failed
+impl BatchCounters {
+    pub(super) fn on_first_attempt(&mut self, bytes: usize, compressed_bytes: usize, queue_time: Duration) {
+        self.sent += 1;
+        self.bytes += bytes as u64;
+        self.compressed_bytes += compressed_bytes as u64;
+        self.queue_time.record(queue_time);
     }
+}
 
-    pub(super) fn snapshot(&self, buffer_used: usize, client: ClientMetrics) -> ProducerMetrics {
-        ProducerMetrics {
-            records_accepted: self.records_accepted,
-            records_delivered: self.records_delivered,
-            records_failed: self.records_failed,
-            buffer_exhausted: self.buffer_exhausted,
-            batches_sent: self.batches_sent,
-            batch_bytes: self.batch_bytes,
-            compressed_bytes: self.compressed_bytes,
-            batch_retries: self.batch_retries,
-            batch_splits: self.batch_splits,
+impl ProducerMetrics {
+    pub(super) fn new(
+        records: &RecordCounters,
+        batches: &BatchCounters,
+        buffer_used: usize,
+        client: ClientMetrics,
+    ) -> Self {
+        Self {
+            records_accepted: records.accepted,
+            records_delivered: records.delivered,
+            records_failed: records.failed,
+            buffer_exhausted: records.refused_as_full,
+            batches_sent: batches.sent,
+            batch_bytes: batches.bytes,
+            compressed_bytes: batches.compressed_bytes,
+            batch_retries: batches.retries,
+            batch_splits: batches.splits,
             buffer_used,
-            queue_time: self.queue_time.snapshot(),
-            delivery_time: self.delivery_time.snapshot(),
+            queue_time: batches.queue_time.snapshot(),
+            delivery_time: records.delivery_time.snapshot(),
             client,
         }
     }

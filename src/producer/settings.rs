@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Acks, Partitioning};
+use super::Partitioning;
 use crate::client::ConfigError;
 use crate::common::Backoff;
 
@@ -9,6 +9,18 @@ pub(super) const REMEMBERED_BATCHES: usize = 5;
 
 /// Java's default. Whoever sets a topic's limit makes sure that batches of this size fit.
 pub(super) const JAVAS_BATCH_SIZE: usize = 16 << 10;
+
+/// Who must have a batch before it counts as delivered. Java's `acks`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Acks {
+    /// Nobody: it is enough that the socket took it. There is no offset, and a loss goes unnoticed.
+    None = 0,
+    /// The leader. The batch is lost if the leader fails before it is copied.
+    Leader = 1,
+    /// Every replica that is in sync.
+    #[default]
+    All = -1,
+}
 
 /// The settings once they are checked, with every default worked out.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::{Record, SendError};
 use crate::network::host::Clock;
 
 /// The wall clock in milliseconds. Reading it costs as much as encoding a record, so it is read once in each of
@@ -16,8 +17,17 @@ impl Timestamps {
         Self { clock, tick: None, millis: 0 }
     }
 
+    /// The record's own timestamp, or else the time.
+    #[inline(always)]
+    pub(super) fn of(&mut self, record: &Record<'_>) -> Result<i64, SendError> {
+        match record.timestamp.unwrap_or_else(|| self.now()) {
+            timestamp @ ..0 => Err(SendError::InvalidTimestamp(timestamp)),
+            timestamp => Ok(timestamp),
+        }
+    }
+
     #[inline]
-    pub(super) fn now(&mut self) -> i64 {
+    fn now(&mut self) -> i64 {
         let tick = self.clock.tick();
         if tick.is_none() || tick != self.tick {
             self.read(tick);
@@ -32,6 +42,7 @@ impl Timestamps {
     #[cold]
     fn read(&mut self, tick: Option<i64>) {
         let since_1970 = self.clock.wall_time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        (self.tick, self.millis) = (tick, since_1970.as_millis() as i64);
+        self.tick = tick;
+        self.millis = since_1970.as_millis() as i64;
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::receipts::{Listener, ListenerKind};
+use super::delivery::ListenerKind;
 use super::{
     Event, FailureCause, ProduceError, Producer, Record, RecordMetadata, SendError, TopicRef,
     TransactionState,
 };
 use crate::client::{PartitionMetadata, WaitError};
-use crate::common::{Life, Pollable, after};
+use crate::common::{Life, Pollable, after, poll_until};
 
 impl Producer {
     /// Sends a record without lingering, and polls until it has ended. If the buffer is full, it first waits for room.
@@ -23,16 +23,16 @@ impl Producer {
         let deadline = after(self.client.now(), timeout);
         let (home, charge) = loop {
             match self.accept_for_listener(&record, 0) {
-                Err(SendError::Full) if self.client.now() < deadline => self.poll_until(deadline)?,
+                Err(SendError::Full) if self.client.now() < deadline => self.poll_once(deadline)?,
                 other => break other?,
             }
         };
-        let id = self.operations.last_id.advance();
-        self.accumulator.listen(home, Listener { index: 0, charge, kind: ListenerKind::Waiter(id) });
-        self.accumulator.hurry();
-        (self.outbox.waiter, self.outbox.result) = (Some(id), None);
-        let waited = self.wait_for(deadline, timeout, |producer| producer.outbox.result.take());
-        self.outbox.waiter = None;
+        let id = self.operations.next_id();
+        self.listen(home, charge, ListenerKind::Waiter(id));
+        self.hurry();
+        self.reports.set_waiter(Some(id));
+        let waited = self.wait_for(deadline, timeout, |producer| producer.reports.take_result());
+        self.reports.set_waiter(None);
         Ok(waited??)
     }
 
@@ -40,9 +40,10 @@ impl Producer {
     ///
     /// That they have ended does not mean that they were delivered: read the events. It makes no `Flushed` event.
     pub fn flush_and_wait(&mut self, timeout: Duration) -> Result<(), WaitError> {
-        let (mark, deadline) = (self.accumulator.hurry(), after(self.client.now(), timeout));
+        let mark = self.hurry();
+        let deadline = after(self.client.now(), timeout);
         self.wait_for(deadline, timeout, |producer| {
-            producer.accumulator.ledger.has_ended_through(mark).then_some(())
+            producer.accumulator.has_finished_through(mark).then_some(())
         })
     }
 
@@ -55,12 +56,10 @@ impl Producer {
         // The records of earlier transactions are accounted for by the results of their commits and aborts.
         let counts_records = self.transaction_state() != Some(TransactionState::Ready);
         self.close(timeout);
-        while self.operations.life != Life::Closed {
-            self.poll(None)?;
-        }
+        poll_until(self, |producer| (producer.life == Life::Closed).then_some(()))?;
         let of_record =
-            self.outbox.unread_record_failure().filter(|_| counts_records).map(std::io::Error::other);
-        match of_record.or_else(|| self.outbox.unread_transaction_error().map(std::io::Error::other)) {
+            self.reports.unread_record_failure().filter(|_| counts_records).map(std::io::Error::other);
+        match of_record.or_else(|| self.reports.unread_transaction_error().map(std::io::Error::other)) {
             Some(error) => Err(error),
             None => Ok(()),
         }
@@ -76,7 +75,7 @@ impl Producer {
         let deadline = after(self.client.now(), timeout);
         let is_ours = |event: &Event| matches!(event, Event::Partitions { id, .. } if *id == wanted);
         let waited = self.wait_for(deadline, timeout, |producer| {
-            match producer.outbox.extract(is_ours, &mut producer.accumulator.pool)? {
+            match producer.reports.extract(is_ours, producer.accumulator.pool())? {
                 Event::Partitions { result, .. } => Some(result),
                 _ => None,
             }
@@ -85,7 +84,7 @@ impl Producer {
         waited.map_err(|error| FailureCause::Wait(error.into()))?
     }
 
-    fn poll_until(&mut self, deadline: Instant) -> Result<(), WaitError> {
+    fn poll_once(&mut self, deadline: Instant) -> Result<(), WaitError> {
         Ok(self.poll(Some(deadline.saturating_duration_since(self.client.now())))?)
     }
 
@@ -103,7 +102,7 @@ impl Producer {
             } else if is_late {
                 return Err(WaitError::TimedOut { timeout, problems: self.client.connection_problems() });
             }
-            self.poll_until(deadline)?;
+            self.poll_once(deadline)?;
             is_late = self.client.polled_at() >= deadline;
         }
     }

@@ -95,7 +95,8 @@ impl Deliveries {
             let (Slot::Awaited { tag, .. } | Slot::Abandoned { tag }) = self.slots[key] else {
                 unreachable!("a record ends once")
             };
-            let failure = Failure::OfRecord(EarlierFailure::new(batch.topic(), &failed, tag));
+            let failure =
+                Failure::OfRecord(EarlierFailure::new(batch.topic(), &failed.record, tag, failed.error));
             self.end(key, Err(Box::new(failure)), waiters);
         }
     }

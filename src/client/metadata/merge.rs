@@ -17,6 +17,8 @@ const FIRST_VERSION_WITH_RELIABLE_EPOCHS: i16 = 9;
 #[derive(Default)]
 pub(super) struct Changes {
     pub(super) has_newer_leader: bool,
+    /// The brokers, or the cluster's id, are not what they were.
+    pub(super) has_new_brokers: bool,
     /// Something in the answer calls for another.
     pub(super) is_stale: bool,
     /// Part of the answer was not believed, so the next should come from another broker.
@@ -75,10 +77,11 @@ impl Cluster {
         }
         self.id = cluster_id.cloned().or_else(|| self.id.take());
         self.controller = response.controller_id.known();
+        let previous_nodes = std::mem::take(&mut self.nodes);
         self.set_nodes(nodes);
 
-        let cluster_size = self.nodes.len();
-        let mut answer = Answer { version, source, cluster_size, changes: Changes::default() };
+        let changes = Changes { has_new_brokers: self.nodes != previous_nodes, ..Changes::default() };
+        let mut answer = Answer { version, source, cluster_size: self.nodes.len(), changes };
         for entry in &response.topics {
             if let Some(name) = entry.name.as_deref().filter(|name| is_wanted(name))
                 && let Some(topic) = self.topic_for(name, entry.topic_id, &mut answer)
@@ -142,7 +145,8 @@ impl Cluster {
         if hint.leader_epoch <= cached.leader_epoch.unwrap_or(-1) {
             return false;
         }
-        (cached.leader, cached.leader_epoch) = (Some(node.id()), Some(hint.leader_epoch));
+        cached.leader = Some(node.id());
+        cached.leader_epoch = Some(hint.leader_epoch);
         cached.error = ErrorCode::NONE;
         cached.dissent = Dissent::default();
         match self.nodes.binary_search_by_key(&node.id(), Node::id) {

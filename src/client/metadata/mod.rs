@@ -6,7 +6,7 @@ mod interest;
 mod merge;
 mod schedule;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Instant;
 
@@ -62,6 +62,8 @@ pub struct Metadata {
     interest: Interest,
     schedule: UpdateSchedule,
     version: u64,
+    /// The only topics that updates have changed since the last `take_updated_topics`. `None` if anything may have changed.
+    updated_topics: Option<BTreeSet<String>>,
     /// Part of the last answer was not believed.
     is_contested: bool,
     /// That part includes a topic's id.
@@ -85,6 +87,7 @@ impl Metadata {
             interest: Interest::new(config),
             schedule,
             version: 0,
+            updated_topics: None,
             is_contested: false,
             doubts_topic_id: false,
             error: None,
@@ -159,6 +162,11 @@ impl Metadata {
         self.error.take()
     }
 
+    /// The topics that updates have changed since the last call, or `None` if the brokers or any topic may have changed.
+    pub(crate) fn take_updated_topics(&mut self) -> Option<BTreeSet<String>> {
+        self.updated_topics.replace(BTreeSet::new())
+    }
+
     /// Takes up the leader that a Produce or Fetch response named, and says whether it was news.
     ///
     /// It counts only if its epoch is higher than the cached one and its address is known. Either way, an
@@ -196,6 +204,7 @@ impl Metadata {
     /// Replaces the brokers, for the [manual](MetadataUpdater::Manual) updater.
     pub fn set_nodes(&mut self, nodes: Vec<Node>) {
         self.cluster.set_nodes(nodes);
+        self.updated_topics = None;
         self.version += 1;
     }
 
@@ -203,6 +212,7 @@ impl Metadata {
     /// updater. Says whether it was usable, which takes at least one broker and no top-level error.
     pub fn apply(&mut self, response: &MetadataResponse, version: i16) -> bool {
         let applied = self.cluster.merge(response, version, Source::Caller, |_| true).is_some();
+        self.updated_topics = None;
         self.version += u64::from(applied);
         applied
     }
@@ -265,6 +275,17 @@ impl Metadata {
         };
         if self.schedule.is_full_in_flight() {
             self.cluster.keep_only_topics_in(response);
+        }
+        if self.schedule.is_full_in_flight() || changes.has_new_brokers {
+            self.updated_topics = None;
+        } else if let Some(updated) = &mut self.updated_topics {
+            updated.extend(
+                response
+                    .topics
+                    .iter()
+                    .filter_map(|topic| topic.name.clone())
+                    .filter(|name| self.interest.wants(name)),
+            );
         }
         self.schedule.on_success(changes.has_newer_leader, self.now);
         self.is_contested = changes.is_contested;
@@ -340,6 +361,7 @@ impl Metadata {
             self.former_brokers = self.cluster.nodes().to_vec();
         }
         self.cluster.set_nodes(self.bootstrap.clone());
+        self.updated_topics = None;
         self.schedule.request();
     }
 }

@@ -290,7 +290,7 @@ fn pro_27_the_first_batch_under_a_new_id_flies_alone() {
     warm(eager().batch_size(0), |rig| {
         rig.prove();
         let [last] = rig.pipeline([1]);
-        rig.producer.accumulator.ids.renew();
+        rig.producer.guarantee.producer_id_mut().unwrap().renew();
         for number in 2..4 {
             rig.send("one", 0, number);
         }

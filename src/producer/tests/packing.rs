@@ -1,7 +1,7 @@
 use super::*;
 use crate::Pollable;
 use crate::common::NodeId;
-use crate::producer::accumulator::PACKED_PER_POLL;
+use crate::producer::sender::PACKED_PER_POLL;
 use crate::record::Compression;
 
 fn connected(config: ProducerConfig, test: impl Fn(&mut Rig<'_>)) {

@@ -245,7 +245,7 @@ fn an_idle_topic_is_forgotten_and_starts_again_under_a_new_epoch_or_id() {
             rig.world.brokers().last(ApiKey::METADATA).decode::<MetadataRequest>().topics,
             Some(vec![])
         );
-        assert_eq!(rig.producer.accumulator.topics.len(), 1);
+        assert_eq!(rig.producer.accumulator.topics().iter().count(), 1);
         let [again] = rig.pipeline([1]);
         assert!(again.numbering().1 == 0 && again.batches[0].stamp != first.batches[0].stamp);
         rig.answer(&again, stored(1));

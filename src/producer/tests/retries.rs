@@ -11,7 +11,7 @@ fn retries_back_off_despite_a_flush_and_stop_at_their_limit() {
         let times = Vec::from_iter((0..5).map(|_| {
             let request = rig.request();
             rig.answer(&request, refused(ErrorCode::NOT_ENOUGH_REPLICAS).error_message("2 of\n3"));
-            rig.producer.accumulator.hurry();
+            rig.producer.hurry();
             request.seen.at
         }));
         assert_backs_off(&gaps(times), &[100, 200, 400, 800]);

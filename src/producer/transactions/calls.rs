@@ -3,8 +3,8 @@
 use crate::client::{ClientRequest, ClientResponse, Destination, NetworkClient, RequestError, RequestId};
 use crate::common::{GroupOffsets, StartMark, TopicPartition, by_topic};
 use crate::producer::FailureCause;
-use crate::producer::partition::PartitionId;
-use crate::producer::producer_id::Identity;
+use crate::producer::accumulator::PartitionId;
+use crate::producer::idempotence::Identity;
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request, VersionRange};
 
@@ -70,8 +70,8 @@ impl Call {
 
     pub(super) fn send(&self, to: &Destination, id: &str, client: &mut NetworkClient) -> Sent {
         // From version 5 on, these two tell the broker that the producer follows KIP-890.
-        let (way, of_protocol) =
-            ((to, client), |is_v2: bool| if is_v2 { VersionRange::of(5..) } else { VersionRange::of(..5) });
+        let of_protocol = |is_v2: bool| if is_v2 { VersionRange::of(5..) } else { VersionRange::of(..5) };
+        let way = (to, client);
         match *self {
             Self::Init { current, timeout_ms } => {
                 let Identity { id: producer_id, epoch } = current.unwrap_or(Identity { id: -1, epoch: -1 });

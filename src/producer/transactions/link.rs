@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use fastrand::Rng;
+
 use super::calls::{Answer, Call, Sent};
-use crate::client::{ClientResponse, Delivery, Destination, Lane, NetworkClient, Node, RequestId, Ticket};
-use crate::common::after;
+use crate::client::{
+    ClientResponse, Coordinator, Delivery, Destination, Lane, NetworkClient, RequestId, Ticket,
+};
+use crate::common::{Backoff, Retry};
 use crate::producer::FailureCause;
-use crate::producer::accumulator::RecordAccumulator;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
@@ -19,13 +22,13 @@ const MAX_COORDINATORS: usize = 64;
 /// A key type and a key, as FindCoordinator takes them.
 pub(super) type Key = (i8, String);
 
-#[derive(Default)]
 pub(super) struct Link {
     coordinators: BTreeMap<Key, Destination>,
     in_flight: Option<(Key, InFlight)>,
-    not_before: Option<Instant>,
-    failures: u32,
-    pub(super) last_error: Option<FailureCause>,
+    retry: Retry,
+    backoff: Backoff,
+    rng: Rng,
+    last_error: Option<FailureCause>,
 }
 
 enum InFlight {
@@ -33,7 +36,7 @@ enum InFlight {
     Call(Sent),
 }
 
-pub(super) enum Ending {
+pub(super) enum Progress {
     /// The call, or the search before it, is to be made again. If `is_in_doubt` it may yet take effect.
     Again {
         is_in_doubt: bool,
@@ -43,6 +46,26 @@ pub(super) enum Ending {
 }
 
 impl Link {
+    pub(super) fn new(backoff: Backoff, rng: Rng) -> Self {
+        Self {
+            coordinators: BTreeMap::new(),
+            in_flight: None,
+            retry: Retry::default(),
+            backoff,
+            rng,
+            last_error: None,
+        }
+    }
+
+    /// Forgets the request in flight, and the last one's failure.
+    pub(super) fn abandon(&mut self) {
+        *self = Self::new(self.backoff, self.rng.fork());
+    }
+
+    pub(super) fn last_error(&self) -> Option<&FailureCause> {
+        self.last_error.as_ref()
+    }
+
     pub(super) fn is_busy(&self) -> bool {
         self.in_flight.is_some()
     }
@@ -55,14 +78,9 @@ impl Link {
         }
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.not_before
-    }
-
-    /// Ends a backoff that is over, and says whether none is left.
-    pub(super) fn has_rested(&mut self, now: Instant) -> bool {
-        self.not_before.take_if(|until| *until <= now);
-        self.not_before.is_none()
+    /// The end of the backoff, if that is still to come.
+    pub(super) fn waits_until(&self, now: Instant) -> Option<Instant> {
+        self.retry.waits_until(now)
     }
 
     /// Sends the call if its coordinator is ready, and otherwise works towards that.
@@ -71,7 +89,7 @@ impl Link {
         call: &Call,
         transactional_id: &str,
         client: &mut NetworkClient,
-        accumulator: &mut RecordAccumulator,
+        now: Instant,
     ) -> bool {
         let key =
             call.group().map_or_else(|| (1, transactional_id.to_owned()), |group| (0, group.to_owned()));
@@ -87,25 +105,22 @@ impl Link {
             self.in_flight = Some((key, InFlight::Call(call.send(to, transactional_id, client))));
         } else if let Some(error) = client.connection_failed(to) {
             self.coordinators.remove(&key);
-            self.back_off(FailureCause::Connection(error.clone()), accumulator);
+            self.back_off(FailureCause::Connection(error.clone()), now);
         }
         self.is_busy()
     }
 
-    pub(super) fn on_response(
-        &mut self,
-        response: ClientResponse,
-        accumulator: &mut RecordAccumulator,
-    ) -> Ending {
+    pub(super) fn on_response(&mut self, response: ClientResponse, now: Instant) -> Progress {
         let Some((key, in_flight)) = self.in_flight.take() else {
-            return Ending::Again { is_in_doubt: false };
+            return Progress::Again { is_in_doubt: false };
         };
         let is_call = matches!(in_flight, InFlight::Call(_));
         let cause = match in_flight {
             InFlight::Call(sent) => match sent.read(response) {
                 Ok(answer) => {
-                    (self.failures, self.last_error) = (0, None);
-                    return Ending::Done(answer);
+                    self.retry = Retry::default();
+                    self.last_error = None;
+                    return Progress::Done(answer);
                 }
                 Err(cause) => cause,
             },
@@ -116,7 +131,7 @@ impl Link {
                             self.coordinators.pop_first();
                         }
                         self.coordinators.insert(key, to);
-                        return Ending::Again { is_in_doubt: false };
+                        return Progress::Again { is_in_doubt: false };
                     }
                     Err(cause) => cause,
                 }
@@ -127,39 +142,31 @@ impl Link {
                 (error.is_retriable(), true, error.delivery() == Delivery::PerhapsWritten)
             }
             // A coordinator also says these when its own write has timed out, which may still complete.
-            (
-                _,
-                ErrorCode::NOT_COORDINATOR
-                | ErrorCode::COORDINATOR_NOT_AVAILABLE
-                | ErrorCode::REQUEST_TIMED_OUT,
-            ) => (true, true, true),
+            (_, code) if Coordinator::has_moved(code) => (true, true, true),
             (_, code) => (code.is_retriable(), false, false),
         };
         if has_moved {
             self.coordinators.remove(&key);
         }
-        self.back_off(cause.clone(), accumulator);
+        self.back_off(cause.clone(), now);
         if is_retriable {
-            Ending::Again { is_in_doubt: is_call && is_in_doubt }
+            Progress::Again { is_in_doubt: is_call && is_in_doubt }
         } else {
-            Ending::Refused(cause)
+            Progress::Refused(cause)
         }
     }
 
-    fn back_off(&mut self, cause: FailureCause, accumulator: &mut RecordAccumulator) {
+    fn back_off(&mut self, cause: FailureCause, now: Instant) {
         log::debug!("a request of a transaction failed: {cause}");
-        let delay = accumulator.settings.retry_backoff.delay(self.failures, &mut accumulator.rng);
-        let is_brief = cause.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) && self.failures < 10;
-        self.not_before =
-            Some(after(accumulator.now, if is_brief { delay.min(CONCURRENT_BACKOFF) } else { delay }));
-        (self.failures, self.last_error) = (self.failures.saturating_add(1), Some(cause));
+        let is_brief = cause.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) && self.retry.failures() < 10;
+        let max = if is_brief { self.backoff.max.min(CONCURRENT_BACKOFF) } else { self.backoff.max };
+        self.retry = self.retry.after_failure(Backoff { max, ..self.backoff }, now, &mut self.rng);
+        self.last_error = Some(cause);
     }
 }
 
 fn found(response: FindCoordinatorResponse) -> Result<Destination, FailureCause> {
-    if response.error_code.is_error() {
-        return Err(FailureCause::broker(response.error_code, response.error_message.as_deref()));
-    }
-    let node = Node::advertised(response.node_id, &response.host, response.port, None);
-    Ok(node.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?.lane(Lane::COORDINATOR))
+    let node =
+        Coordinator::in_response(&response).map_err(|(code, message)| FailureCause::broker(code, message))?;
+    Ok(node.lane(Lane::COORDINATOR))
 }

@@ -1,9 +1,5 @@
 use std::fmt;
 
-use thiserror::Error;
-
-use crate::producer::FailureCause;
-
 /// Where a transactional producer stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -39,32 +35,4 @@ impl fmt::Display for TransactionState {
             Self::FatalError => "the producer has failed for good, and must be closed",
         })
     }
-}
-
-/// Why a transactional call did not succeed. The variant says what to do.
-#[derive(Clone, Debug, Error)]
-#[non_exhaustive]
-pub enum TransactionError {
-    /// Make the same call again. After a wait that ran out it is still running, and no other call may come first.
-    #[error("it has not succeeded yet, so make the same call again: {0}")]
-    Retry(#[source] FailureCause),
-    /// Abort the transaction. Nothing of it will be committed, and the next one may succeed.
-    #[error("the transaction has failed, so abort it: {0}")]
-    Abort(#[source] FailureCause),
-    /// Close the producer. A new one with the same id settles the open transaction.
-    #[error("{}, so close it: {cause}", if *.may_have_committed { "the commit may have taken effect, and the producer has failed" } else { "the producer has failed" })]
-    #[non_exhaustive]
-    Fatal {
-        /// Why.
-        #[source]
-        cause: FailureCause,
-        /// Whether a commit was sent whose outcome is unknown. If not, the transaction is not committed.
-        may_have_committed: bool,
-    },
-    /// The call does not fit this state, and has changed nothing.
-    #[error("this call does not fit, since {0}")]
-    WrongState(TransactionState),
-    /// The producer has no `transactional_id`.
-    #[error("transactions need the setting transactional_id")]
-    NotTransactional,
 }

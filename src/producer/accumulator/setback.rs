@@ -1,28 +1,28 @@
 //! What a response, or the lack of one, says about a batch.
 
-use super::FailureCause;
-use super::event::{Blamed, Position};
 use crate::client::{Delivery, RequestError};
+use crate::producer::FailureCause;
+use crate::producer::event::{Blamed, Position};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::ProducePartitionResponse;
 
 /// How many different messages are kept for the records of one batch. Further ones get only the code.
 const MAX_MESSAGES: usize = 4;
 
-pub(super) type Answer = Result<Position, Setback>;
+pub(in crate::producer) type Answer = Result<Position, Setback>;
 
 #[derive(Clone)]
-pub(super) struct Setback {
-    pub(super) cause: FailureCause,
-    pub(super) delivery: Delivery,
-    pub(super) is_retriable: bool,
-    pub(super) objection: Option<Objection>,
-    pub(super) blamed: Blamed<FailureCause>,
+pub(in crate::producer) struct Setback {
+    pub(in crate::producer) cause: FailureCause,
+    pub(in crate::producer) delivery: Delivery,
+    pub(in crate::producer) is_retriable: bool,
+    pub(in crate::producer) objection: Option<Objection>,
+    pub(in crate::producer) blamed: Blamed<FailureCause>,
 }
 
 /// What a broker has against a batch's producer id, epoch or sequence number.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Objection {
+pub(in crate::producer) enum Objection {
     /// It expects another sequence number. Under a new epoch it would expect 0.
     Sequence,
     /// It does not know the producer, and gives no log start. Kafka says so if the partition has just moved away.
@@ -44,26 +44,9 @@ fn objection_in(response: &ProducePartitionResponse) -> Option<Objection> {
     }
 }
 
-pub(super) fn read(response: &ProducePartitionResponse, record_count: u32) -> Answer {
-    let code = response.error_code;
-    if let ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER = code {
-        let known = |value: i64| (value >= 0).then_some(value);
-        return Ok(Position {
-            base_offset: known(response.base_offset),
-            append_time: known(response.log_append_time_ms),
-        });
-    }
-    Err(Setback {
-        cause: FailureCause::broker(code, response.error_message.as_deref()),
-        delivery: delivery_of(code),
-        is_retriable: code.is_retriable(),
-        objection: objection_in(response),
-        blamed: blamed(response, record_count),
-    })
-}
-
 fn blamed(response: &ProducePartitionResponse, record_count: u32) -> Blamed<FailureCause> {
-    let (mut messages, mut records) = (Vec::new(), Vec::new());
+    let mut messages = Vec::new();
+    let mut records = Vec::new();
     for error in &response.record_errors {
         let Some(index) = u32::try_from(error.batch_index).ok().filter(|&index| index < record_count) else {
             continue;
@@ -88,11 +71,30 @@ fn blamed(response: &ProducePartitionResponse, record_count: u32) -> Blamed<Fail
 }
 
 impl Setback {
+    /// What a broker's result for one partition says of a batch of `record_count` records.
+    pub(in crate::producer) fn check(response: &ProducePartitionResponse, record_count: u32) -> Answer {
+        let code = response.error_code;
+        if let ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER = code {
+            let known = |value: i64| (value >= 0).then_some(value);
+            return Ok(Position {
+                base_offset: known(response.base_offset),
+                append_time: known(response.log_append_time_ms),
+            });
+        }
+        Err(Self {
+            cause: FailureCause::broker(code, response.error_message.as_deref()),
+            delivery: delivery_of(code),
+            is_retriable: code.is_retriable(),
+            objection: objection_in(response),
+            blamed: blamed(response, record_count),
+        })
+    }
+
     fn retriable(cause: FailureCause, delivery: Delivery) -> Self {
         Self { cause, delivery, is_retriable: true, objection: None, blamed: Blamed::default() }
     }
 
-    pub(super) fn omitted() -> Self {
+    pub(in crate::producer) fn omitted() -> Self {
         let cause = FailureCause::broker(
             ErrorCode::UNKNOWN_SERVER_ERROR,
             Some("the response left the partition out"),
@@ -103,7 +105,8 @@ impl Setback {
 
 impl From<RequestError> for Setback {
     fn from(error: RequestError) -> Self {
-        let (is_retriable, delivery) = (error.is_retriable(), error.delivery());
+        let is_retriable = error.is_retriable();
+        let delivery = error.delivery();
         Self { is_retriable, ..Self::retriable(FailureCause::Request(error), delivery) }
     }
 }

@@ -2,9 +2,15 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::batch::{BatchId, Origin};
-use super::partition::PartitionId;
 
-/// Every batch that has not ended, oldest first. So timeouts and flushes need look only at the front.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::producer) struct PartitionId {
+    /// The topic's slot.
+    pub(in crate::producer) topic: usize,
+    pub(in crate::producer) index: usize,
+}
+
+/// Every batch that has not finished, oldest first. So timeouts and flushes need look only at the front.
 #[derive(Default)]
 pub(super) struct Ledger {
     serial: u64,
@@ -14,12 +20,14 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn next_id(&mut self, inherited: Option<Origin>, now: Instant) -> BatchId {
+    pub(super) fn new_id(&mut self, created: Instant) -> BatchId {
+        self.inherited_id(Origin { ordinal: self.serial + 1, created })
+    }
+
+    /// For a batch that takes records over from another.
+    pub(super) fn inherited_id(&mut self, origin: Origin) -> BatchId {
         self.serial += 1;
-        BatchId {
-            origin: inherited.unwrap_or(Origin { ordinal: self.serial, created: now }),
-            serial: self.serial,
-        }
+        BatchId { origin, serial: self.serial }
     }
 
     /// An ordinal that covers every record sent so far.
@@ -27,7 +35,7 @@ impl Ledger {
         self.serial
     }
 
-    pub(super) fn has_ended_through(&self, mark: u64) -> bool {
+    pub(super) fn has_finished_through(&self, mark: u64) -> bool {
         let oldest = [self.placed.keys().next(), self.waiting.keys().next()];
         oldest.into_iter().flatten().all(|id| id.origin.ordinal > mark)
     }

@@ -4,77 +4,94 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use super::FailureCause;
 use crate::client::{ClientResponse, NetworkClient, RequestId, Ticket};
-use crate::common::{Backoff, after};
+use crate::common::{Backoff, Retry};
+use crate::producer::FailureCause;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Identity {
-    pub(super) id: i64,
-    pub(super) epoch: i16,
+pub(in crate::producer) struct Identity {
+    pub(in crate::producer) id: i64,
+    pub(in crate::producer) epoch: i16,
 }
 
-#[derive(Default)]
-pub(super) struct ProducerId {
+/// The id of a producer without transactions. It asks any broker for one, and bumps the epoch by itself.
+pub(in crate::producer) struct ProducerId {
     state: State,
-    failures: u32,
-    pub(super) last_error: Option<FailureCause>,
+    retry: Retry,
+    backoff: Backoff,
+    rng: Rng,
+    last_error: Option<FailureCause>,
     /// How many of the client's sessions had begun when the id was asked for.
     sessions_begun: u64,
 }
 
-#[derive(Default)]
 enum State {
-    #[default]
     Needed,
     Requested(Ticket<InitProducerIdResponse>),
-    BackingOff(Instant),
+    BackingOff,
     Known(Identity),
 }
 
 impl ProducerId {
-    pub(super) fn known(id: i64, epoch: i16) -> Self {
-        Self { state: State::Known(Identity { id, epoch }), ..Self::default() }
+    pub(in crate::producer) fn new(backoff: Backoff, rng: Rng) -> Self {
+        Self {
+            state: State::Needed,
+            retry: Retry::default(),
+            backoff,
+            rng,
+            last_error: None,
+            sessions_begun: 0,
+        }
     }
 
-    pub(super) fn current(&self) -> Option<Identity> {
+    pub(in crate::producer) fn last_error(&self) -> Option<&FailureCause> {
+        self.last_error.as_ref()
+    }
+
+    pub(in crate::producer) fn current(&self) -> Option<Identity> {
         if let State::Known(identity) = self.state { Some(identity) } else { None }
     }
 
     /// Moves to the next epoch, which needs no request. After the last one there is no id until a new one comes.
-    pub(super) fn bump_epoch(&mut self) -> Option<Identity> {
+    pub(in crate::producer) fn bump_epoch(&mut self) -> Option<Identity> {
         let Identity { id, epoch } = self.current()?;
+        log::debug!("producer id {id} leaves epoch {epoch}");
         self.state = epoch.checked_add(1).map_or(State::Needed, |epoch| State::Known(Identity { id, epoch }));
         self.current()
     }
 
     /// Has a new id asked for. Batches that have the old one keep it.
-    pub(super) fn renew(&mut self) {
-        if !matches!(self.state, State::BackingOff(_)) {
+    pub(in crate::producer) fn renew(&mut self) {
+        if !matches!(self.state, State::BackingOff) {
             self.state = State::Needed;
         }
     }
 
     /// Has a new id asked for, unless that has been done since a batch was given `id`.
-    pub(super) fn give_up(&mut self, id: i64) {
+    pub(in crate::producer) fn give_up(&mut self, id: i64) {
         if self.current().is_some_and(|current| current.id == id) {
             self.renew();
         }
     }
 
     /// Whether the client has a connection that may lead to another cluster than the one that gave the id.
-    pub(super) fn predates_a_session(&self, client: &NetworkClient) -> bool {
+    pub(in crate::producer) fn predates_a_session(&self, client: &NetworkClient) -> bool {
         self.sessions_begun < client.sessions_begun()
     }
 
     /// After a failure it is asked for again only while there are records, so that an idle producer sleeps.
-    pub(super) fn deadline(&self, has_records: bool) -> Option<Instant> {
-        if let (State::BackingOff(until), true) = (&self.state, has_records) { Some(*until) } else { None }
+    pub(in crate::producer) fn deadline(&self, has_records: bool) -> Option<Instant> {
+        self.retry.not_before().filter(|_| has_records && matches!(self.state, State::BackingOff))
     }
 
-    pub(super) fn ask_if_needed(&mut self, client: &mut NetworkClient, has_records: bool, now: Instant) {
+    pub(in crate::producer) fn ask_if_needed(
+        &mut self,
+        client: &mut NetworkClient,
+        has_records: bool,
+        now: Instant,
+    ) {
         if self.deadline(has_records).is_some_and(|until| until <= now) {
             self.state = State::Needed;
         }
@@ -89,17 +106,15 @@ impl ProducerId {
         }
     }
 
-    pub(super) fn awaits(&self, request: RequestId) -> bool {
+    pub(in crate::producer) fn awaits(&self, request: RequestId) -> bool {
         matches!(&self.state, State::Requested(ticket) if ticket.id() == request)
     }
 
     /// # Errors
     /// If asking again will not help the records that wait now.
-    pub(super) fn on_response(
+    pub(in crate::producer) fn on_response(
         &mut self,
         response: ClientResponse,
-        backoff: Backoff,
-        rng: &mut Rng,
         now: Instant,
     ) -> Result<(), FailureCause> {
         let State::Requested(ticket) = &self.state else { return Ok(()) };
@@ -113,14 +128,22 @@ impl ProducerId {
                 FailureCause::broker(ErrorCode::UNKNOWN_SERVER_ERROR, Some("the producer id is negative")),
             ),
             Ok(response) => {
-                let known = Self::known(response.producer_id, response.producer_epoch);
-                *self = Self { sessions_begun: self.sessions_begun, ..known };
+                log::debug!(
+                    "the producer id is {}, at epoch {}",
+                    response.producer_id,
+                    response.producer_epoch
+                );
+                self.state =
+                    State::Known(Identity { id: response.producer_id, epoch: response.producer_epoch });
+                self.retry = Retry::default();
+                self.last_error = None;
                 return Ok(());
             }
         };
         log::debug!("no producer id yet: {cause}");
-        self.state = State::BackingOff(after(now, backoff.delay(self.failures, rng)));
-        (self.failures, self.last_error) = (self.failures.saturating_add(1), Some(cause.clone()));
+        self.state = State::BackingOff;
+        self.retry = self.retry.after_failure(self.backoff, now, &mut self.rng);
+        self.last_error = Some(cause.clone());
         if is_retriable { Ok(()) } else { Err(cause) }
     }
 }

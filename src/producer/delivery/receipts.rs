@@ -1,7 +1,5 @@
 //! What is kept of each record to report its result, once the batch's own buffer has gone back to the pool.
 
-use super::Outcome;
-use crate::common::OperationId;
 use crate::protocol::varint::{each_byte, take_i64, zigzag};
 
 /// Two varints of the greatest length.
@@ -9,14 +7,14 @@ const LONGEST: usize = 20;
 const TAIL: usize = 59;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Receipt {
-    pub(super) tag: u64,
-    pub(super) timestamp: i64,
+pub(in crate::producer) struct Receipt {
+    pub(in crate::producer) tag: u64,
+    pub(in crate::producer) timestamp: i64,
 }
 
 /// Each receipt as its difference from the last, which is mostly two bytes.
 #[repr(C)]
-pub(super) struct Receipts {
+pub(in crate::producer) struct Receipts {
     last: Receipt,
     count: u32,
     tail_len: u8,
@@ -26,7 +24,7 @@ pub(super) struct Receipts {
 }
 
 impl Receipts {
-    pub(super) fn with_capacity(bytes: usize) -> Self {
+    pub(in crate::producer) fn with_capacity(bytes: usize) -> Self {
         Self {
             last: Receipt::default(),
             count: 0,
@@ -36,16 +34,16 @@ impl Receipts {
         }
     }
 
-    pub(super) fn len(&self) -> u32 {
+    pub(in crate::producer) fn len(&self) -> u32 {
         self.count
     }
 
-    pub(super) fn capacity(&self) -> usize {
+    pub(in crate::producer) fn capacity(&self) -> usize {
         self.earlier.capacity()
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
+    pub(in crate::producer) fn has_room(&self) -> bool {
         self.tail_has_room() || self.earlier.capacity() - self.earlier.len() >= TAIL
     }
 
@@ -55,16 +53,16 @@ impl Receipts {
     }
 
     /// How many more bytes it should take before the next receipt.
-    pub(super) fn growth(&self) -> usize {
+    pub(in crate::producer) fn growth(&self) -> usize {
         if self.has_room() { 0 } else { self.capacity().max(2 * TAIL) }
     }
 
-    pub(super) fn grow(&mut self) {
+    pub(in crate::producer) fn grow(&mut self) {
         self.earlier.reserve_exact(self.capacity() + self.growth() - self.earlier.len());
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, receipt: Receipt) {
+    pub(in crate::producer) fn push(&mut self, receipt: Receipt) {
         if !self.tail_has_room() {
             self.earlier.extend_from_slice(&self.tail[..std::mem::take(&mut self.tail_len).into()]);
         }
@@ -73,15 +71,21 @@ impl Receipts {
             receipt.tag.wrapping_sub(self.last.tag) as i64,
             receipt.timestamp.wrapping_sub(self.last.timestamp),
         ] {
-            each_byte(zigzag(difference), |byte| (self.tail[end], end) = (byte, end + 1));
+            each_byte(zigzag(difference), |byte| {
+                self.tail[end] = byte;
+                end += 1;
+            });
         }
-        (self.last, self.count, self.tail_len) = (receipt, self.count + 1, end as u8);
+        self.last = receipt;
+        self.count += 1;
+        self.tail_len = end as u8;
     }
 
     #[inline]
-    pub(super) fn iter(&self) -> impl Iterator<Item = Receipt> {
-        let (mut rest, mut tail, mut last) =
-            (&self.earlier[..], &self.tail[..self.tail_len.into()], Receipt::default());
+    pub(in crate::producer) fn iter(&self) -> impl Iterator<Item = Receipt> {
+        let mut rest = &self.earlier[..];
+        let mut tail = &self.tail[..self.tail_len.into()];
+        let mut last = Receipt::default();
         std::iter::from_fn(move || {
             if rest.is_empty() {
                 rest = std::mem::take(&mut tail);
@@ -91,29 +95,4 @@ impl Receipts {
             Some(last)
         })
     }
-}
-
-/// Someone who takes one record's result, in place of an event.
-pub(super) struct Listener {
-    /// The record's place in its batch.
-    pub(super) index: u32,
-    /// What it counts for in the budget.
-    pub(super) charge: usize,
-    pub(super) kind: ListenerKind,
-}
-
-impl Listener {
-    /// A larger callback is charged as this, so that it cannot make a record too large.
-    pub(super) const MAX_CHARGE: usize = 1024;
-
-    /// For one whose callback holds `bytes`. Their list may be twice as long as it need be.
-    pub(super) fn charge_for(bytes: usize) -> usize {
-        (2 * size_of::<Self>() + 16 + bytes).min(Self::MAX_CHARGE)
-    }
-}
-
-pub(super) enum ListenerKind {
-    Callback(Box<dyn FnOnce(Outcome<'_>) + Send>),
-    /// A call to `send_and_wait`, which may have given up since.
-    Waiter(OperationId),
 }

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::TransactionState::{self, *};
-use super::{Operation, TransactionError, TransactionManager};
+use super::TransactionState::{self, Aborting, Committing, Initializing};
+use super::accumulator::RecordAccumulator;
+use super::transactions::TransactionManager;
+use super::{FailureCause, Producer, TransactionError};
 use crate::client::WaitError;
 use crate::common::{GroupOffsets, OperationId, after};
-use crate::producer::accumulator::RecordAccumulator;
-use crate::producer::{FailureCause, Producer};
 
 impl Producer {
     /// Why the last request for a transaction failed, if it did.
     pub(crate) fn coordinator_error(&self) -> Option<&FailureCause> {
-        self.transactions.as_ref()?.link.last_error.as_ref()
+        self.guarantee.transactions()?.coordinator_error()
     }
 
     /// Fences every other producer with this `transactional_id`, and settles the transaction that one left open.
@@ -26,25 +26,12 @@ impl Producer {
 
     /// Opens a transaction, which all that is sent belongs to until its commit or its abort. It does no I/O.
     pub fn begin_transaction(&mut self) -> Result<(), TransactionError> {
-        let (manager, accumulator) = self.manager_in(&[Ready])?;
-        manager.enter(InTransaction, accumulator);
-        Ok(())
+        self.with_manager(TransactionManager::begin)
     }
 
     /// Has the transaction commit a group's offsets too. They are sent with the commit, which fails if they are refused.
-    pub fn send_offsets(&mut self, mut offsets: GroupOffsets) -> Result<(), TransactionError> {
-        let (manager, _) = self.manager_in(&[InTransaction])?;
-        let earlier = manager.open.offsets.remove(&offsets.group.group_id);
-        // All go under the first membership, since a later one would vouch for a lost partition.
-        if let Some(mut earlier) = earlier {
-            earlier.offsets.append(&mut offsets.offsets);
-            earlier.marks.append(&mut offsets.marks);
-            offsets = earlier;
-        }
-        if !offsets.offsets.is_empty() {
-            manager.open.offsets.insert(offsets.group.group_id.clone(), offsets);
-        }
-        Ok(())
+    pub fn send_offsets(&mut self, offsets: GroupOffsets) -> Result<(), TransactionError> {
+        self.with_manager(|manager, accumulator| manager.add_offsets(offsets, accumulator))
     }
 
     /// Sends the transaction's records and offsets, and commits if every one succeeds.
@@ -79,66 +66,36 @@ impl Producer {
 
     /// Where it stands, if it has a `transactional_id`.
     pub fn transaction_state(&self) -> Option<TransactionState> {
-        self.transactions.as_ref().map(|manager| manager.state)
+        self.guarantee.transactions().map(TransactionManager::state)
     }
 
     /// Why it is in one of the two error states.
     pub fn transaction_error(&self) -> Option<&TransactionError> {
-        self.transactions.as_ref()?.error.as_ref()
+        self.guarantee.transactions()?.error()
     }
 
     pub(crate) fn transaction_timeout(&self) -> Duration {
-        let timeout_ms = self.transactions.as_ref().map_or(0, |manager| manager.timeout_ms);
-        Duration::from_millis(timeout_ms as u64)
+        self.guarantee.transactions().map_or(Duration::ZERO, TransactionManager::timeout)
     }
 
-    fn manager_in(
+    fn with_manager<T>(
         &mut self,
-        allowed: &[TransactionState],
-    ) -> Result<(&mut TransactionManager, &mut RecordAccumulator), TransactionError> {
-        let manager = self.transactions.as_deref_mut().ok_or(TransactionError::NotTransactional)?;
-        manager.hear_of_failures(&mut self.accumulator);
-        match &manager.operation {
-            Some(operation) => Err(TransactionError::WrongState(operation.kind)),
-            None if allowed.contains(&manager.state) => Ok((manager, &mut self.accumulator)),
-            None => Err(manager.error.clone().unwrap_or(TransactionError::WrongState(manager.state))),
-        }
+        call: impl FnOnce(&mut TransactionManager, &mut RecordAccumulator) -> Result<T, TransactionError>,
+    ) -> Result<T, TransactionError> {
+        let manager = self.guarantee.transactions_mut().ok_or(TransactionError::NotTransactional)?;
+        let result = call(manager, &mut self.accumulator);
+        self.settle();
+        result
     }
 
-    /// An operation of this kind that has not ended is taken up again.
     fn start(&mut self, kind: TransactionState, is_awaited: bool) -> Result<OperationId, TransactionError> {
-        if let Some(manager) = &mut self.transactions
-            && let Some(operation) = manager.operation.as_mut().filter(|operation| operation.kind == kind)
-        {
-            let id = operation.id;
-            operation.is_awaited = is_awaited;
-            if let Some(result) = operation.result.take() {
-                manager.end_operation(result, &mut self.accumulator);
-                manager.has_work = true;
-            }
-            return Ok(id);
-        }
-        let id = self.operations.last_id.advance();
-        let (manager, accumulator) = self.manager_in(match kind {
-            Initializing => &[Uninitialized],
-            Committing => &[InTransaction],
-            _ => &[InTransaction, AbortableError],
-        })?;
-        manager.operation = Some(Operation { id, kind, is_awaited, result: None });
-        accumulator.hurry();
-        if kind == Aborting {
-            manager.start_abort(accumulator)
-        } else {
-            manager.enter(kind, accumulator)
-        }
-        Ok(id)
+        let id = self.operations.next_id();
+        self.with_manager(|manager, accumulator| manager.start(kind, id, is_awaited, accumulator))
     }
 
     fn run(&mut self, kind: TransactionState, timeout: Duration) -> Result<(), TransactionError> {
         _ = self.start(kind, true)?;
-        let ended = |producer: &mut Self| {
-            producer.transactions.as_mut()?.operation.take_if(|operation| operation.result.is_some())?.result
-        };
+        let ended = |producer: &mut Self| producer.guarantee.transactions_mut()?.take_awaited_result();
         match self.wait_for(after(self.client.now(), timeout), timeout, ended) {
             Ok(result) => result,
             Err(error @ WaitError::TimedOut { .. }) => {

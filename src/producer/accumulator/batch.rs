@@ -3,33 +3,33 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::buffer_pool::BufferPool;
-use super::event::{Blamed, Errors, Position};
-use super::receipts::{Listener, Receipt, Receipts};
-use super::{DeliveryError, FailureCause};
 use crate::client::Delivery;
+use crate::producer::delivery::{Listener, Receipt, Receipts};
+use crate::producer::event::{Blamed, Errors, Position};
+use crate::producer::{DeliveryError, FailureCause};
 use crate::record::{Compressor, Fields, ProducerStamp, RecordBatchBuilder};
 
 /// What a batch costs beside its buffers: itself, its places in queues, and its part of a request and a response.
-pub(super) const OVERHEAD: usize = 768;
+pub(in crate::producer) const OVERHEAD: usize = 768;
 
 /// When a batch's first record was sent. A batch that takes records over from another inherits this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Origin {
-    pub(super) ordinal: u64,
-    pub(super) created: Instant,
+pub(in crate::producer) struct Origin {
+    pub(in crate::producer) ordinal: u64,
+    pub(in crate::producer) created: Instant,
 }
 
 /// Batches sort by the age of their first records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct BatchId {
-    pub(super) origin: Origin,
-    pub(super) serial: u64,
+pub(in crate::producer) struct BatchId {
+    pub(in crate::producer) origin: Origin,
+    pub(in crate::producer) serial: u64,
 }
 
 /// A record on its way into a batch.
-pub(super) struct Entry<'a> {
-    pub(super) fields: Fields<'a>,
-    pub(super) tag: u64,
+pub(in crate::producer) struct Entry<'a> {
+    pub(in crate::producer) fields: Fields<'a>,
+    pub(in crate::producer) tag: u64,
 }
 
 impl Entry<'_> {
@@ -39,7 +39,7 @@ impl Entry<'_> {
     }
 }
 
-pub(super) enum State {
+pub(in crate::producer) enum State {
     /// It takes more records.
     Open,
     Queued,
@@ -60,33 +60,33 @@ enum Body {
 
 /// What each record touches comes first, so that it shares cache lines.
 #[repr(C)]
-pub(super) struct Batch {
-    pub(super) state: State,
+pub(in crate::producer) struct Batch {
+    pub(in crate::producer) state: State,
     body: Body,
     /// Before compression.
-    pub(super) size: usize,
-    pub(super) receipts: Receipts,
-    pub(super) id: BatchId,
+    pub(in crate::producer) size: usize,
+    pub(in crate::producer) receipts: Receipts,
+    pub(in crate::producer) id: BatchId,
     /// `None` while its records wait for the partitioner.
-    pub(super) partition: Option<i32>,
+    pub(in crate::producer) partition: Option<i32>,
     /// What the body is charged for.
     capacity: usize,
     /// How much of that was taken on a guess that the batch would grow.
-    pub(super) guessed: usize,
-    pub(super) listeners: Vec<Listener>,
-    pub(super) stamp: Option<ProducerStamp>,
-    pub(super) attempts: u32,
+    pub(in crate::producer) guessed: usize,
+    pub(in crate::producer) listeners: Vec<Listener>,
+    pub(in crate::producer) stamp: Option<ProducerStamp>,
+    pub(in crate::producer) attempts: u32,
     /// The worst that any attempt may have done.
-    pub(super) delivery: Delivery,
+    pub(in crate::producer) delivery: Delivery,
     /// It comes from a batch that may be stored whole, so a broker would not know it for a duplicate.
-    pub(super) is_doubtful_piece: bool,
+    pub(in crate::producer) is_doubtful_piece: bool,
     /// An earlier batch halted the partition.
-    pub(super) is_doomed: bool,
+    pub(in crate::producer) is_doomed: bool,
 }
 
 impl Batch {
     /// What [`open`](Self::open) charges for a buffer of this capacity.
-    pub(super) fn cost(capacity: usize) -> usize {
+    pub(in crate::producer) fn cost(capacity: usize) -> usize {
         OVERHEAD + capacity + Self::receipts_for(capacity)
     }
 
@@ -94,7 +94,7 @@ impl Batch {
         if capacity < 4096 { 0 } else { (capacity / 32).min(8 << 10) }
     }
 
-    pub(super) fn open(
+    pub(in crate::producer) fn open(
         id: BatchId,
         partition: Option<i32>,
         limit: usize,
@@ -123,33 +123,39 @@ impl Batch {
     }
 
     /// What it counts for in the budget, apart from its listeners.
-    pub(super) fn charge(&self) -> usize {
+    pub(in crate::producer) fn charge(&self) -> usize {
         OVERHEAD + self.capacity + self.receipts.capacity()
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub(in crate::producer) fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
     }
 
-    pub(super) fn is_sealed(&self) -> bool {
+    pub(in crate::producer) fn is_sealed(&self) -> bool {
         matches!(self.body, Body::Sealed(_))
     }
 
     /// Its size in a request, once any compression is done.
-    pub(super) fn wire_size(&self) -> usize {
+    pub(in crate::producer) fn wire_size(&self) -> usize {
         if let Body::Sealed(bytes) = &self.body { bytes.len() } else { self.size }
     }
 
-    pub(super) fn is_unsent(&self) -> bool {
+    pub(in crate::producer) fn is_unsent(&self) -> bool {
         matches!(self.state, State::Open | State::Queued)
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub(in crate::producer) fn has_finished(&self) -> bool {
         matches!(self.state, State::Stored(_) | State::Failed(_))
     }
 
+    /// Why it has failed. If a broker blamed single records, this is what it had against the first.
+    pub(in crate::producer) fn failure(&self) -> Option<&FailureCause> {
+        let State::Failed(errors) = &self.state else { return None };
+        Some(&errors.blamed.errors.first().unwrap_or(&errors.shared).cause)
+    }
+
     /// Starts loading the part of its buffer that a record of `size` bytes would go to.
-    pub(super) fn prefetch_buffer(&self, size: usize) {
+    pub(in crate::producer) fn prefetch_buffer(&self, size: usize) {
         if let Body::Plain(builder) = &self.body {
             builder.prefetch(size);
         }
@@ -157,7 +163,7 @@ impl Batch {
 
     /// Adds a record if that needs no more memory, and gives its size.
     #[inline(always)]
-    pub(super) fn append_in_place(&mut self, entry: &Entry<'_>) -> Option<usize> {
+    pub(in crate::producer) fn append_in_place(&mut self, entry: &Entry<'_>) -> Option<usize> {
         let (State::Open, Body::Plain(builder), true) =
             (&self.state, &mut self.body, self.receipts.has_room())
         else {
@@ -170,13 +176,13 @@ impl Batch {
     }
 
     /// The size that it would have with this record, if it is open and the record fits its limit.
-    pub(super) fn size_with(&self, entry: &Entry<'_>) -> Option<usize> {
+    pub(in crate::producer) fn size_with(&self, entry: &Entry<'_>) -> Option<usize> {
         let (State::Open, Body::Plain(builder)) = (&self.state, &self.body) else { return None };
         builder.size_with(&entry.fields)
     }
 
     /// How much more it must be charged to hold `size` bytes and one more receipt.
-    pub(super) fn growth(&self, size: usize, pool: &BufferPool) -> usize {
+    pub(in crate::producer) fn growth(&self, size: usize, pool: &BufferPool) -> usize {
         self.capacity_for(size, pool) - self.capacity + self.receipts.growth()
     }
 
@@ -184,8 +190,9 @@ impl Batch {
         if size <= self.capacity { self.capacity } else { pool.capacity_for(size) }
     }
 
-    pub(super) fn grow(&mut self, size: usize, pool: &mut BufferPool) {
-        let (before, capacity) = (self.receipts.capacity(), self.capacity_for(size, pool));
+    pub(in crate::producer) fn grow(&mut self, size: usize, pool: &mut BufferPool) {
+        let before = self.receipts.capacity();
+        let capacity = self.capacity_for(size, pool);
         self.receipts.grow();
         pool.charge(self.receipts.capacity() - before);
         if let (Body::Plain(builder), true) = (&mut self.body, capacity > self.capacity) {
@@ -196,7 +203,11 @@ impl Batch {
     }
 
     /// The batch as it goes on the wire. `stamp` is given when it is numbered, for the first time or again.
-    pub(super) fn seal(&mut self, compressor: &mut Compressor, stamp: Option<ProducerStamp>) -> Bytes {
+    pub(in crate::producer) fn seal(
+        &mut self,
+        compressor: &mut Compressor,
+        stamp: Option<ProducerStamp>,
+    ) -> Bytes {
         self.stamp = stamp.or(self.stamp);
         let sealed = match (&mut self.body, stamp) {
             (Body::Sealed(bytes), None) => return bytes.clone(),
@@ -215,11 +226,11 @@ impl Batch {
         bytes
     }
 
-    pub(super) fn fail(&mut self, cause: FailureCause) {
+    pub(in crate::producer) fn fail(&mut self, cause: FailureCause) {
         self.fail_with(cause, Blamed::default());
     }
 
-    pub(super) fn fail_with(&mut self, cause: FailureCause, blamed: Blamed<FailureCause>) {
+    pub(in crate::producer) fn fail_with(&mut self, cause: FailureCause, blamed: Blamed<FailureCause>) {
         if let State::InFlight { .. } = self.state {
             self.delivery = Delivery::PerhapsWritten;
         }
@@ -230,7 +241,7 @@ impl Batch {
     }
 
     /// Takes the records out, uncompressed. Their charge stays.
-    pub(super) fn take_records(&mut self) -> RecordBatchBuilder {
+    pub(in crate::producer) fn take_records(&mut self) -> RecordBatchBuilder {
         match std::mem::replace(&mut self.body, Body::Sealed(Bytes::new())) {
             Body::Plain(builder) => builder,
             Body::Sealed(bytes) => RecordBatchBuilder::reopen(bytes.into()),
@@ -238,7 +249,7 @@ impl Batch {
     }
 
     /// Gives the body back to the pool, unless a write may still read it.
-    pub(super) fn release_body(&mut self, pool: &mut BufferPool) {
+    pub(in crate::producer) fn release_body(&mut self, pool: &mut BufferPool) {
         pool.release(std::mem::take(&mut self.capacity));
         if let Body::Sealed(bytes) = std::mem::replace(&mut self.body, Body::Sealed(Bytes::new()))
             && bytes.is_unique()
@@ -249,7 +260,10 @@ impl Batch {
 
     /// Hands each record on, with its listener, and gives the charge to release.
     #[must_use]
-    pub(super) fn dissolve(mut self, mut take: impl FnMut(Entry<'_>, Option<Listener>)) -> usize {
+    pub(in crate::producer) fn dissolve(
+        mut self,
+        mut take: impl FnMut(Entry<'_>, Option<Listener>),
+    ) -> usize {
         let records = self.take_records();
         let mut listeners = std::mem::take(&mut self.listeners).into_iter().peekable();
         for ((record, receipt), index) in records.records().zip(self.receipts.iter()).zip(0..) {
@@ -260,7 +274,7 @@ impl Batch {
     }
 
     /// Gives the last record's result to `listener`.
-    pub(super) fn listen(&mut self, listener: Listener) {
+    pub(in crate::producer) fn listen(&mut self, listener: Listener) {
         self.listeners.push(Listener { index: self.receipts.len() - 1, ..listener });
     }
 }

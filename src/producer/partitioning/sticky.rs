@@ -13,26 +13,22 @@ const MAX_CANDIDATES: usize = 64;
 const TRICKLE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
-pub(in crate::producer) struct Sticky {
-    pub(in crate::producer) partition: i32,
-    pub(in crate::producer) bytes: usize,
-    pub(in crate::producer) since: Instant,
+pub(super) struct Sticky {
+    pub(super) index: usize,
+    pub(super) bytes: usize,
+    pub(super) since: Instant,
 }
 
 impl Sticky {
     /// Whether to move on now that a record of `size` bytes needs a new batch.
-    pub(in crate::producer) fn is_spent(&self, size: usize, batch_size: usize, now: Instant) -> bool {
+    pub(super) fn is_spent(&self, size: usize, batch_size: usize, now: Instant) -> bool {
         self.bytes > 0 && self.bytes + size > batch_size
             || self.bytes >= JAVAS_BATCH_SIZE && now - self.since >= TRICKLE_TIME
     }
 }
 
 /// Draws one of `count` partitions. `queue` gives the batches that wait in each, or `None` to leave it out.
-pub(in crate::producer) fn draw(
-    count: usize,
-    queue: impl Fn(usize) -> Option<usize>,
-    rng: &mut Rng,
-) -> Option<i32> {
+pub(super) fn draw(count: usize, queue: impl Fn(usize) -> Option<usize>, rng: &mut Rng) -> Option<usize> {
     let start = rng.usize(..count);
     let candidates =
         (start..count).chain(0..start).filter_map(|index| Some((index, queue(index)?))).take(MAX_CANDIDATES);
@@ -40,7 +36,7 @@ pub(in crate::producer) fn draw(
     let mut weights = candidates.map(|(index, queue)| (index, longest + 1 - queue));
     let mut lot = rng.usize(..weights.clone().map(|(_, weight)| weight).sum::<usize>());
     let (index, _) = weights.find(|&(_, weight)| lot.checked_sub(weight).map(|rest| lot = rest).is_none())?;
-    Some(index as i32)
+    Some(index)
 }
 
 #[cfg(test)]
@@ -51,7 +47,7 @@ mod tests {
     fn pro_6_weights_follow_the_queues() {
         let (mut rng, mut drawn) = (Rng::with_seed(1), [0_u32; 4]);
         for _ in 0..80_000 {
-            drawn[draw(4, |index| [Some(0), Some(3), Some(1), None][index], &mut rng).unwrap() as usize] += 1;
+            drawn[draw(4, |index| [Some(0), Some(3), Some(1), None][index], &mut rng).unwrap()] += 1;
         }
         assert_eq!(drawn.map(|count| (count + 500) / 1000), [40, 10, 30, 0]);
         assert_eq!(draw(4, |_| None, &mut rng), None);

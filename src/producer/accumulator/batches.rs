@@ -1,0 +1,596 @@
+//! [`RecordAccumulator`]: puts each record in a batch, and keeps the batches until they have finished.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::batch::{Batch, Entry, Origin, State};
+use super::batch_queue::BatchQueue;
+use super::buffer_pool::BufferPool;
+use super::ledger::{Ledger, PartitionId};
+use super::partition::{Partition, Verdict};
+use super::stage::{MIN_PARTITIONS, Stage};
+use super::store::{Age, BatchStore};
+use super::topics::Topics;
+use crate::common::{Uuid, after};
+use crate::network::host::Clock;
+use crate::producer::delivery::Listener;
+use crate::producer::idempotence::Identity;
+use crate::producer::settings::Settings;
+use crate::producer::{FailureCause, SendError, Topic, TopicRef};
+use crate::record::RecordBatchBuilder;
+
+/// It tells the other parts nothing directly. What has happened waits in its queues, for the `Producer` to pass on.
+pub(in crate::producer) struct RecordAccumulator {
+    settings: Settings,
+    topics: Topics,
+    store: BatchStore,
+    stage: Stage,
+    /// Batches up to this ordinal do not linger.
+    hurried_through: u64,
+    /// For the `Sender`: partitions whose batches or leader have changed.
+    changed: VecDeque<PartitionId>,
+    /// For the `DeliveryReports`: batches that are stored or have failed, each partition's in order.
+    finished: VecDeque<(Topic, Batch)>,
+    /// For the `Placer`: topics whose waiting records can now be given partitions.
+    placeable: BTreeSet<usize>,
+    /// For the `MetadataFollower`: topics whose metadata is to be asked for.
+    wanted: BTreeSet<usize>,
+    clock: Arc<dyn Clock>,
+    /// The last reading of the clock.
+    now: Instant,
+}
+
+/// The queue that a record goes to.
+#[derive(Clone, Copy)]
+pub(in crate::producer) enum Home {
+    Partition(PartitionId),
+    /// That of the records which wait for the metadata of the topic in this slot, with the partition that this one names.
+    Waiting(usize, Option<i32>),
+}
+
+/// What it holds.
+impl RecordAccumulator {
+    pub(in crate::producer) fn new(settings: Settings, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            topics: Topics::default(),
+            store: BatchStore::new(&settings),
+            stage: Stage::new(settings.max_request_size, settings.linger),
+            hurried_through: 0,
+            changed: VecDeque::new(),
+            finished: VecDeque::new(),
+            placeable: BTreeSet::new(),
+            wanted: BTreeSet::new(),
+            now: clock.now(),
+            clock,
+            settings,
+        }
+    }
+
+    pub(in crate::producer) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    #[inline(always)]
+    pub(in crate::producer) fn topics(&self) -> &Topics {
+        &self.topics
+    }
+
+    pub(in crate::producer) fn pool(&mut self) -> &mut BufferPool {
+        &mut self.store.pool
+    }
+
+    pub(in crate::producer) fn buffer_used(&self) -> usize {
+        self.store.pool.used()
+    }
+
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.store.ledger
+    }
+
+    /// Whether every batch has finished.
+    pub(in crate::producer) fn is_empty(&self) -> bool {
+        self.store.ledger.is_empty()
+    }
+
+    /// Whether every record that `mark` covers has finished.
+    pub(in crate::producer) fn has_finished_through(&self, mark: u64) -> bool {
+        self.store.ledger.has_finished_through(mark)
+    }
+
+    pub(in crate::producer) fn now(&self) -> Instant {
+        self.now
+    }
+
+    pub(in crate::producer) fn read_clock(&mut self) -> Instant {
+        self.now = self.clock.now();
+        self.now
+    }
+
+    /// Comes before and after each round of I/O.
+    pub(in crate::producer) fn on_poll(&mut self, now: Instant) {
+        self.unstage();
+        self.now = now;
+        self.stage.on_poll(now);
+        self.store.pool.sweep(now);
+    }
+
+    /// When a poll has work that no other part knows of.
+    pub(in crate::producer) fn deadline(&self) -> Option<Instant> {
+        let can_place = !self.placeable.is_empty() && self.may_place();
+        if can_place || !self.wanted.is_empty() { Some(self.now) } else { self.stage.deadline() }
+    }
+
+    #[inline(always)]
+    pub(in crate::producer) fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub(in crate::producer) fn pop_changed(&mut self) -> Option<PartitionId> {
+        self.changed.pop_front()
+    }
+
+    pub(in crate::producer) fn pop_finished(&mut self) -> Option<(Topic, Batch)> {
+        let finished = self.finished.pop_front();
+        if finished.is_none() {
+            self.finished.shrink_to(64);
+        }
+        finished
+    }
+
+    /// Has the `Sender` look at a partition again.
+    pub(in crate::producer) fn touch(&mut self, id: PartitionId) {
+        self.changed.push_back(id);
+    }
+
+    /// The partitions that have batches.
+    pub(in crate::producer) fn busy_partitions(&self) -> BTreeSet<PartitionId> {
+        self.store.ledger.placed.values().copied().collect()
+    }
+}
+
+/// A record's way into a batch.
+impl RecordAccumulator {
+    #[inline(always)]
+    pub(in crate::producer) fn slot_for(&mut self, topic: &TopicRef<'_>) -> Result<usize, SendError> {
+        self.topics.slot_for(topic, self.settings.batch_size)
+    }
+
+    /// The path of nearly every record: the partition's open batch has room for it. Returns the record's size.
+    ///
+    /// With `may_stage`, the record may wait on the stage first. If this returns `None`, the stage is empty.
+    #[inline(always)]
+    pub(in crate::producer) fn append_in_place(
+        &mut self,
+        id: PartitionId,
+        entry: &Entry<'_>,
+        may_stage: bool,
+    ) -> Option<usize> {
+        if self.topics.partition_count() >= MIN_PARTITIONS {
+            if may_stage && self.stage(id, entry) {
+                return Some(0);
+            } else if !self.stage.is_empty() {
+                self.unstage();
+            }
+        }
+        self.topics.partition_mut(id)?.batches.back_mut()?.append_in_place(entry)
+    }
+
+    /// It takes only a record that could not be refused, were it to need a batch of its own.
+    #[inline(never)]
+    fn stage(&mut self, id: PartitionId, entry: &Entry<'_>) -> bool {
+        let is_sure = self.store.pool.has_room(Stage::worst_charge()) && !self.settings.halt_on_failure;
+        if !is_sure || !self.stage.push(id, entry, &*self.clock) {
+            return false;
+        }
+        self.topics[id.topic].partitions[id.index].batches.prefetch();
+        if self.stage.is_full() {
+            self.unstage();
+        }
+        true
+    }
+
+    /// Moves the staged records to their batches. It comes before anything else that looks at a batch.
+    pub(in crate::producer) fn unstage(&mut self) {
+        let Some(group) = self.stage.take() else { return };
+        for &(id, _, size) in &group.targets {
+            if let Some(batch) = self.topics[id.topic].partitions[id.index].batches.back() {
+                batch.prefetch_buffer(size);
+            }
+        }
+        for (record, &(id, tag, _)) in group.records.records().zip(&group.targets) {
+            let entry = Entry { fields: record.fields(), tag };
+            let last = self.topics[id.topic].partitions[id.index].batches.back_mut();
+            if last.and_then(|batch| batch.append_in_place(&entry)).is_none()
+                && self.put(Home::Partition(id), &entry, Age::New(group.began)).is_none()
+            {
+                // The batches before it in the group have taken large buffers on a guess, but it has been accepted.
+                let origin = self.store.ledger.new_id(group.began).origin;
+                self.put(Home::Partition(id), &entry, Age::Accepted(origin));
+            }
+        }
+        self.stage.recycle(group);
+    }
+
+    /// Refuses a record that could never be sent.
+    pub(in crate::producer) fn check_size(&self, entry: &Entry<'_>) -> Result<(), SendError> {
+        let size = RecordBatchBuilder::size_alone(&entry.fields);
+        let Settings { max_request_size, buffer_memory, .. } = self.settings;
+        if size > max_request_size {
+            Err(SendError::TooLarge { size, setting: "max_request_size", limit: max_request_size })
+        } else if Batch::cost(size) + Listener::MAX_CHARGE > buffer_memory {
+            Err(SendError::TooLarge { size, setting: "buffer_memory", limit: buffer_memory })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Accepts a record that may need more memory or a new batch, and returns what it adds to that batch's size.
+    pub(in crate::producer) fn append(&mut self, home: Home, entry: &Entry<'_>) -> Result<usize, SendError> {
+        self.unstage();
+        let topic = &self.topics[home.slot()];
+        let halted = |partition| Err(SendError::Halted { topic: topic.handle.name().to_owned(), partition });
+        match home {
+            _ if topic.is_halted => return halted(None),
+            Home::Waiting(_, Some(partition @ ..0)) => return Err(SendError::InvalidPartition(partition)),
+            Home::Waiting(..) if self.settings.halt_on_failure && topic.has_halt() => return halted(None),
+            Home::Partition(id) if topic.partitions[id.index].is_halted() => {
+                return halted(Some(id.index as i32));
+            }
+            _ => {}
+        }
+        let now = self.read_clock();
+        self.put(home, entry, Age::New(now)).ok_or(SendError::Full)
+    }
+
+    /// Moves a record on that was accepted at `origin`, and returns what it adds to its batch's size.
+    pub(in crate::producer) fn append_accepted(
+        &mut self,
+        home: Home,
+        entry: &Entry<'_>,
+        origin: Origin,
+    ) -> usize {
+        self.put(home, entry, Age::Accepted(origin)).expect("a record that was accepted is always given room")
+    }
+
+    fn put(&mut self, home: Home, entry: &Entry<'_>, age: Age) -> Option<usize> {
+        let used = self.store.pool.used();
+        let last =
+            queue_of(&mut self.topics, home).back_mut().filter(|batch| batch.partition == home.partition());
+        // In a younger batch, a record would escape a flush that was called between the two.
+        let last = last.filter(|batch| !matches!(age, Age::Accepted(origin) if origin < batch.id.origin));
+        let joined = last.and_then(|batch| {
+            let size = batch.size_with(entry)?;
+            Some(self.store.join(batch, size, entry, false))
+        });
+        let size = match (joined, age) {
+            (Some(Some(size)), _) => size,
+            (Some(None), Age::New(_)) => return None,
+            _ => self.open_batch(home, entry, age)?,
+        };
+        if let Home::Waiting(..) = home {
+            self.store.on_waiting_grown(self.store.pool.used() - used);
+        }
+        Some(size)
+    }
+
+    fn open_batch(&mut self, home: Home, entry: &Entry<'_>, age: Age) -> Option<usize> {
+        self.close_last(home);
+        let topic = &self.topics[home.slot()];
+        let sizing = match home {
+            Home::Partition(id) => self.store.size_like(
+                topic.partitions[id.index].last_size,
+                topic.batch_size,
+                self.topics.partition_count(),
+            ),
+            // Each topic may always start to wait.
+            Home::Waiting(..)
+                if matches!(age, Age::New(_))
+                    && !topic.waiting.is_empty()
+                    && !self.store.has_room_to_wait() =>
+            {
+                return None;
+            }
+            Home::Waiting(..) => BatchStore::size_to_wait(self.settings.batch_size),
+        };
+        let (batch, is_full) = self.store.open(home.partition(), entry, sizing, age)?;
+        let size = batch.size;
+        match home {
+            Home::Partition(id) => {
+                self.store.ledger.placed.insert(batch.id, id);
+                self.changed.push_back(id);
+            }
+            Home::Waiting(slot, _) => {
+                self.store.ledger.waiting.insert(batch.id, slot);
+                self.wanted.insert(slot);
+            }
+        }
+        queue_of(&mut self.topics, home).push_back(batch);
+        if is_full {
+            self.close_last(home);
+        }
+        Some(size)
+    }
+
+    /// The queue's last batch takes no more records, so it need not linger.
+    pub(in crate::producer) fn close_last(&mut self, home: Home) {
+        let Some(batch) = queue_of(&mut self.topics, home).back_mut().filter(|batch| batch.is_open()) else {
+            return;
+        };
+        batch.state = State::Queued;
+        self.store.on_closed(batch);
+        let size = batch.size;
+        if let Home::Partition(id) = home {
+            self.topics[id.topic].partitions[id.index].last_size = size;
+            self.changed.push_back(id);
+        }
+    }
+
+    /// Gives the result of the record that has just gone to `home` to a listener.
+    pub(in crate::producer) fn listen(&mut self, home: Home, listener: Listener) {
+        self.unstage();
+        queue_of(&mut self.topics, home).back_mut().expect("it has the record").listen(listener);
+    }
+
+    /// Ends the linger of every record sent so far, and returns a mark that covers them.
+    pub(in crate::producer) fn hurry(&mut self) -> u64 {
+        self.unstage();
+        self.hurried_through = self.store.ledger.mark();
+        self.hurried_through
+    }
+
+    pub(in crate::producer) fn hurried_through(&self) -> u64 {
+        self.hurried_through
+    }
+}
+
+/// A batch's way out.
+impl RecordAccumulator {
+    /// The place of the partition's next batch, if only its linger could hold it back, and when that ends.
+    pub(in crate::producer) fn sendable(
+        &self,
+        id: PartitionId,
+        identity: Option<Identity>,
+    ) -> Option<(usize, Instant)> {
+        let partition = self.topics.partition(id).filter(|it| it.backoff_end(self.now).is_none())?;
+        let place = partition.next_to_send(&self.settings, identity)?;
+        let batch = partition.batch(place);
+        if !batch.is_open() {
+            return Some((place, self.now));
+        }
+        // When memory is short, sending each batch early would fill the budget with tiny batches in flight, which
+        // would keep the next ones tiny too. So one that has room waits for the one before it.
+        if partition.unsent() < partition.queued()
+            && !self.store.pool.has_room(self.settings.buffer_memory / 2)
+        {
+            return None;
+        }
+        let lingers = batch.id.origin.ordinal > self.hurried_through;
+        Some((place, if lingers { after(batch.id.origin.created, self.settings.linger) } else { self.now }))
+    }
+
+    /// Changes a partition, unless its topic has been forgotten. The batches that this finishes leave from its front.
+    pub(in crate::producer) fn update<T>(
+        &mut self,
+        id: PartitionId,
+        change: impl FnOnce(&mut Partition) -> T,
+    ) -> Option<T> {
+        let result = change(self.topics.partition_mut(id)?);
+        while let Some(mut batch) = self.topics[id.topic].partitions[id.index].pop_finished(&self.settings) {
+            self.store.ledger.placed.remove(&batch.id);
+            self.store.on_closed(&mut batch);
+            let topic = &self.topics[id.topic];
+            self.finished.push_back((topic.handle.clone(), batch));
+            // Any record that waits for metadata may be this partition's.
+            if topic.partitions[id.index].is_halted() {
+                self.fail_waiting(id.topic, &FailureCause::Halted, |_| true);
+            }
+        }
+        self.changed.push_back(id);
+        Some(result)
+    }
+
+    /// Like `update`, for a broker's answer. A split comes first, while the batch is still at its place.
+    pub(in crate::producer) fn apply_answer(
+        &mut self,
+        id: PartitionId,
+        apply: impl FnOnce(&mut Partition) -> Verdict,
+    ) -> Verdict {
+        let verdict = self.topics.partition_mut(id).map(apply).unwrap_or_default();
+        if let Some(place) = verdict.split_at {
+            self.split(id, place);
+        }
+        self.update(id, |_| ());
+        verdict
+    }
+
+    /// Replaces a batch that a broker found too large by pieces of at most half its size.
+    fn split(&mut self, id: PartitionId, place: usize) {
+        let topic = &mut self.topics[id.topic];
+        let batches = &mut topic.partitions[id.index].batches;
+        let Some(whole) = batches.remove(place) else { return };
+        log::debug!("splitting a batch of {} bytes for topic {}", whole.size, topic.handle);
+        // Later batches start small too, so that they do not each take a refusal first.
+        topic.batch_size = topic.batch_size.min(whole.size / 2);
+        self.store.ledger.placed.remove(&whole.id);
+        for (piece, place) in self.store.split(whole, topic.batch_size).into_iter().zip(place..) {
+            self.store.ledger.placed.insert(piece.id, id);
+            batches.insert(place, piece);
+        }
+    }
+
+    /// Fails every batch, in flight or not.
+    pub(in crate::producer) fn fail_all(&mut self, cause: &FailureCause) {
+        self.unstage();
+        while let Some((_, &id)) = self.store.ledger.placed.first_key_value() {
+            self.update(id, |partition| partition.fail_first(usize::MAX, cause));
+        }
+        self.fail_all_waiting(cause);
+        self.wanted.clear();
+    }
+
+    /// The others go on until they finish, so that none is left on its way when a transaction ends.
+    pub(in crate::producer) fn fail_never_sent(&mut self, cause: &FailureCause) {
+        self.unstage();
+        self.fail_all_waiting(cause);
+        for id in self.busy_partitions() {
+            self.update(id, |partition| partition.fail_unsent(cause, |batch| batch.stamp.is_none()));
+        }
+    }
+
+    /// Lifts a halt from one partition, or from the whole topic.
+    pub(in crate::producer) fn resume(&mut self, slot: usize, only: Option<i32>) {
+        let topic = &mut self.topics[slot];
+        for (partition, index) in topic.partitions.iter_mut().zip(0..) {
+            if only.is_none_or(|only| only == index) {
+                partition.resume();
+            }
+        }
+        topic.is_halted &= only.is_some();
+        self.review_waiting(slot);
+    }
+}
+
+/// Topics, and the records that wait for their metadata.
+impl RecordAccumulator {
+    pub(in crate::producer) fn want_metadata(&mut self, slot: usize) {
+        self.wanted.insert(slot);
+    }
+
+    pub(in crate::producer) fn pop_wanted(&mut self) -> Option<usize> {
+        self.wanted.pop_first()
+    }
+
+    /// The topics that have records waiting for metadata.
+    pub(in crate::producer) fn waiting_topics(&self) -> impl Iterator<Item = usize> {
+        self.store.ledger.waiting.values().copied()
+    }
+
+    /// Takes up what the metadata says of a topic, its leaders aside. `refusal` is an error that will not pass.
+    pub(in crate::producer) fn update_topic(
+        &mut self,
+        slot: usize,
+        id: Uuid,
+        partition_count: usize,
+        refusal: Option<&FailureCause>,
+    ) {
+        self.topics.set_partition_count(slot, partition_count);
+        let topic = &mut self.topics[slot];
+        topic.id = id;
+        // The limit that a split has shown may have been raised since.
+        if !topic.has_records() {
+            topic.batch_size = self.settings.batch_size;
+        }
+        for partition in &mut topic.partitions {
+            partition.on_metadata_update();
+            if let Some(cause) = refusal {
+                partition.fail_unsent(cause, |_| true);
+            }
+        }
+        match refusal {
+            Some(cause) => self.fail_waiting(slot, cause, |_| true),
+            None => self.review_waiting(slot),
+        }
+        if !self.topics[slot].waiting.is_empty() && !self.placeable.contains(&slot) {
+            self.wanted.insert(slot);
+        }
+    }
+
+    /// The cluster was replaced, or the topic was created again.
+    pub(in crate::producer) fn on_new_log(&mut self, slot: usize, may_keep_numbers: bool) {
+        for partition in &mut self.topics[slot].partitions {
+            partition.on_new_log(may_keep_numbers);
+        }
+    }
+
+    pub(in crate::producer) fn forget_topic(&mut self, slot: usize) {
+        debug_assert!(self.topics[slot].is_unused());
+        self.topics.remove(slot);
+        self.wanted.remove(&slot);
+    }
+
+    /// Records take more room once they are spread over partitions, so placing stops when it has passed the budget.
+    /// If only unread events hold that, nothing would ever free it for an application that waits for a flush.
+    fn may_place(&self) -> bool {
+        self.store.pool.has_room(0) || self.store.ledger.placed.is_empty()
+    }
+
+    /// Takes out the next waiting batch whose records can be given partitions, with its topic's slot.
+    /// Its charge is the caller's to release.
+    pub(in crate::producer) fn take_placeable(&mut self) -> Option<(usize, Batch)> {
+        loop {
+            let slot = *self.placeable.first()?;
+            let topic = &self.topics[slot];
+            let found = topic.waiting.find_from(0, |batch| topic.can_place(batch));
+            if let Some(batch) =
+                found.filter(|_| self.may_place()).and_then(|at| self.topics[slot].waiting.remove(at))
+            {
+                self.store.on_waiting_taken(&batch);
+                return Some((slot, batch));
+            }
+            // A partitioner has chosen a negative partition for these, or has panicked.
+            let cause = FailureCause::NoSuchPartition { partition: -1, count: self.topics[slot].count };
+            self.fail_waiting(slot, &cause, |batch| batch.partition.is_some_and(|partition| partition < 0));
+            if self.placeable.contains(&slot) {
+                // The rest waits for room, which the batches that linger would free.
+                self.hurry();
+                return None;
+            }
+        }
+    }
+
+    /// Fails those of a topic's waiting batches that `picks` takes. Under `halt_on_failure` the later ones follow.
+    pub(super) fn fail_waiting(&mut self, slot: usize, cause: &FailureCause, picks: impl Fn(&Batch) -> bool) {
+        let topic = &mut self.topics[slot];
+        let mut kept = 0;
+        while let Some(found) = topic.waiting.find_from(kept, |batch| topic.is_halted || picks(batch))
+            && let Some(mut batch) = topic.waiting.remove(found)
+        {
+            kept = found;
+            batch.fail(if picks(&batch) { cause.clone() } else { FailureCause::Halted });
+            topic.is_halted = self.settings.halt_on_failure;
+            self.store.on_waiting_taken(&batch);
+            self.finished.push_back((topic.handle.clone(), batch));
+        }
+        self.review_waiting(slot);
+    }
+
+    pub(in crate::producer) fn fail_all_waiting(&mut self, cause: &FailureCause) {
+        while let Some((_, &slot)) = self.store.ledger.waiting.first_key_value() {
+            self.fail_waiting(slot, cause, |_| true);
+        }
+    }
+
+    /// For whenever a topic's partitions or waiting batches have changed.
+    fn review_waiting(&mut self, slot: usize) {
+        let topic = &mut self.topics[slot];
+        let is_placeable = topic.waiting.iter().any(|batch| topic.can_place(batch));
+        topic.is_open = topic.count > 0 && !is_placeable && !topic.is_halted;
+        if is_placeable {
+            self.placeable.insert(slot);
+        } else {
+            self.placeable.remove(&slot);
+        }
+    }
+}
+
+impl Home {
+    fn slot(self) -> usize {
+        let (Self::Partition(PartitionId { topic: slot, .. }) | Self::Waiting(slot, _)) = self;
+        slot
+    }
+
+    fn partition(self) -> Option<i32> {
+        match self {
+            Self::Partition(id) => Some(id.index as i32),
+            Self::Waiting(_, named) => named,
+        }
+    }
+}
+
+fn queue_of(topics: &mut Topics, home: Home) -> &mut BatchQueue {
+    match home {
+        Home::Partition(id) => &mut topics[id.topic].partitions[id.index].batches,
+        Home::Waiting(slot, _) => &mut topics[slot].waiting,
+    }
+}

@@ -1,0 +1,10 @@
+//! The [`Sender`] moves batches from the accumulator to the network, and results back.
+
+mod drain;
+mod requests;
+mod routes;
+
+#[cfg(test)]
+pub(super) use drain::PACKED_PER_POLL;
+pub(super) use requests::Sender;
+pub(super) use routes::Routes;
