@@ -1,227 +1,192 @@
-//! What every request goes through: which broker it reached, what fault hits it, and when it is answered.
+//! [`Brokers`]: routes each request to the part that serves it, and carries what one part has for another.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
+use super::ClusterConfig;
 use super::faults::Faults;
-use super::fetch::WaitingFetch;
-use super::fetch_sessions::FetchSessions;
-use super::groups::Groups;
-use super::partition::Partition;
-use super::topics::Topics;
-use super::transactions::Transactions;
-use super::{ClusterConfig, Effect};
-use crate::common::{NodeId, after, earliest};
+use super::groups::GroupCoordinator;
+use super::request::{Context, Responses};
+use super::store::{LogStore, Topics};
+use super::transactions::{Participant, TransactionCoordinator};
+use crate::common::{NodeId, earliest};
 use crate::network::KSelector;
 use crate::network::host::Clock;
-use crate::protocol::messages::MetadataResponseTopic;
-use crate::protocol::{ErrorCode, Request, Response, VersionRange};
-use crate::record::BatchReader;
-use crate::server::{Call, Responder, Router};
+use crate::protocol::messages::TxnOffsetCommitRequest;
+use crate::protocol::{ErrorCode, Request, VersionRange};
+use crate::server::{Call, Router};
 
 pub(super) struct Brokers {
-    pub(super) config: ClusterConfig,
-    pub(super) clock: Arc<dyn Clock>,
-    pub(super) topics: Topics,
-    pub(super) groups: Groups,
-    pub(super) transactions: Transactions,
-    pub(super) fetch_sessions: FetchSessions,
+    pub(super) store: LogStore,
+    pub(super) groups: GroupCoordinator,
+    pub(super) transactions: TransactionCoordinator,
     pub(super) faults: Faults,
-    /// What each broker whose metadata is frozen still says of the topics.
-    pub(super) frozen_metadata: BTreeMap<NodeId, Vec<MetadataResponseTopic>>,
-    pub(super) reader: BatchReader,
-    pub(super) next_producer_id: i64,
-    /// The size of the fetched batches in responses that are not yet written.
-    pub(super) unwritten: Arc<AtomicUsize>,
-    /// At most one for each connection, and none for longer than a connection may be idle.
-    pub(super) fetches: Vec<WaitingFetch>,
-    /// When a log or a leader changed, if the waiting fetches have not looked since.
-    pub(super) changed_at: Option<Instant>,
-    delayed: BTreeMap<Instant, Vec<Box<dyn FnOnce() + Send>>>,
-}
-
-/// The circumstances of one request.
-#[derive(Clone, Copy)]
-pub(super) struct Context {
-    pub(super) node: NodeId,
-    pub(super) version: i16,
-    effect: Option<Effect>,
-}
-
-impl Context {
-    /// The error that a fault puts in place of doing anything.
-    pub(super) fn injected(self) -> Result<(), ErrorCode> {
-        if let Some(Effect::Error(code)) = self.effect { code.into_result() } else { Ok(()) }
-    }
-
-    pub(super) fn throttle_ms(self) -> i32 {
-        if let Some(Effect::Throttle(time)) = self.effect {
-            time.as_millis().try_into().unwrap_or(i32::MAX)
-        } else {
-            0
-        }
-    }
-
-    /// The responder, unless a fault closes the connection.
-    pub(super) fn apply_to(self, responder: Responder) -> Option<Responder> {
-        (self.effect != Some(Effect::DropResponse))
-            .then(|| responder.throttle(Duration::from_millis(self.throttle_ms() as u64)))
-    }
+    responses: Responses,
+    clock: Arc<dyn Clock>,
 }
 
 impl Brokers {
-    pub(super) fn new(config: ClusterConfig, addresses: Vec<SocketAddr>, selector: &mut KSelector) -> Self {
+    pub(super) fn new(config: &ClusterConfig, addresses: Vec<SocketAddr>, selector: &mut KSelector) -> Self {
+        let clock = Arc::clone(selector.clock());
+        let topics = Topics::new(addresses, selector.fork_rng());
         Self {
-            config,
-            clock: Arc::clone(selector.clock()),
-            topics: Topics::new(addresses, selector.fork_rng()),
-            groups: Groups::new(selector.fork_rng()),
-            transactions: Transactions::default(),
-            fetch_sessions: FetchSessions::new(selector.fork_rng()),
+            groups: GroupCoordinator::new(config, Arc::clone(&clock), selector.fork_rng()),
+            store: LogStore::new(config, topics, Arc::clone(&clock), selector.fork_rng()),
+            transactions: TransactionCoordinator::new(config, Arc::clone(&clock)),
             faults: Faults::default(),
-            frozen_metadata: BTreeMap::new(),
-            reader: BatchReader::new(),
-            next_producer_id: 0,
-            unwritten: Arc::default(),
-            fetches: Vec::new(),
-            changed_at: None,
-            delayed: BTreeMap::new(),
+            responses: Responses::default(),
+            clock,
         }
     }
 
     pub(super) fn router() -> Router<Self> {
         Router::new()
-            .route(Self::produce)
-            .route(Self::fetch)
-            .route(Self::at_once(Self::metadata))
-            .route(Self::at_once(Self::list_offsets))
-            .route(Self::at_once(Self::offset_for_leader_epoch))
-            .route(Self::at_once(Self::init_producer_id))
-            .route(Self::at_once(Self::create_topics))
-            .route(Self::at_once(Self::delete_topics))
-            .route(Self::at_once(Self::create_partitions))
-            .route(Self::at_once(Self::delete_records))
-            .route(Self::at_once(Self::elect_leaders))
-            .route(Self::at_once(Self::alter_reassignments))
-            .route(Self::at_once(Self::list_reassignments))
-            .route(Self::at_once(Self::describe_configs))
-            .route(Self::at_once(Self::alter_configs))
-            .route(Self::at_once(Self::list_groups))
-            .route(Self::at_once(Self::describe_groups))
-            .route(Self::at_once(Self::consumer_group_describe))
-            .route(Self::at_once(Self::delete_groups))
-            .route(Self::at_once(Self::offset_delete))
-            .route(Self::at_once(Self::find_coordinator))
-            .route(Self::join_group)
-            .route(Self::sync_group)
-            .route(Self::at_once(Self::heartbeat))
-            .route(Self::at_once(Self::leave_group))
-            .route(Self::consumer_group_heartbeat)
-            .route(Self::at_once(Self::offset_commit))
-            .route(Self::at_once(Self::offset_fetch))
+            .route(|brokers: &mut Self, call| {
+                let context = brokers.context(&call);
+                brokers.store.produce(call, context, &mut brokers.transactions, &mut brokers.responses);
+            })
+            .route(|brokers: &mut Self, call| {
+                let context = brokers.context(&call);
+                brokers.store.fetch(call, context, &mut brokers.responses);
+            })
+            .route(by_store(LogStore::metadata))
+            .route(by_store(LogStore::list_offsets))
+            .route(by_store(LogStore::offset_for_leader_epoch))
+            .route(by_store(LogStore::create_topics))
+            .route(by_store(LogStore::delete_topics))
+            .route(by_store(LogStore::create_partitions))
+            .route(by_store(LogStore::delete_records))
+            .route(by_store(LogStore::elect_leaders))
+            .route(by_store(LogStore::alter_reassignments))
+            .route(by_store(LogStore::list_reassignments))
+            .route(by_store(LogStore::describe_configs))
+            .route(by_store(LogStore::alter_configs))
+            .route(by_store(LogStore::find_coordinator))
+            .route(by_groups(GroupCoordinator::list_groups))
+            .route(by_groups(GroupCoordinator::describe_groups))
+            .route(by_groups(GroupCoordinator::consumer_group_describe))
+            .route(by_groups(GroupCoordinator::delete_groups))
+            .route(by_groups(GroupCoordinator::offset_delete))
+            .route(by_groups(GroupCoordinator::heartbeat))
+            .route(by_groups(GroupCoordinator::leave_group))
+            .route(by_groups(GroupCoordinator::offset_commit))
+            .route(by_groups(GroupCoordinator::offset_fetch))
+            .route(by_groups_later(GroupCoordinator::join_group))
+            .route(by_groups_later(GroupCoordinator::sync_group))
+            .route(by_groups_later(GroupCoordinator::consumer_group_heartbeat))
+            .route(at_once(|brokers, request: &TxnOffsetCommitRequest, context| {
+                brokers.groups.txn_offset_commit(
+                    request,
+                    context,
+                    brokers.store.topics(),
+                    &mut brokers.transactions,
+                )
+            }))
+            .route(by_transactions(TransactionCoordinator::init_producer_id))
             // Later versions are for brokers.
-            .route_versions(VersionRange::of(..=3), Self::at_once(Self::add_partitions_to_txn))
-            .route(Self::at_once(Self::add_offsets_to_txn))
-            .route(Self::at_once(Self::txn_offset_commit))
-            .route(Self::at_once(Self::end_txn))
+            .route_versions(
+                VersionRange::of(..=3),
+                by_transactions(TransactionCoordinator::add_partitions_to_txn),
+            )
+            .route(by_transactions(TransactionCoordinator::add_offsets_to_txn))
+            .route(by_transactions(TransactionCoordinator::end_txn))
     }
 
-    fn at_once<R: Request>(serve: fn(&mut Self, &R, Context) -> R::Response) -> impl Fn(&mut Self, Call<R>) {
-        move |brokers, call| {
-            let context = brokers.context(&call);
-            let response = serve(brokers, &call.request, context);
-            brokers.answer(response, context, call.responder);
-        }
+    pub(super) fn now(&self) -> Instant {
+        self.clock.now()
     }
 
-    pub(super) fn context<R: Request>(&mut self, call: &Call<R>) -> Context {
+    fn context<R: Request>(&mut self, call: &Call<R>) -> Context {
         let node = NodeId(call.connection.listener.parse().expect("a listener is named after its broker"));
         Context { node, version: call.header.api_version, effect: self.faults.take(R::KEY, node) }
     }
 
-    pub(super) fn answer(&mut self, response: impl Response, context: Context, responder: Responder) {
-        let Some(responder) = context.apply_to(responder) else { return };
-        if let Some(Effect::Delay(delay)) = context.effect {
-            let at = after(self.clock.now(), delay);
-            self.delayed.entry(at).or_default().push(Box::new(move || responder.send(&response)));
-        } else {
-            responder.send(&response);
-        }
-    }
-
-    pub(super) fn wall_time_ms(&self) -> i64 {
-        self.clock.wall_time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
-    }
-
-    pub(super) fn on_change(&mut self) {
-        self.changed_at = Some(self.clock.now());
-    }
-
-    pub(super) fn partition_to_change(
-        &mut self,
-        topic: &str,
-        index: i32,
-    ) -> Result<&mut Partition, ErrorCode> {
-        self.on_change();
-        self.topics.partition_mut(topic, index)
-    }
-
     pub(super) fn set_running(&mut self, node: NodeId, is_running: bool) -> Result<(), ErrorCode> {
-        self.on_change();
-        self.topics.set_running(node, is_running)?;
-        if !is_running {
-            self.fetches.retain(|fetch| fetch.context.node != node);
-            self.fetch_sessions.drop_all_of(node);
-        }
-        self.move_groups();
+        self.store.set_running(node, is_running)?;
+        self.groups.move_groups(self.store.topics());
+        self.pass_on();
         Ok(())
     }
 
-    pub(super) fn answer_what_is_due(&mut self) {
+    /// Gives each part what another has left for it. It follows every request, so the next one sees the effects.
+    pub(super) fn pass_on(&mut self) {
+        for (participant, marker, writer) in self.transactions.take_markers() {
+            match participant {
+                Participant::Partition(topic, index) => {
+                    self.store.write_marker(&topic, index, marker, writer)
+                }
+                Participant::Group(group) => {
+                    self.groups.settle_offsets(&group, writer.id, marker, self.store.topics())
+                }
+            }
+        }
+        if self.store.take_deletions() {
+            self.groups.drop_offsets_of_deleted_topics(self.store.topics());
+        }
+        for reply in self.groups.take_replies() {
+            reply.send(&mut self.responses, self.clock.now());
+        }
+    }
+
+    pub(super) fn run_timers(&mut self) {
         let now = self.clock.now();
-        self.advance_transactions(now);
-        if self.changed_at.is_some() {
-            self.topics.enforce_retention(self.config.retention_bytes);
-        }
-        self.answer_fetches(now);
-        self.expire_members(now);
-        while let Some(due) = self.delayed.first_entry().filter(|entry| *entry.key() <= now) {
-            due.remove().into_iter().for_each(|send| send());
-        }
+        self.transactions.expire(now);
+        self.groups.expire_members(now, self.store.topics());
+        self.pass_on();
+        self.store.advance(now, &mut self.responses);
+        self.responses.send_due(now);
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        let fetches = self.fetches.iter().map(|fetch| Some(fetch.deadline));
-        earliest(fetches.chain([
-            self.changed_at,
+        earliest([
+            self.store.next_deadline(),
             self.groups.next_deadline(),
             self.transactions.next_deadline(),
-            self.delayed.keys().next().copied(),
-        ]))
+            self.responses.next_deadline(),
+        ])
     }
 }
 
-pub(super) fn require(holds: bool, otherwise: ErrorCode) -> Result<(), ErrorCode> {
-    if holds { Ok(()) } else { Err(otherwise) }
+/// A route for a request whose response never waits for anything.
+fn at_once<R: Request>(
+    serve: impl Fn(&mut Brokers, &R, Context) -> R::Response,
+) -> impl Fn(&mut Brokers, Call<R>) {
+    move |brokers, call| {
+        let context = brokers.context(&call);
+        let response = serve(brokers, &call.request, context);
+        brokers.responses.send(response, context, call.responder, brokers.clock.now());
+    }
 }
 
-/// The code of a result, which is `NONE` for a success.
-pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> ErrorCode {
-    result.as_ref().err().copied().unwrap_or_default()
+fn by_store<R: Request>(
+    serve: fn(&mut LogStore, &R, Context) -> R::Response,
+) -> impl Fn(&mut Brokers, Call<R>) {
+    at_once(move |brokers, request, context| serve(&mut brokers.store, request, context))
 }
 
-/// The first item with each key. One whose key is repeated comes with the error that Kafka gives it.
-pub(super) fn once_each<T, K: Ord>(
-    items: impl Iterator<Item = T> + Clone,
-    key: impl Fn(&T) -> K,
-) -> impl Iterator<Item = (T, Result<(), ErrorCode>)> {
-    let mut mentions = BTreeMap::new();
-    items.clone().for_each(|item| *mentions.entry(key(&item)).or_insert(0) += 1);
-    items.filter_map(move |item| {
-        let is_single = mentions.remove(&key(&item))? == 1;
-        Some((item, if is_single { Ok(()) } else { Err(ErrorCode::INVALID_REQUEST) }))
+fn by_groups<R: Request>(
+    serve: fn(&mut GroupCoordinator, &R, Context, &Topics) -> R::Response,
+) -> impl Fn(&mut Brokers, Call<R>) {
+    at_once(move |brokers, request, context| {
+        serve(&mut brokers.groups, request, context, brokers.store.topics())
+    })
+}
+
+/// A route for a request whose response comes through `GroupCoordinator::take_replies`.
+fn by_groups_later<R: Request>(
+    serve: fn(&mut GroupCoordinator, Call<R>, Context, &Topics),
+) -> impl Fn(&mut Brokers, Call<R>) {
+    move |brokers, call| {
+        let context = brokers.context(&call);
+        serve(&mut brokers.groups, call, context, brokers.store.topics());
+    }
+}
+
+fn by_transactions<R: Request>(
+    serve: fn(&mut TransactionCoordinator, &R, Context, &Topics) -> R::Response,
+) -> impl Fn(&mut Brokers, Call<R>) {
+    at_once(move |brokers, request, context| {
+        serve(&mut brokers.transactions, request, context, brokers.store.topics())
     })
 }

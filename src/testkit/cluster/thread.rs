@@ -16,8 +16,15 @@ pub struct ClusterThread {
     bootstrap_servers: String,
 }
 
+impl EmbeddedCluster {
+    /// Moves the cluster to a thread of its own.
+    pub fn spawn(self) -> io::Result<ClusterThread> {
+        ClusterThread::spawn(self)
+    }
+}
+
 impl ClusterThread {
-    pub(super) fn spawn(mut cluster: EmbeddedCluster) -> io::Result<Self> {
+    fn spawn(mut cluster: EmbeddedCluster) -> io::Result<Self> {
         let (commands, inbox) = mpsc::channel::<Command>();
         let handle = Self {
             commands: Some(commands),

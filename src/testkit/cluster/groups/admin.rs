@@ -7,16 +7,24 @@ use super::{Group, require};
 use crate::common::Uuid;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
-use crate::testkit::cluster::brokers::{Brokers, Context, code_of};
+use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit};
+use crate::testkit::cluster::request::{Context, code_of};
+use crate::testkit::cluster::store::Topics;
 
-impl Brokers {
-    fn find_group(&self, id: &str, context: Context) -> Result<&Group, ErrorCode> {
-        self.admit(id, context)?;
-        self.groups.by_id.get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+impl GroupCoordinator {
+    fn find_group(&self, id: &str, context: Context, topics: &Topics) -> Result<&Group, ErrorCode> {
+        admit(id, context, topics)?;
+        self.groups().get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
     }
 
-    fn find_group_of_type(&self, id: &str, is_modern: bool, context: Context) -> Result<&Group, ErrorCode> {
-        let group = self.find_group(id, context)?;
+    fn find_group_of_type(
+        &self,
+        id: &str,
+        is_modern: bool,
+        context: Context,
+        topics: &Topics,
+    ) -> Result<&Group, ErrorCode> {
+        let group = self.find_group(id, context, topics)?;
         require(group.is_modern == is_modern, ErrorCode::GROUP_ID_NOT_FOUND).map(|()| group)
     }
 
@@ -24,6 +32,7 @@ impl Brokers {
         &mut self,
         request: &ListGroupsRequest,
         context: Context,
+        _: &Topics,
     ) -> ListGroupsResponse {
         let response = ListGroupsResponse::default().throttle_time_ms(context.throttle_ms());
         if let Err(code) = context.injected() {
@@ -34,7 +43,7 @@ impl Brokers {
         let passes = |filter: &BTreeSet<String>, value: &str| {
             filter.is_empty() || filter.contains(&value.to_ascii_lowercase())
         };
-        let own = self.groups.by_id.iter().filter(|(_, group)| group.coordinator == Some(context.node));
+        let own = self.groups().iter().filter(|(_, group)| group.coordinator == Some(context.node));
         let listed = own
             .map(|(id, group)| {
                 if group.is_modern { group.consumer.listing() } else { group.classic.listing() }
@@ -48,11 +57,12 @@ impl Brokers {
         &mut self,
         request: &DescribeGroupsRequest,
         context: Context,
+        topics: &Topics,
     ) -> DescribeGroupsResponse {
         // A set, so that naming a large group many times cannot blow up the response.
         let groups = BTreeSet::from_iter(&request.groups).into_iter().map(|id| {
             let dead = DescribedClassicGroup::default().group_state("Dead");
-            let described = match self.find_group_of_type(id, false, context) {
+            let described = match self.find_group_of_type(id, false, context, topics) {
                 Ok(group) => group.classic.describe(),
                 Err(ErrorCode::GROUP_ID_NOT_FOUND) if context.version < 6 => dead,
                 Err(code) => dead.error_code(code),
@@ -68,10 +78,12 @@ impl Brokers {
         &mut self,
         request: &ConsumerGroupDescribeRequest,
         context: Context,
+        topics: &Topics,
     ) -> ConsumerGroupDescribeResponse {
         let groups = BTreeSet::from_iter(&request.group_ids).into_iter().map(|id| {
-            let found =
-                self.find_group_of_type(id, true, context).map(|group| group.consumer.describe(&self.topics));
+            let found = self
+                .find_group_of_type(id, true, context, topics)
+                .map(|group| group.consumer.describe(topics));
             found.unwrap_or_else(|code| DescribedConsumerGroup::default().error_code(code)).group_id(&**id)
         });
         ConsumerGroupDescribeResponse::default()
@@ -83,15 +95,15 @@ impl Brokers {
         &mut self,
         request: &DeleteGroupsRequest,
         context: Context,
+        topics: &Topics,
     ) -> DeleteGroupsResponse {
         let results = BTreeSet::from_iter(&request.groups_names).into_iter().map(|id| {
-            let has_members =
-                self.find_group(id, context).map(|it| it.classic.has_members() || it.consumer.has_members());
+            let has_members = self
+                .find_group(id, context, topics)
+                .map(|it| it.classic.has_members() || it.consumer.has_members());
             let deleted =
                 has_members.and_then(|has_members| require(!has_members, ErrorCode::NON_EMPTY_GROUP));
-            DeletedGroup::default()
-                .group_id(&**id)
-                .error_code(code_of(&deleted.map(|()| self.groups.take(id))))
+            DeletedGroup::default().group_id(&**id).error_code(code_of(&deleted.map(|()| self.take(id))))
         });
         DeleteGroupsResponse::default()
             .throttle_time_ms(context.throttle_ms())
@@ -102,14 +114,15 @@ impl Brokers {
         &mut self,
         request: &OffsetDeleteRequest,
         context: Context,
+        topics: &Topics,
     ) -> OffsetDeleteResponse {
         let response = OffsetDeleteResponse::default().throttle_time_ms(context.throttle_ms());
         if let Err(code) =
-            self.find_group(&request.group_id, context).and_then(|it| it.classic.check_is_legible())
+            self.find_group(&request.group_id, context, topics).and_then(|it| it.classic.check_is_legible())
         {
             return response.error_code(code);
         }
-        response.topics(self.change_group(&request.group_id, |group, around| {
+        response.topics(self.change_group(&request.group_id, topics, |group, around| {
             Vec::from_iter(request.topics.iter().map(|topic| {
                 let is_read = group.classic.may_read(&topic.name) || group.consumer.may_read(&topic.name);
                 let results = topic.partitions.iter().map(|wanted| {

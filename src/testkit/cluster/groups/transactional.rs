@@ -8,8 +8,10 @@ use crate::protocol::messages::{
     TxnOffsetCommitTopicResponse,
 };
 use crate::record::Marker;
-use crate::testkit::cluster::brokers::{Brokers, Context};
-use crate::testkit::cluster::transactions::{Dialect, Identity, Participant};
+use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit};
+use crate::testkit::cluster::request::Context;
+use crate::testkit::cluster::store::Topics;
+use crate::testkit::cluster::transactions::{Dialect, Identity, Participant, TransactionCoordinator};
 
 impl Group {
     /// Unlike a plain commit, it may come from outside the group or during a rebalance, and is no heartbeat.
@@ -33,24 +35,26 @@ impl Group {
     }
 }
 
-impl Brokers {
+impl GroupCoordinator {
     pub(in crate::testkit::cluster) fn txn_offset_commit(
         &mut self,
         request: &TxnOffsetCommitRequest,
         context: Context,
+        topics: &Topics,
+        transactions: &mut TransactionCoordinator,
     ) -> TxnOffsetCommitResponse {
         let known = Vec::from_iter(request.topics.iter().flat_map(|topic| {
             let indexes = topic.partitions.iter().map(|given| given.partition_index);
-            indexes.flat_map(|index| identify(&self.topics, &topic.name, topic.topic_id, index))
+            indexes.flat_map(|index| identify(topics, &topic.name, topic.topic_id, index))
         }));
-        let mut allowed = self.admit(&request.group_id, context);
+        let mut allowed = admit(&request.group_id, context, topics);
         if allowed.is_ok() && !known.is_empty() {
             let producer = Identity { id: request.producer_id, epoch: request.producer_epoch };
             let (group, dialect) =
                 (Participant::Group(request.group_id.clone()), Dialect::of(context.version, 5));
-            allowed = self.admit_write(&request.transactional_id, producer, group, dialect);
+            allowed = transactions.admit_write(&request.transactional_id, producer, group, dialect);
         }
-        let topics = self.change_group(&request.group_id, |group, around| {
+        let topics = self.change_group(&request.group_id, topics, |group, around| {
             let allowed = allowed.and_then(|()| {
                 group.check_transactional_commit(request, &known).map_err(|code| as_known_in(context, code))
             });
@@ -78,8 +82,9 @@ impl Brokers {
         group: &str,
         producer_id: i64,
         marker: Marker,
+        topics: &Topics,
     ) {
-        self.change_group(group, |group, _| group.commits.settle(producer_id, marker));
+        self.change_group(group, topics, |group, _| group.commits.settle(producer_id, marker));
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::record::Marker;
-use crate::testkit::cluster::brokers::require;
+use crate::testkit::cluster::request::require;
 
 /// The last epoch that a producer is given. The one above it is kept for the markers that fence it.
 const LAST_EPOCH: i16 = i16::MAX - 1;

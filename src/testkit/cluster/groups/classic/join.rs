@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::member::{Caller, Member, Reply, Terms};
+use super::member::{Member, Terms};
 use super::{ClassicGroup, Phase};
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupMember, JoinGroupRequest, JoinGroupResponse};
+use crate::testkit::cluster::groups::reply::{Caller, Reply};
 use crate::testkit::cluster::groups::roster::{Client, MAX_NAME_CHARS, Roster};
 use crate::testkit::cluster::groups::{MAX_MEMBERS, Surroundings, require};
 

@@ -6,32 +6,10 @@ use bytes::Bytes;
 
 use crate::common::after;
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse, SyncGroupResponse};
-use crate::server::Responder;
-use crate::testkit::cluster::brokers::Context;
+use crate::protocol::messages::JoinGroupRequest;
+use crate::testkit::cluster::groups::reply::{Caller, Reply};
 use crate::testkit::cluster::groups::roster::{Client, MayBeStatic};
 use crate::testkit::cluster::groups::{OVERHEAD, millis};
-
-/// Where the answer to a JoinGroup or a SyncGroup goes.
-pub(in crate::testkit::cluster::groups) struct Caller {
-    pub(super) context: Context,
-    pub(super) responder: Responder,
-}
-
-pub(in crate::testkit::cluster::groups) enum Reply {
-    Join(Caller, JoinGroupResponse),
-    Sync(Caller, SyncGroupResponse),
-}
-
-impl Reply {
-    pub(super) fn failed_join(caller: Caller, member_id: &str, code: ErrorCode) -> Self {
-        Self::Join(caller, JoinGroupResponse::default().member_id(member_id).error_code(code))
-    }
-
-    pub(super) fn failed_sync(caller: Caller, code: ErrorCode) -> Self {
-        Self::Sync(caller, SyncGroupResponse::default().error_code(code))
-    }
-}
 
 /// What a member asked for when it last joined.
 pub(super) struct Terms {

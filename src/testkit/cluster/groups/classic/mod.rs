@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::time::Instant;
 
-use self::member::{Member, Reply};
+use self::member::Member;
+use super::reply::Reply;
 use super::{OVERHEAD, require};
 use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;

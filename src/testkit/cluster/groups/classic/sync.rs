@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::member::{Caller, Member, Reply};
+use super::member::Member;
 use super::{ClassicGroup, Phase};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use crate::testkit::cluster::groups::reply::{Caller, Reply};
 use crate::testkit::cluster::groups::{Surroundings, require};
 
 impl ClassicGroup {

@@ -2,13 +2,13 @@
 
 use super::ConsumerGroup;
 use super::member::Member;
-use super::requests::by_topic_id;
+use crate::protocol::messages::TopicIdPartitions;
 use crate::protocol::messages::{
     DescribedAssignment, DescribedConsumerGroup, DescribedConsumerMember, DescribedTopicPartitions,
     ListedGroup,
 };
 use crate::testkit::cluster::groups::PartitionId;
-use crate::testkit::cluster::topics::Topics;
+use crate::testkit::cluster::store::Topics;
 
 /// Tells a member of this protocol from a classic one in the same group.
 const CONSUMER_MEMBER: i8 = 1;
@@ -65,4 +65,13 @@ fn named<'a>(partitions: impl Iterator<Item = &'a PartitionId>, topics: &Topics)
         )
     });
     DescribedAssignment::default().topic_partitions(Vec::from_iter(known))
+}
+
+pub(super) fn by_topic_id<'a>(partitions: impl Iterator<Item = &'a PartitionId>) -> Vec<TopicIdPartitions> {
+    let partitions = Vec::from_iter(partitions.copied());
+    let topics = partitions.chunk_by(|one, next| one.0 == next.0).map(|topic| {
+        let indexes = Vec::from_iter(topic.iter().map(|&(_, index)| index));
+        TopicIdPartitions::default().topic_id(topic[0].0).partitions(indexes)
+    });
+    topics.collect()
 }

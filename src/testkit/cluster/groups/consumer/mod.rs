@@ -17,7 +17,7 @@ use crate::common::{after, earliest};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, LeavingMember};
 use crate::testkit::cluster::groups::roster::{Client, Roster};
-use crate::testkit::cluster::topics::Topics;
+use crate::testkit::cluster::store::Topics;
 
 #[derive(Default)]
 pub(super) struct ConsumerGroup {

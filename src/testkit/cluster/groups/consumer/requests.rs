@@ -1,32 +1,41 @@
 //! ConsumerGroupHeartbeat: which requests are well formed, and what a response repeats.
 
+use super::describe::by_topic_id;
 use super::member::{AWAY, JOINING, LEAVING};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    ConsumerGroupAssignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, TopicIdPartitions,
+    ConsumerGroupAssignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
 use crate::server::Call;
-use crate::testkit::cluster::brokers::Brokers;
+use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit};
+use crate::testkit::cluster::groups::reply::{Caller, Reply};
 use crate::testkit::cluster::groups::roster::Client;
-use crate::testkit::cluster::groups::{Group, PartitionId, Surroundings, require};
+use crate::testkit::cluster::groups::{Group, Surroundings, require};
+use crate::testkit::cluster::request::Context;
+use crate::testkit::cluster::store::Topics;
 
 /// Kafka's own. Here both name the same assignor.
 const ASSIGNORS: [&str; 2] = ["uniform", "range"];
 
-impl Brokers {
+impl GroupCoordinator {
     pub(in crate::testkit::cluster) fn consumer_group_heartbeat(
         &mut self,
         call: Call<ConsumerGroupHeartbeatRequest>,
+        context: Context,
+        topics: &Topics,
     ) {
-        let (context, client, request) = (self.context(&call), Client::of(&call), &call.request);
+        let client = Client::of(&call);
+        let request = &call.request;
         let result = check_form(request, context.version)
-            .and_then(|()| self.admit(&request.group_id, context))
+            .and_then(|()| admit(&request.group_id, context, topics))
             .and_then(|()| {
-                self.change_group(&request.group_id, |group, around| serve(request, client, group, around))
+                self.change_group(&request.group_id, topics, |group, around| {
+                    serve(request, client, group, around)
+                })
             });
         let response =
             result.unwrap_or_else(|code| ConsumerGroupHeartbeatResponse::default().error_code(code));
-        self.answer(response.throttle_time_ms(context.throttle_ms()), context, call.responder);
+        self.reply(Reply::Heartbeat(Caller { context, responder: call.responder }, response));
     }
 }
 
@@ -77,13 +86,4 @@ fn serve(
         .member_epoch(member.epoch)
         .heartbeat_interval_ms(interval_ms)
         .assignment((has_changed || is_full(request)).then(assignment)))
-}
-
-pub(super) fn by_topic_id<'a>(partitions: impl Iterator<Item = &'a PartitionId>) -> Vec<TopicIdPartitions> {
-    let partitions = Vec::from_iter(partitions.copied());
-    let topics = partitions.chunk_by(|one, next| one.0 == next.0).map(|topic| {
-        let indexes = Vec::from_iter(topic.iter().map(|&(_, index)| index));
-        TopicIdPartitions::default().topic_id(topic[0].0).partitions(indexes)
-    });
-    topics.collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::brokers::{Brokers, Context, code_of, once_each};
+use super::LogStore;
 use super::partition::Partition;
 use super::settings::Settings;
 use crate::common::{NodeId, Uuid, is_legal_topic_name};
@@ -12,9 +12,14 @@ use crate::protocol::messages::{
     DeleteTopicsResponse, DeletedTopic, MetadataRequest, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
 };
+use crate::testkit::cluster::request::{Context, code_of, once_each};
 
-impl Brokers {
-    pub(super) fn metadata(&mut self, request: &MetadataRequest, context: Context) -> MetadataResponse {
+impl LogStore {
+    pub(in crate::testkit::cluster) fn metadata(
+        &mut self,
+        request: &MetadataRequest,
+        context: Context,
+    ) -> MetadataResponse {
         // A set, so that naming a large topic many times cannot blow up the response.
         let wanted: BTreeSet<(Option<String>, Uuid)> = if request.asks_for_all_topics(context.version) {
             let names: Vec<_> = match self.frozen_metadata.get(&context.node) {
@@ -44,7 +49,7 @@ impl Brokers {
         response.controller_id(context.node).brokers(Vec::from_iter(brokers)).topics(topics)
     }
 
-    pub(super) fn freeze_metadata(&mut self, node: NodeId) {
+    pub(in crate::testkit::cluster) fn freeze_metadata(&mut self, node: NodeId) {
         let names = Vec::from_iter(self.topics.by_name.keys().cloned());
         let topics = Vec::from_iter(names.iter().flat_map(|name| self.describe(name, Uuid::ZERO, false)));
         self.frozen_metadata.entry(node).or_insert(topics);
@@ -82,7 +87,7 @@ impl Brokers {
         Ok(MetadataResponseTopic::default().name(name).topic_id(topic.id).partitions(partitions))
     }
 
-    pub(super) fn create_topics(
+    pub(in crate::testkit::cluster) fn create_topics(
         &mut self,
         request: &CreateTopicsRequest,
         context: Context,
@@ -105,12 +110,11 @@ impl Brokers {
             .topics(Vec::from_iter(results))
     }
 
-    pub(super) fn delete_topics(
+    pub(in crate::testkit::cluster) fn delete_topics(
         &mut self,
         request: &DeleteTopicsRequest,
         context: Context,
     ) -> DeleteTopicsResponse {
-        self.on_change();
         let named = request.topic_names.iter().map(|name| (Some(name.clone()), Uuid::ZERO));
         let wanted = named.chain(request.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)));
         let results = once_each(wanted, Clone::clone).map(|((name, id), is_single)| {
@@ -120,7 +124,6 @@ impl Brokers {
             DeletedTopic::default().name(name).topic_id(id).error_code(code)
         });
         let results = Vec::from_iter(results);
-        self.drop_offsets_of_deleted_topics();
         DeleteTopicsResponse::default().throttle_time_ms(context.throttle_ms()).responses(results)
     }
 
@@ -129,7 +132,7 @@ impl Brokers {
             return Err(ErrorCode::INVALID_REQUEST);
         }
         let name = self.topics.name_of(name.unwrap_or(""), id)?;
-        self.topics.delete(&name).map(|id| (name, id))
+        self.delete_topic(&name).map(|id| (name, id))
     }
 }
 

@@ -1,20 +1,14 @@
-//! Topics' settings, with DescribeConfigs and IncrementalAlterConfigs.
+//! Topics' settings.
 //!
 //! A setting that was accepted and then ignored would let a test pass that Kafka fails. So only those are taken that
 //! act here, or that in Kafka act at some later time which no client can count on.
 
 use std::collections::BTreeMap;
 
-use super::brokers::{Brokers, Context, once_each};
 use crate::common::Escaped;
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{
-    AlterConfigsResource, AlterConfigsResult, CreatableConfig, DescribeConfigsRequest,
-    DescribeConfigsResource, DescribeConfigsResponse, DescribeConfigsResult, DescribedConfig,
-    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
-};
+use crate::protocol::messages::{CreatableConfig, DescribedConfig};
 
-const TOPIC: i8 = 2;
 const SET_FOR_TOPIC: i8 = 1;
 const DEFAULT: i8 = 5;
 const MAX_VALUE: usize = 64;
@@ -96,7 +90,7 @@ impl Settings {
     }
 
     /// The operations are set, delete, append and subtract.
-    fn change(&mut self, name: &str, operation: i8, value: Option<&str>) -> Result<(), Refusal> {
+    pub(super) fn change(&mut self, name: &str, operation: i8, value: Option<&str>) -> Result<(), Refusal> {
         let refusal = |problem: &str| {
             (
                 ErrorCode::INVALID_CONFIG,
@@ -127,7 +121,7 @@ impl Settings {
         Ok(())
     }
 
-    fn describe(&self, wanted: &[String]) -> Vec<DescribedConfig> {
+    pub(super) fn describe(&self, wanted: &[String]) -> Vec<DescribedConfig> {
         let names = KNOWN.iter().map(|known| known.0);
         let entry = |name: &str| {
             let source = if self.0.contains_key(name) { SET_FOR_TOPIC } else { DEFAULT };
@@ -150,71 +144,4 @@ impl Kind {
 
 fn items_of(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
-}
-
-impl Brokers {
-    pub(super) fn describe_configs(
-        &mut self,
-        request: &DescribeConfigsRequest,
-        context: Context,
-    ) -> DescribeConfigsResponse {
-        let key =
-            |resource: &&DescribeConfigsResource| (resource.resource_type, resource.resource_name.clone());
-        let results = once_each(request.resources.iter(), key).map(|(resource, _)| {
-            let (kind, name) = key(&resource);
-            let result = DescribeConfigsResult::default().resource_type(kind).resource_name(&*name);
-            match self.settings_of(kind, &name, context) {
-                Ok(settings) => result
-                    .configs(settings.describe(resource.configuration_keys.as_deref().unwrap_or_default())),
-                Err((code, message)) => result.error_code(code).error_message(message),
-            }
-        });
-        DescribeConfigsResponse::default()
-            .throttle_time_ms(context.throttle_ms())
-            .results(Vec::from_iter(results))
-    }
-
-    pub(super) fn alter_configs(
-        &mut self,
-        request: &IncrementalAlterConfigsRequest,
-        context: Context,
-    ) -> IncrementalAlterConfigsResponse {
-        let key = |resource: &&AlterConfigsResource| (resource.resource_type, resource.resource_name.clone());
-        let results = once_each(request.resources.iter(), key).map(|(resource, is_single)| {
-            let (kind, name) = key(&resource);
-            let altered = is_single.map_err(|code| (code, None)).and_then(|()| {
-                let settings = self.settings_of(kind, &name, context)?;
-                let mut changed = settings.clone();
-                for (change, is_single) in once_each(resource.configs.iter(), |change| &change.name) {
-                    is_single.map_err(|code| (code, Some("a setting is named twice".to_owned())))?;
-                    changed.change(&change.name, change.config_operation, change.value.as_deref())?;
-                }
-                if !request.validate_only {
-                    *settings = changed;
-                }
-                Ok(())
-            });
-            let (code, message) = altered.err().unwrap_or_default();
-            AlterConfigsResult::default()
-                .resource_type(kind)
-                .resource_name(name)
-                .error_code(code)
-                .error_message(message)
-        });
-        IncrementalAlterConfigsResponse::default()
-            .throttle_time_ms(context.throttle_ms())
-            .responses(Vec::from_iter(results))
-    }
-
-    fn settings_of(&mut self, kind: i8, name: &str, context: Context) -> Result<&mut Settings, Refusal> {
-        context.injected().map_err(|code| (code, None))?;
-        if kind != TOPIC {
-            return Err((
-                ErrorCode::INVALID_REQUEST,
-                Some("in the embedded cluster only topics have settings".to_owned()),
-            ));
-        }
-        let topic = self.topics.by_name.get_mut(name).ok_or((ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None))?;
-        Ok(&mut topic.settings)
-    }
 }

@@ -3,19 +3,19 @@
 use super::log::Log;
 use super::producers::Producers;
 use super::transaction_index::TransactionIndex;
-use super::transactions::Identity;
 use crate::common::NodeId;
 use crate::protocol::ErrorCode;
 use crate::record::{Batch, BatchReader, Batches, Marker};
+use crate::testkit::cluster::transactions::Identity;
 
 pub(super) const READ_COMMITTED: i8 = 1;
 
 #[derive(Default)]
-pub(super) struct Partition {
+pub(in crate::testkit::cluster) struct Partition {
     pub(super) replicas: Vec<NodeId>,
-    pub(super) leader: Option<NodeId>,
+    pub(in crate::testkit::cluster) leader: Option<NodeId>,
     pub(super) epoch: i32,
-    pub(super) log: Log,
+    pub(in crate::testkit::cluster) log: Log,
     pub(super) producers: Producers,
     pub(super) transactions: TransactionIndex,
 }
@@ -27,7 +27,7 @@ impl Partition {
         partition
     }
 
-    pub(super) fn elect(&mut self, leader: Option<NodeId>) {
+    pub(in crate::testkit::cluster) fn elect(&mut self, leader: Option<NodeId>) {
         self.replicas.extend(leader.filter(|leader| !self.replicas.contains(leader)));
         (self.leader, self.epoch) = (leader, self.epoch + 1);
         self.log.begin_epoch(self.epoch);
@@ -54,7 +54,7 @@ impl Partition {
     }
 
     /// Gives the base offset.
-    pub(super) fn append(&mut self, batch: &Batch<'_>) -> i64 {
+    pub(in crate::testkit::cluster) fn append(&mut self, batch: &Batch<'_>) -> i64 {
         note(batch, self.log.end, &mut self.producers, &mut self.transactions);
         self.log.append(batch, self.epoch)
     }
@@ -70,13 +70,13 @@ impl Partition {
     }
 
     /// Gives the log's new start.
-    pub(super) fn drop_before(&mut self, offset: i64) -> i64 {
+    pub(in crate::testkit::cluster) fn drop_before(&mut self, offset: i64) -> i64 {
         self.log.drop_before(offset);
         self.transactions.forget_before(self.log.start);
         self.log.start
     }
 
-    pub(super) fn truncate(&mut self, offset: i64) {
+    pub(in crate::testkit::cluster) fn truncate(&mut self, offset: i64) {
         let lost = self.log.truncate(offset);
         (self.producers, self.transactions) = Default::default();
         for batch in self.log.batches() {

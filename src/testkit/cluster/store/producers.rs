@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::brokers::require;
 use crate::protocol::ErrorCode;
 use crate::record::ProducerStamp;
+use crate::testkit::cluster::request::require;
 
 /// As many as Kafka remembers, which is why a producer may have only this many requests in flight.
 const REMEMBERED_BATCHES: usize = 5;

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::brokers::Context;
 use crate::common::{NodeId, Uuid, after};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchResponse, FetchTopic};
+use crate::testkit::cluster::request::Context;
 
 /// On each broker. Kafka's `max.incremental.fetch.session.cache.slots`.
 const MAX_SESSIONS: usize = 1000;

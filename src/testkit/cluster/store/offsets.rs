@@ -1,15 +1,16 @@
 //! ListOffsets and OffsetForLeaderEpoch.
 
-use super::brokers::{Brokers, Context, code_of, once_each};
+use super::LogStore;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     EpochEndOffset, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
     ListOffsetsResponse, ListOffsetsTopicResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
     OffsetForLeaderPartition, OffsetForLeaderTopicResult,
 };
+use crate::testkit::cluster::request::{Context, code_of, once_each};
 
-impl Brokers {
-    pub(super) fn list_offsets(
+impl LogStore {
+    pub(in crate::testkit::cluster) fn list_offsets(
         &mut self,
         request: &ListOffsetsRequest,
         context: Context,
@@ -73,7 +74,7 @@ impl Brokers {
         Ok(found.filter(|found| found.offset < end).unwrap_or_default())
     }
 
-    pub(super) fn offset_for_leader_epoch(
+    pub(in crate::testkit::cluster) fn offset_for_leader_epoch(
         &mut self,
         request: &OffsetForLeaderEpochRequest,
         context: Context,

@@ -10,13 +10,13 @@ use crate::record::{Batch, Batches};
 const OVERHEAD: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(in crate::testkit::cluster) struct Log {
     /// Each batch with the offset that follows it.
     batches: VecDeque<(i64, Bytes)>,
     /// Each epoch with its first offset.
     epochs: Vec<(i32, i64)>,
     pub(super) start: i64,
-    pub(super) end: i64,
+    pub(in crate::testkit::cluster) end: i64,
     pub(super) size: usize,
 }
 
@@ -38,7 +38,7 @@ impl Log {
         self.batches.range(self.batches.partition_point(|&(next_offset, _)| next_offset <= offset)..)
     }
 
-    pub(super) fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
+    pub(in crate::testkit::cluster) fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
         self.from(self.start).flat_map(|(_, bytes)| Batches::new(bytes).flatten())
     }
 

@@ -1,27 +1,15 @@
 //! FindCoordinator.
 
-use super::require;
+use super::LogStore;
 use crate::common::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
-use crate::testkit::cluster::brokers::{Brokers, Context};
-use crate::testkit::cluster::topics::Topics;
+use crate::testkit::cluster::request::{Context, require};
 
 const GROUP_KEY: i8 = 0;
 const TRANSACTION_KEY: i8 = 1;
 
-/// The first running broker, counting from the one that a group's id or a transactional id hashes to.
-pub(super) fn coordinator(key: &str, topics: &Topics) -> Option<NodeId> {
-    let count = topics.nodes.len();
-    let first = crc32fast::hash(key.as_bytes()) as usize % count;
-    (first..first + count).map(|node| NodeId((node % count) as i32)).find(|&node| topics.is_running(node))
-}
-
-impl Brokers {
-    pub(in crate::testkit::cluster) fn coordinator(&self, key: &str) -> Option<NodeId> {
-        coordinator(key, &self.topics)
-    }
-
+impl LogStore {
     pub(in crate::testkit::cluster) fn find_coordinator(
         &mut self,
         request: &FindCoordinatorRequest,
@@ -44,7 +32,7 @@ impl Brokers {
         context.injected()?;
         // With a retriable code, a share consumer would wait for what never comes.
         require(matches!(key_type, GROUP_KEY | TRANSACTION_KEY), ErrorCode::INVALID_REQUEST)?;
-        let id = self.coordinator(key);
+        let id = self.topics.coordinator(key);
         let node = self.topics.running().find(|node| Some(node.node_id) == id);
         let node = node.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
         Ok(Coordinator::default().node_id(node.node_id).host(node.host).port(node.port))

@@ -5,23 +5,23 @@ use std::net::SocketAddr;
 
 use fastrand::Rng;
 
-use super::brokers::require;
 use super::partition::Partition;
 use super::settings::Settings;
 use crate::common::{NodeId, Uuid, is_legal_topic_name};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{CreatableTopic, CreatePartitionsTopic, LeaderIdAndEpoch, NodeEndpoint};
+use crate::testkit::cluster::request::require;
 
 /// In all topics together.
 const MAX_PARTITIONS: usize = 100_000;
 /// Kafka's limit for one creation.
 const MAX_NEW_PARTITIONS: usize = 10_000;
 
-pub(super) struct Topics {
-    pub(super) nodes: Vec<Broker>,
-    pub(super) by_name: BTreeMap<String, Topic>,
+pub(in crate::testkit::cluster) struct Topics {
+    pub(in crate::testkit::cluster) nodes: Vec<Broker>,
+    pub(in crate::testkit::cluster) by_name: BTreeMap<String, Topic>,
     /// Rises when a topic is created, grown or deleted.
-    pub(super) version: u64,
+    pub(in crate::testkit::cluster) version: u64,
     names: BTreeMap<Uuid, String>,
     /// Names with dots as underscores. Two topics may not differ in only that.
     plain_names: BTreeSet<String>,
@@ -29,19 +29,19 @@ pub(super) struct Topics {
     rng: Rng,
 }
 
-pub(super) struct Broker {
-    pub(super) address: SocketAddr,
-    pub(super) is_running: bool,
+pub(in crate::testkit::cluster) struct Broker {
+    pub(in crate::testkit::cluster) address: SocketAddr,
+    pub(in crate::testkit::cluster) is_running: bool,
 }
 
-pub(super) struct Topic {
-    pub(super) id: Uuid,
-    pub(super) partitions: Vec<Partition>,
+pub(in crate::testkit::cluster) struct Topic {
+    pub(in crate::testkit::cluster) id: Uuid,
+    pub(in crate::testkit::cluster) partitions: Vec<Partition>,
     pub(super) settings: Settings,
 }
 
 impl Topics {
-    pub(super) fn new(addresses: Vec<SocketAddr>, rng: Rng) -> Self {
+    pub(in crate::testkit::cluster) fn new(addresses: Vec<SocketAddr>, rng: Rng) -> Self {
         let nodes = addresses.into_iter().map(|address| Broker { address, is_running: true }).collect();
         Self {
             nodes,
@@ -54,11 +54,11 @@ impl Topics {
         }
     }
 
-    pub(super) fn node(&self, node: NodeId) -> Option<&Broker> {
+    pub(in crate::testkit::cluster) fn node(&self, node: NodeId) -> Option<&Broker> {
         self.nodes.get(usize::try_from(node.0).ok()?)
     }
 
-    pub(super) fn is_running(&self, node: NodeId) -> bool {
+    pub(in crate::testkit::cluster) fn is_running(&self, node: NodeId) -> bool {
         self.node(node).is_some_and(|broker| broker.is_running)
     }
 
@@ -71,6 +71,13 @@ impl Topics {
                     .port(i32::from(address.port()))
             },
         )
+    }
+
+    /// The first running broker, counting from the one that a group's id or a transactional id hashes to.
+    pub(in crate::testkit::cluster) fn coordinator(&self, key: &str) -> Option<NodeId> {
+        let count = self.nodes.len();
+        let first = crc32fast::hash(key.as_bytes()) as usize % count;
+        (first..first + count).map(|node| NodeId((node % count) as i32)).find(|&node| self.is_running(node))
     }
 
     pub(super) fn set_running(&mut self, node: NodeId, is_running: bool) -> Result<(), ErrorCode> {
@@ -88,14 +95,18 @@ impl Topics {
     }
 
     /// The name of a topic that a request gives by id, or else by name.
-    pub(super) fn name_of(&self, name: &str, id: Uuid) -> Result<String, ErrorCode> {
+    pub(in crate::testkit::cluster) fn name_of(&self, name: &str, id: Uuid) -> Result<String, ErrorCode> {
         if id == Uuid::ZERO {
             return Ok(name.to_owned());
         }
         self.names.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
     }
 
-    pub(super) fn partition(&self, topic: &str, index: i32) -> Result<&Partition, ErrorCode> {
+    pub(in crate::testkit::cluster) fn partition(
+        &self,
+        topic: &str,
+        index: i32,
+    ) -> Result<&Partition, ErrorCode> {
         let found =
             self.by_name.get(topic).and_then(|topic| topic.partitions.get(usize::try_from(index).ok()?));
         found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)

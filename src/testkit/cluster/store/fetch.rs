@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::brokers::{Brokers, Context, code_of};
+use super::LogStore;
 use super::fetch_sessions::{is_session_error, refusal};
+use super::log_store::WaitingFetch;
 use super::partition::READ_COMMITTED;
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     FetchPartition, FetchPartitionResponse, FetchRequest, FetchResponse, FetchTopicResponse,
 };
-use crate::server::{Call, Responder};
+use crate::server::Call;
+use crate::testkit::cluster::request::{Context, Responses, code_of};
 
 /// Kafka's `fetch.max.bytes`.
 const MAX_RESPONSE: usize = 55 << 20;
@@ -21,28 +23,26 @@ const MAX_UNWRITTEN: usize = 256 << 20;
 /// By then the connection has been closed as idle.
 const MAX_WAIT_MS: i32 = 600_000;
 
-pub(super) struct WaitingFetch {
-    pub(super) deadline: Instant,
-    request: FetchRequest,
-    pub(super) context: Context,
-    responder: Responder,
-}
-
 /// How much of a response has been filled.
 struct Room {
     used: usize,
     limit: usize,
 }
 
-impl Brokers {
-    pub(super) fn fetch(&mut self, mut call: Call<FetchRequest>) {
-        let (context, now) = (self.context(&call), self.clock.now());
+impl LogStore {
+    pub(in crate::testkit::cluster) fn fetch(
+        &mut self,
+        mut call: Call<FetchRequest>,
+        context: Context,
+        responses: &mut Responses,
+    ) {
+        let now = self.clock.now();
         let expanded = match context.injected() {
             Err(code) if is_session_error(code) => Err(code),
             _ => self.fetch_sessions.expand(&mut call.request, context, now),
         };
         if let Err(code) = expanded {
-            return self.answer(refusal(code, context), context, call.responder);
+            return responses.send(refusal(code, context), context, call.responder, now);
         }
         let deadline = after(
             now,
@@ -51,18 +51,23 @@ impl Brokers {
         self.answer_or_wait(
             WaitingFetch { deadline, request: call.request, context, responder: call.responder },
             now,
+            responses,
         );
     }
 
-    pub(super) fn answer_fetches(&mut self, now: Instant) {
+    /// Enforces retention, and answers the fetches that have enough or have waited long enough.
+    pub(in crate::testkit::cluster) fn advance(&mut self, now: Instant, responses: &mut Responses) {
         let has_changed = self.changed_at.take().is_some();
+        if has_changed {
+            self.topics.enforce_retention(self.config.retention_bytes);
+        }
         for fetch in Vec::from_iter(self.fetches.extract_if(.., |fetch| has_changed || fetch.deadline <= now))
         {
-            self.answer_or_wait(fetch, now);
+            self.answer_or_wait(fetch, now, responses);
         }
     }
 
-    fn answer_or_wait(&mut self, fetch: WaitingFetch, now: Instant) {
+    fn answer_or_wait(&mut self, fetch: WaitingFetch, now: Instant, responses: &mut Responses) {
         let (response, bytes) = self.read(&fetch.request, fetch.context);
         let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
         let is_final = response.responses.is_empty() || results.any(|result| result.error_code.is_error());
@@ -75,7 +80,7 @@ impl Brokers {
             let responder =
                 fetch.responder.when_written(move |_| _ = unwritten.fetch_sub(bytes, Ordering::Relaxed));
             let response = self.fetch_sessions.finish(&fetch.request, response, fetch.context, now);
-            self.answer(response, fetch.context, responder);
+            responses.send(response, fetch.context, responder, now);
         } else {
             self.fetches.push(fetch);
         }

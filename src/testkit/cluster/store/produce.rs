@@ -1,27 +1,36 @@
 //! Produce.
 
-use super::brokers::{Brokers, Context, code_of, require};
+use super::LogStore;
 use super::settings::WriteRules;
-use super::transactions::{Dialect, Identity, Participant};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ProducePartition, ProducePartitionResponse, ProduceRequest, ProduceResponse, ProduceTopicResponse,
 };
 use crate::record::{Batch, Batches, Compression, ProducerStamp};
 use crate::server::Call;
+use crate::testkit::cluster::request::{Context, Responses, code_of, require};
+use crate::testkit::cluster::transactions::{Dialect, Identity, Participant, TransactionCoordinator};
 
-impl Brokers {
-    pub(super) fn produce(&mut self, call: Call<ProduceRequest>) {
-        let (context, request) = (self.context(&call), call.request);
+impl LogStore {
+    pub(in crate::testkit::cluster) fn produce(
+        &mut self,
+        call: Call<ProduceRequest>,
+        context: Context,
+        transactions: &mut TransactionCoordinator,
+        responses: &mut Responses,
+    ) {
+        let request = call.request;
         let mut response = ProduceResponse::default().throttle_time_ms(context.throttle_ms());
         for topic in &request.topic_data {
-            let (name, mut results) = (self.topics.name_of(&topic.name, topic.topic_id), Vec::new());
+            let name = self.topics.name_of(&topic.name, topic.topic_id);
+            let mut results = Vec::new();
             for data in &topic.partition_data {
                 let appended = name
                     .as_deref()
                     .map_err(|&code| code)
-                    .and_then(|name| self.append(name, data, &request, context));
-                let (code, (base_offset, log_start)) = (code_of(&appended), appended.unwrap_or((-1, -1)));
+                    .and_then(|name| self.append(name, data, &request, context, transactions));
+                let code = code_of(&appended);
+                let (base_offset, log_start) = appended.unwrap_or((-1, -1));
                 let hint = self.topics.hint(
                     name.as_deref().unwrap_or(""),
                     data.index,
@@ -40,7 +49,7 @@ impl Brokers {
 
         let mut results = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         if request.acks != 0 {
-            self.answer(response, context, call.responder);
+            responses.send(response, context, call.responder, self.clock.now());
         } else if results.any(|result| result.error_code.is_error()) {
             // Closing is the only way to tell such a producer.
             call.responder.close();
@@ -56,6 +65,7 @@ impl Brokers {
         data: &ProducePartition,
         request: &ProduceRequest,
         context: Context,
+        transactions: &mut TransactionCoordinator,
     ) -> Result<(i64, i64), ErrorCode> {
         context.injected()?;
         self.topics.partition(topic, data.index)?;
@@ -70,7 +80,7 @@ impl Brokers {
         let records = self.check_contents(&batch, rules)?;
         if let Some(stamp) = batch.producer() {
             if stamp.transactional {
-                self.check_transaction(topic, data.index, stamp, request, context)?;
+                self.check_transaction(topic, data.index, stamp, request, context, transactions)?;
             }
             let partition = self.topics.partition(topic, data.index)?;
             if let Some(offset) = partition.producers.check(stamp, records)? {
@@ -90,6 +100,7 @@ impl Brokers {
         stamp: ProducerStamp,
         request: &ProduceRequest,
         context: Context,
+        transactions: &mut TransactionCoordinator,
     ) -> Result<(), ErrorCode> {
         let id =
             request.transactional_id.as_deref().ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
@@ -101,7 +112,8 @@ impl Brokers {
         partition.producers.note_attempt(stamp);
         let (producer, dialect) =
             (Identity { id: stamp.id, epoch: stamp.epoch }, Dialect::of(context.version, 12));
-        match self.admit_write(id, producer, Participant::Partition(topic.to_owned(), index), dialect) {
+        match transactions.admit_write(id, producer, Participant::Partition(topic.to_owned(), index), dialect)
+        {
             // Older clients would not retry the true code.
             Err(ErrorCode::CONCURRENT_TRANSACTIONS) if dialect != Dialect::Kip890 => {
                 Err(ErrorCode::NOT_ENOUGH_REPLICAS)

@@ -1,14 +1,15 @@
 //! What an operator does to partitions: adding them, trimming their logs, electing leaders and moving replicas.
 
-use super::brokers::{Brokers, Context, code_of, once_each, require};
+use super::LogStore;
 use crate::common::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
+use crate::testkit::cluster::request::{Context, code_of, once_each, require};
 
 const PREFERRED: i8 = 0;
 
-impl Brokers {
-    pub(super) fn create_partitions(
+impl LogStore {
+    pub(in crate::testkit::cluster) fn create_partitions(
         &mut self,
         request: &CreatePartitionsRequest,
         context: Context,
@@ -24,7 +25,7 @@ impl Brokers {
             .results(Vec::from_iter(results))
     }
 
-    pub(super) fn delete_records(
+    pub(in crate::testkit::cluster) fn delete_records(
         &mut self,
         request: &DeleteRecordsRequest,
         context: Context,
@@ -51,7 +52,7 @@ impl Brokers {
         Ok(self.partition_to_change(topic, wanted.partition_index)?.drop_before(offset))
     }
 
-    pub(super) fn elect_leaders(
+    pub(in crate::testkit::cluster) fn elect_leaders(
         &mut self,
         request: &ElectLeadersRequest,
         context: Context,
@@ -98,7 +99,7 @@ impl Brokers {
         self.partition_to_change(topic, index).map(|partition| partition.elect(Some(first)))
     }
 
-    pub(super) fn alter_reassignments(
+    pub(in crate::testkit::cluster) fn alter_reassignments(
         &mut self,
         request: &AlterPartitionReassignmentsRequest,
         context: Context,
@@ -137,7 +138,7 @@ impl Brokers {
         Ok(())
     }
 
-    pub(super) fn list_reassignments(
+    pub(in crate::testkit::cluster) fn list_reassignments(
         &mut self,
         _: &ListPartitionReassignmentsRequest,
         context: Context,

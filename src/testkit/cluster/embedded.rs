@@ -1,0 +1,301 @@
+//! [`EmbeddedCluster`]: its listeners, its poll, and the controls that a test has.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use thiserror::Error;
+
+use super::brokers::Brokers;
+use super::{ClusterConfig, Fault};
+use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, lock, wait_limit};
+use crate::protocol::messages::{ApiVersion, CreatableTopic, CreatePartitionsTopic, FinalizedFeature};
+use crate::protocol::{ApiKey, ErrorCode, VersionRange};
+use crate::server::{Listener, Router, Server, ServerConfig};
+
+type Bind = Box<dyn Fn(&str, SocketAddr) -> io::Result<Listener> + Send>;
+
+/// Some brokers on loopback that keep everything in memory. It is for tests, and no replacement for Kafka.
+///
+/// Poll it on your own loop, or [`spawn`](Self::spawn) it.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use kloop::client::{ClientConfig, ConsumerNetworkClient};
+/// use kloop::testkit::{ClusterConfig, EmbeddedCluster};
+///
+/// let mut cluster = EmbeddedCluster::new(ClusterConfig::new().nodes(3))?;
+/// cluster.create_topic("orders", 6)?;
+/// let mut client = ConsumerNetworkClient::new(ClientConfig::new(cluster.bootstrap_servers()))?;
+/// let cluster = cluster.spawn()?;
+///
+/// client.metadata_mut().add_topic("orders");
+/// client.ensure_fresh_metadata(Duration::from_secs(10))?;
+/// let leader = client.metadata().cluster().leader("orders", 0).ok_or("no leader")?.id();
+/// cluster.with(move |cluster| cluster.stop_node(leader))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct EmbeddedCluster {
+    server: Server,
+    router: Router<Brokers>,
+    /// The router's, for clients that have yet to log in.
+    apis: Arc<Mutex<Vec<ApiVersion>>>,
+    brokers: Brokers,
+    version_caps: BTreeMap<ApiKey, i16>,
+    features_epoch: i64,
+    bind: Bind,
+}
+
+/// Why the cluster could not do as a test asked.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum ClusterError {
+    /// Kafka would refuse it with this code.
+    #[error("the embedded cluster refused: {0}")]
+    Refused(#[from] ErrorCode),
+    /// A socket could not be made.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl EmbeddedCluster {
+    /// Starts listening. Requests are served once it is polled.
+    pub fn new(config: ClusterConfig) -> Result<Self, ClusterError> {
+        Self::on_server(Server::new(&ServerConfig::new())?, Box::new(Listener::bind), config)
+    }
+
+    pub(crate) fn on_server(
+        mut server: Server,
+        bind: Bind,
+        config: ClusterConfig,
+    ) -> Result<Self, ClusterError> {
+        let router = Brokers::router();
+        let security = config.security.clone();
+        let apis = Arc::new(Mutex::new(router.apis()));
+        let advertised = Arc::clone(&apis);
+        let bind: Bind = Box::new(move |name, address| {
+            let apis = Arc::clone(&advertised);
+            Ok(bind(name, address)?
+                .channel_builder(security.clone().into_channel_builder(move || lock(&apis).clone())))
+        });
+        let mut addresses = Vec::new();
+        for node in 0..config.nodes {
+            let port = config.first_port.map_or(Some(0), |first| first.checked_add(node));
+            let port = port.ok_or_else(|| io::Error::other("the ports would run past 65535"))?;
+            let listener = bind(&node.to_string(), (Ipv4Addr::LOCALHOST, port).into())?;
+            addresses.push(listener.local_addr());
+            server.add_listener(listener)?;
+        }
+        let brokers = Brokers::new(&config, addresses, server.selector_mut());
+        let mut cluster =
+            Self { server, router, apis, brokers, version_caps: BTreeMap::new(), features_epoch: 0, bind };
+        cluster.advertise();
+        Ok(cluster)
+    }
+
+    /// Every broker's address, as a client's bootstrap list.
+    pub fn bootstrap_servers(&self) -> String {
+        Vec::from_iter(self.brokers.store.topics().nodes.iter().map(|node| node.address.to_string()))
+            .join(",")
+    }
+
+    /// Creates a topic with up to three replicas.
+    pub fn create_topic(&mut self, name: &str, partitions: i32) -> Result<(), ClusterError> {
+        Ok(self
+            .brokers
+            .store
+            .create_topic(&CreatableTopic::default().name(name).num_partitions(partitions))?)
+    }
+
+    /// Adds partitions to a topic, so that it has `total`.
+    pub fn add_partitions(&mut self, name: &str, total: i32) -> Result<(), ClusterError> {
+        let wanted = CreatePartitionsTopic::default().name(name).count(total).assignments(None);
+        Ok(self.brokers.store.grow_topic(&wanted)?)
+    }
+
+    /// Deletes a topic, and every group's offsets for it.
+    pub fn delete_topic(&mut self, name: &str) -> Result<(), ClusterError> {
+        self.brokers.store.delete_topic(name)?;
+        self.brokers.pass_on();
+        Ok(())
+    }
+
+    /// Drops a partition's records before `offset`, as retention would.
+    pub fn delete_records(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
+        let partition = self.brokers.store.partition_to_change(topic, partition)?;
+        partition.drop_before(offset.min(partition.log.end));
+        Ok(())
+    }
+
+    /// The broker that leads a partition, if it has a leader.
+    pub fn leader(&self, topic: &str, partition: i32) -> Option<NodeId> {
+        self.brokers.store.topics().partition(topic, partition).ok()?.leader
+    }
+
+    /// The broker that coordinates a group, or would if the group existed. `None` if no broker is running.
+    pub fn coordinator(&self, group: &str) -> Option<NodeId> {
+        self.brokers.store.topics().coordinator(group)
+    }
+
+    /// The broker that coordinates a transactional id, or would if it were in use. `None` if no broker is running.
+    pub fn transaction_coordinator(&self, transactional_id: &str) -> Option<NodeId> {
+        self.brokers.store.topics().coordinator(transactional_id)
+    }
+
+    /// The offset that a group last committed for a partition. One in a transaction counts once that commits.
+    pub fn committed_offset(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
+        self.brokers.groups.committed_offset(group, topic, partition, self.brokers.store.topics())
+    }
+
+    /// Makes a running broker the partition's leader, under the next epoch.
+    pub fn move_leader(&mut self, topic: &str, partition: i32, to: NodeId) -> Result<(), ClusterError> {
+        let to = self
+            .brokers
+            .store
+            .topics()
+            .is_running(to)
+            .then_some(to)
+            .ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?;
+        self.brokers.store.partition_to_change(topic, partition)?.elect(Some(to));
+        Ok(())
+    }
+
+    /// Drops a partition's records from the batch that holds `offset` on, and starts a new leader epoch,
+    /// as an unclean election would. A transaction that keeps records but loses its marker gets the marker again.
+    pub fn truncate_log(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
+        self.brokers.store.partition_to_change(topic, partition)?.truncate(offset);
+        Ok(())
+    }
+
+    /// Closes a broker's listener and connections. Its partitions pass to another replica, if one is running.
+    /// Its groups and transactions pass to another broker, and its fetch sessions are lost.
+    pub fn stop_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
+        self.brokers.set_running(node, false)?;
+        self.server.remove_listener(&node.to_string());
+        Ok(())
+    }
+
+    /// Starts a stopped broker again, on its old port and with its data. Its groups and transactions return to it.
+    pub fn start_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
+        if !self.brokers.store.topics().is_running(node) {
+            let address =
+                self.brokers.store.topics().node(node).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?.address;
+            self.server.add_listener((self.bind)(&node.to_string(), address)?)?;
+        }
+        Ok(self.brokers.set_running(node, true)?)
+    }
+
+    /// Applies a fault to coming requests. Of those that match one, the oldest applies.
+    pub fn inject(&mut self, fault: Fault) {
+        self.brokers.faults.add(fault);
+    }
+
+    /// Makes a broker lag: its Metadata responses keep showing the topics as they are now, until
+    /// [`clear_faults`](Self::clear_faults). It serves every other request as usual.
+    pub fn freeze_metadata(&mut self, node: NodeId) {
+        self.brokers.store.freeze_metadata(node);
+    }
+
+    /// Removes every fault that is not used up, and lets frozen metadata catch up.
+    pub fn clear_faults(&mut self) {
+        self.brokers.store.thaw_metadata();
+        self.brokers.faults.clear();
+    }
+
+    /// Offers no version of `api` above `max`, like an older broker. Clients learn of it when they next connect.
+    pub fn cap_version(&mut self, api: ApiKey, max: i16) {
+        self.version_caps.insert(api, max);
+        self.advertise();
+    }
+
+    /// Changes [`ClusterConfig::transaction_version`], under the next features epoch. Clients learn of it when
+    /// they next connect.
+    pub fn set_transaction_version(&mut self, level: i16) {
+        self.brokers.transactions.set_version(level);
+        self.features_epoch += 1;
+        self.advertise();
+    }
+
+    /// Writes one batch with no producer, so that a test knows the log whatever the faults. Gives the first offset.
+    #[cfg(test)]
+    pub(crate) fn append(&mut self, topic: &str, partition: i32, batch: &[u8]) -> i64 {
+        let batch = crate::record::Batches::new(batch).next().unwrap().unwrap();
+        self.brokers.store.partition_to_change(topic, partition).unwrap().append(&batch)
+    }
+
+    /// Creates a topic with settings of its own.
+    #[cfg(test)]
+    pub(crate) fn create_topic_with(&mut self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        use crate::protocol::messages::CreatableConfig;
+        let settings =
+            settings.iter().map(|&(name, value)| CreatableConfig::default().name(name).value(value));
+        let topic =
+            CreatableTopic::default().name(name).num_partitions(partitions).configs(Vec::from_iter(settings));
+        self.brokers.store.create_topic(&topic).unwrap();
+    }
+
+    /// A partition's batches, whatever the state of the brokers. There are none if it does not exist.
+    #[cfg(test)]
+    pub(crate) fn batches(
+        &self,
+        topic: &str,
+        partition: i32,
+    ) -> impl Iterator<Item = crate::record::Batch<'_>> {
+        self.brokers
+            .store
+            .topics()
+            .partition(topic, partition)
+            .into_iter()
+            .flat_map(|partition| partition.log.batches())
+    }
+
+    fn advertise(&mut self) {
+        let level = self.brokers.transactions.version();
+        let feature = FinalizedFeature::default().name("transaction.version");
+        let feature = (level > 0).then(|| feature.min_version_level(level).max_version_level(level));
+        let router = Brokers::router().finalized_features(self.features_epoch, Vec::from_iter(feature));
+        let limit = |router: Router<Brokers>, (&api, &max): (&ApiKey, &i16)| {
+            router.limit(api, VersionRange::of(..=max))
+        };
+        self.router = self.version_caps.iter().fold(router, limit);
+        *lock(&self.apis) = self.router.apis();
+    }
+}
+
+impl Pollable for EmbeddedCluster {
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.server.poll(wait_limit(timeout, self.brokers.next_deadline(), self.brokers.now()))?;
+        self.server.serve(|request, responder| {
+            self.router.dispatch(&mut self.brokers, request, responder);
+            self.brokers.pass_on();
+        });
+        self.brokers.run_timers();
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        earliest([self.server.next_deadline(), self.brokers.next_deadline()])
+    }
+
+    fn waker(&self) -> Waker {
+        self.server.waker()
+    }
+
+    #[cfg(unix)]
+    fn poll_fd(&self) -> BorrowedFd<'_> {
+        self.server.poll_fd()
+    }
+}
+
+impl_as_fd!(EmbeddedCluster);
+
+impl fmt::Debug for EmbeddedCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EmbeddedCluster").field(&self.bootstrap_servers()).finish()
+    }
+}
