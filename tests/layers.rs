@@ -1,5 +1,8 @@
 //! The shape of the source, as `docs/architecture.md` describes it.
 
+#[path = "support/imports.rs"]
+mod imports;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -78,6 +81,28 @@ fn a_layer_keeps_away_from_what_is_beside_it() {
 }
 
 #[test]
+fn no_files_import_each_other_in_a_cycle() {
+    for root in ["src/lib.rs", "src/bin/kloop/main.rs"] {
+        let graph = imports::graph(Path::new(root));
+        for file in graph.keys() {
+            assert_eq!(imports::cycle_through(&graph, file), None);
+        }
+    }
+}
+
+#[test]
+fn a_cycle_is_found_through_re_exports() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cycle");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("lib.rs"), "mod a; mod b; pub use a::A; pub use b::B;").unwrap();
+    fs::write(folder.join("a.rs"), "use super::B; pub struct A(Option<Box<B>>);").unwrap();
+    fs::write(folder.join("b.rs"), "pub struct B(crate::A);").unwrap();
+    let graph = imports::graph(&folder.join("lib.rs"));
+    let [a, b] = ["a.rs", "b.rs"].map(|name| folder.join(name));
+    assert_eq!(imports::cycle_through(&graph, &a), Some(vec![&a, &b]));
+}
+
+#[test]
 fn every_folder_is_a_layer() {
     for name in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().file_name()) {
         assert!(LAYERS.iter().chain(&["bin", "lib.rs"]).any(|known| name == **known), "{name:?}");
@@ -85,8 +110,8 @@ fn every_folder_is_a_layer() {
 }
 
 #[test]
-fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
-    let beside_the_seam = [
+fn nothing_above_the_host_has_a_clock_or_randomness_of_its_own() {
+    let beside_the_host = [
         "network/os.rs",
         "common/poll_set.rs",
         "testkit/sim/wires.rs",
@@ -99,7 +124,7 @@ fn nothing_above_the_seam_has_a_clock_or_randomness_of_its_own() {
     for (path, code) in LAYERS.into_iter().flat_map(files_of) {
         let found = forbidden.iter().find(|call| code.contains(**call));
         assert!(
-            found.is_none() || beside_the_seam.iter().any(|file| path.ends_with(file)),
+            found.is_none() || beside_the_host.iter().any(|file| path.ends_with(file)),
             "{found:?} in {}",
             path.display()
         );

@@ -9,19 +9,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::call::Key;
 use super::engine::{Context, Task};
-use super::{AdminConfig, AdminErrorKind, Call, Ending, Ticket};
+use super::ticket::Key;
+use super::{AdminConfig, AdminErrorKind, Ending, Ticket};
 use crate::client::{ClientMetrics, ConfigError, NetworkClient};
-use crate::common::{Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::common::{
+    Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, poll_until, wait_limit,
+};
 use crate::network::KSelector;
 
-/// How many calls may be open, or have their endings unread.
+/// How many calls may be open, or have their results unread.
 const MAX_CALLS: usize = 1024;
 
 /// Looks at and changes a cluster, on the caller's thread.
 ///
-/// Each method gives a [`Call`]. It goes to the controller, a coordinator or each leader as it must, and is retried
+/// Each method gives a [`Call`](super::Call). It goes to the controller, a coordinator or each leader as it must, and is retried
 /// until its deadline. One that names several items gives [`Results`](super::Results), in which each fails alone.
 /// One that names none does nothing.
 ///
@@ -105,10 +107,7 @@ impl Admin {
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.close(timeout);
-        while self.life != Life::Closed {
-            self.poll(None)?;
-        }
-        Ok(())
+        poll_until(self, |admin| (admin.life == Life::Closed).then_some(()))
     }
 
     /// A snapshot of the counters.
@@ -121,10 +120,6 @@ impl Admin {
         &self.cx.client
     }
 
-    pub(super) fn call<T>(&mut self, task: Task<T>) -> Call<'_, T> {
-        Call { admin: self, task }
-    }
-
     /// Whether it is open, and a new call must wait for another to end.
     pub(crate) fn is_full(&self) -> bool {
         self.life == Life::Open && self.calls.len() + self.events.len() >= MAX_CALLS
@@ -134,7 +129,8 @@ impl Admin {
         if self.life != Life::Closed {
             self.end_all(&AdminErrorKind::Closed);
             self.cx.client.shut_down();
-            (self.life, self.cx.next_timer) = (Life::Closed, None);
+            self.life = Life::Closed;
+            self.cx.next_timer = None;
             self.events.push_back(Event::Closed);
         }
     }
@@ -182,7 +178,8 @@ impl Admin {
 
     fn turn(&mut self) {
         let cx = &mut self.cx;
-        (cx.now, cx.next_timer) = (cx.client.polled_at(), None);
+        cx.now = cx.client.polled_at();
+        cx.next_timer = None;
         // What is left over from the last turn answers calls that have ended.
         cx.responses =
             BTreeMap::from_iter(std::iter::from_fn(|| cx.client.next_response()).map(|it| (it.id(), it)));
@@ -199,7 +196,8 @@ impl Admin {
 impl OpenCall {
     fn advance(&mut self, stop: Option<AdminErrorKind>, cx: &mut Context) -> Option<Event> {
         let timed_out = AdminErrorKind::TimedOut { timeout: self.timeout, last: None };
-        (cx.deadline, cx.stop) = (self.deadline, stop.or((self.deadline <= cx.now).then_some(timed_out)));
+        cx.deadline = self.deadline;
+        cx.stop = stop.or((self.deadline <= cx.now).then_some(timed_out));
         let result = self.task.advance(cx);
         if result.is_none() {
             cx.wake_at(self.deadline);

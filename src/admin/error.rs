@@ -34,6 +34,17 @@ impl AdminError {
         self.kind.code()
     }
 
+    /// Whether the same call may succeed later. Look at [`delivery`](Self::delivery) before repeating a change.
+    pub fn is_retriable(&self) -> bool {
+        match &self.kind {
+            AdminErrorKind::Broker { code, .. } => code.is_retriable(),
+            AdminErrorKind::Request(error) => error.is_retriable(),
+            AdminErrorKind::Connection(error) => error.is_retriable(),
+            AdminErrorKind::TimedOut { .. } => !self.is_authentication(),
+            kind => matches!(kind, AdminErrorKind::TooManyOperations(_)),
+        }
+    }
+
     /// Whether a login or a certificate was refused.
     pub fn is_authentication(&self) -> bool {
         self.kind.is_authentication()
@@ -61,11 +72,7 @@ impl fmt::Display for AdminError {
     }
 }
 
-impl std::error::Error for AdminError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.kind.source()
-    }
-}
+impl std::error::Error for AdminError {}
 
 /// What went wrong with a call.
 #[derive(Clone, Debug, Error)]
@@ -85,7 +92,7 @@ pub enum AdminErrorKind {
     Invalid(Arc<str>),
     /// The broker lacks the API, or a version of it that can say what was asked.
     #[error("the broker is too old for this call, or has it turned off: {0}")]
-    Unsupported(#[source] RequestError),
+    Unsupported(RequestError),
     /// A request got no response.
     #[error(transparent)]
     Request(RequestError),
@@ -102,10 +109,9 @@ pub enum AdminErrorKind {
         /// The time that was allowed.
         timeout: Duration,
         /// What was in the way, if that is known.
-        #[source]
         last: Option<Arc<AdminErrorKind>>,
     },
-    /// Too many calls have not ended, or their endings are unread.
+    /// Too many calls have not ended, or their results are unread.
     #[error("{0} calls are open; poll and read their events before starting more")]
     TooManyOperations(usize),
     /// `close` has been called.
@@ -113,13 +119,17 @@ pub enum AdminErrorKind {
     Closed,
     /// The system failed, as when the selector does during a wait.
     #[error("a system call failed: {0}")]
-    Io(#[source] Arc<io::Error>),
+    Io(Arc<io::Error>),
 }
 
 impl AdminErrorKind {
     /// `Ok` if the code is no error.
     pub(super) fn check(code: ErrorCode, message: Option<&str>) -> Result<(), Self> {
-        code.into_result().map_err(|code| Self::Broker { code, message: brief(message) })
+        code.into_result().map_err(|code| Self::broker(code, message))
+    }
+
+    pub(super) fn broker(code: ErrorCode, message: Option<&str>) -> Self {
+        Self::Broker { code, message: brief(message) }
     }
 
     pub(super) fn is_authentication(&self) -> bool {

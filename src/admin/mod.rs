@@ -7,9 +7,10 @@ mod config;
 mod engine;
 mod error;
 mod results;
+mod ticket;
 
 pub use api::{Admin, Event};
-pub use call::{Call, Ending, Ticket};
+pub use call::Call;
 pub use calls::acls::{Acl, AclFilter, AclOperation, AclPermission, PatternType, ResourceType};
 pub use calls::cluster::{Feature, LogDir, ReplicaSize};
 pub use calls::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource};
@@ -26,6 +27,7 @@ pub use calls::transactions::{
 pub use config::AdminConfig;
 pub use error::{AdminError, AdminErrorKind};
 pub use results::{ItemError, Listing, Results};
+pub use ticket::{Ending, Ticket};
 
 pub use crate::client::{FoundOffset, IsolationLevel, OffsetQuery};
 pub use crate::common::{NodeId, Offset, TopicPartition};

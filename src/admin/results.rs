@@ -67,7 +67,6 @@ pub struct ItemError<K: Debug> {
     /// The item.
     pub item: K,
     /// Why.
-    #[source]
     pub error: AdminError,
 }
 

@@ -2,11 +2,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ConfigError, MetadataUpdater, Node, Resolver, SystemResolver, bootstrap};
+use super::{ConfigError, Node, Resolver, SystemResolver, bootstrap};
 use crate::common::Backoff;
 use crate::network::{ChannelBuilder, MemoryPool, Plaintext, SecurityProtocol, SelectorConfig};
 use crate::protocol::is_software_label;
 use crate::security::{Mechanism, SaslChannels};
+
+/// Who keeps [`Metadata`](super::Metadata) fresh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MetadataUpdater {
+    /// The client fetches it when asked to, when it is old, and after a disconnect.
+    #[default]
+    Default,
+    /// The client sends no Metadata request. The nodes are the bootstrap servers, if any, until the caller
+    /// uses [`Metadata::set_nodes`](super::Metadata::set_nodes) or [`Metadata::apply`](super::Metadata::apply).
+    Manual,
+}
 
 /// The settings that all clients share. They are checked when the client is made.
 #[derive(Clone)]

@@ -32,17 +32,23 @@ pub enum ConfigError {
     Conflict {
         /// The name of the method that sets one.
         first: &'static str,
-        /// That of the other.
+        /// The name of the other setting.
         second: &'static str,
         /// Why, and what would do.
         reason: &'static str,
     },
     /// The codec is not in this build, or has no such level.
     #[error("the setting compression is unusable: {0}")]
-    Compression(#[source] BuildError),
+    Compression(BuildError),
     /// The system refused a poller, most likely for want of descriptors.
     #[error("cannot create the selector: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+impl From<io::Error> for ConfigError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 impl ConfigError {

@@ -123,6 +123,11 @@ impl ConnectionError {
         &self.0.kind
     }
 
+    /// Whether a new connection may succeed with the same settings.
+    pub fn is_retriable(&self) -> bool {
+        !self.is_authentication()
+    }
+
     /// Whether one side refused the other, so that retrying will not help. That is not so if a session was refused its
     /// renewal, since a broker also does that when the principal has changed, and takes a new connection.
     pub fn is_authentication(&self) -> bool {
@@ -204,14 +209,4 @@ impl fmt::Display for ConnectionError {
     }
 }
 
-impl Error for ConnectionError {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        use ConnectionErrorKind::{BadResponse, Lookup, Network};
-        match self.kind() {
-            Lookup(error) | Network(DisconnectCause::Io(error)) => Some(&**error),
-            Network(DisconnectCause::Authentication(error)) => Some(error),
-            BadResponse { error, .. } => Some(error),
-            _ => None,
-        }
-    }
-}
+impl Error for ConnectionError {}

@@ -3,10 +3,11 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::connection::SILENCE;
+use super::find_coordinator::{CoordinatorKind, only_coordinator_in};
 use super::{ConsumerNetworkClient, Destination, Lane, Node, RequestError, RequestFuture};
 use crate::common::{Backoff, NodeId, Retry, after};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::protocol::messages::FindCoordinatorResponse;
 
 /// Finds the broker that coordinates a group, and finds it again when it is lost.
 pub(crate) struct Coordinator {
@@ -40,7 +41,7 @@ impl Question {
         client: &mut ConsumerNetworkClient,
         now: Instant,
     ) -> Self {
-        let future = client.send(node, FindCoordinatorRequest::default().key(key));
+        let future = client.send(node, CoordinatorKind::Group.request(vec![key.to_owned()]));
         Self { future, node: node.id(), review_at: after(now, patience), patience }
     }
 
@@ -103,8 +104,8 @@ impl Coordinator {
                     Search::Waiting
                 }
                 Some(Err(error)) => Search::Failed(error),
-                Some(Ok(found)) => match Self::in_response(&found) {
-                    Err((code, message)) => Search::Refused { code, message: message.map(str::to_owned) },
+                Some(Ok(found)) => match only_coordinator_in(found) {
+                    Err((code, message)) => Search::Refused { code, message },
                     Ok(node) => {
                         log::debug!("{node} coordinates {:?}", self.key);
                         self.state = State::Known(node.lane(Lane::COORDINATOR));
@@ -120,6 +121,7 @@ impl Coordinator {
     /// Closes the coordinator's connection, which fails every request on it.
     pub(crate) fn lose(&mut self, client: &mut ConsumerNetworkClient, now: Instant) {
         if let State::Known(destination) = &self.state {
+            log::debug!("{} no longer coordinates {:?}", destination.node, self.key);
             client.disconnect(destination);
             self.back_off(now);
         }
@@ -139,15 +141,6 @@ impl Coordinator {
         if let State::Known(_) = self.state {
             self.retry = Retry::default();
         }
-    }
-
-    /// The coordinator that a response for one key names, or else the broker's code and message.
-    pub(crate) fn in_response(response: &FindCoordinatorResponse) -> Result<Node, (ErrorCode, Option<&str>)> {
-        if response.error_code.is_error() {
-            return Err((response.error_code, response.error_message.as_deref()));
-        }
-        Node::advertised(response.node_id, &response.host, response.port, None)
-            .ok_or((ErrorCode::COORDINATOR_NOT_AVAILABLE, None))
     }
 
     /// Whether a coordinator that answers this must be looked up again.

@@ -7,13 +7,19 @@ use std::task::{self, Context, Poll};
 
 use thiserror::Error;
 
-use super::RequestError;
+use super::{Delivery, RequestError};
 use crate::common::lock;
 
 /// The error of a future whose [`Promise`] was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
 #[error("the operation was dropped before it ended")]
 pub struct Abandoned;
+
+impl From<Abandoned> for RequestError {
+    fn from(_: Abandoned) -> Self {
+        Self::Abandoned { delivery: Delivery::PerhapsWritten }
+    }
+}
 
 type Listener<T, E> = Box<dyn FnOnce(&Result<T, E>) + Send>;
 type Owner<T, E> = Box<dyn FnOnce(Result<T, E>) + Send>;
@@ -33,6 +39,14 @@ pub struct RequestFuture<T, E = RequestError>(Arc<Mutex<State<T, E>>>);
 
 /// The right to end a [`RequestFuture`]. Using it consumes it, so a future cannot end twice.
 /// Dropping it unused ends the future with [`Abandoned`].
+///
+/// ```compile_fail,E0382
+/// // CNC-7
+/// fn complete_twice(promise: kloop::client::Promise<u32>) {
+///     promise.complete(Ok(1));
+///     promise.complete(Ok(2));
+/// }
+/// ```
 #[must_use = "dropping it ends its future as abandoned"]
 pub struct Promise<T, E: From<Abandoned> = RequestError>(Option<Arc<Mutex<State<T, E>>>>);
 
@@ -149,7 +163,9 @@ impl<T, E: From<Abandoned>> Promise<T, E> {
             if !listeners.is_empty() {
                 let listeners = std::mem::take(listeners);
                 drop(state);
-                listeners.into_iter().for_each(|listener| listener(&result));
+                for listener in listeners {
+                    listener(&result);
+                }
             } else if let Some(owner) = owner.take() {
                 *state = State::Taken;
                 drop(state);
@@ -158,7 +174,10 @@ impl<T, E: From<Abandoned>> Promise<T, E> {
                 let task = task.take();
                 *state = State::Done(result);
                 drop(state);
-                return task.into_iter().for_each(task::Waker::wake);
+                if let Some(task) = task {
+                    task.wake();
+                }
+                return;
             }
         }
     }

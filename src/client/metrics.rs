@@ -68,7 +68,9 @@ impl Recorder {
 
     /// Changes both the node's counters and the total.
     pub(super) fn count(&mut self, node: NodeId, change: impl Fn(&mut NodeMetrics)) {
-        self.tallies(node).into_iter().for_each(|tally| change(&mut tally.counters));
+        for tally in self.tallies(node) {
+            change(&mut tally.counters);
+        }
     }
 
     pub(super) fn on_response(&mut self, node: NodeId, latency: Duration, throttle: Duration) {

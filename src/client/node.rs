@@ -27,7 +27,8 @@ impl Node {
     /// Errors about it will say that the cluster advertised the address.
     pub fn advertised(id: NodeId, host: &str, port: i32, rack: Option<&str>) -> Option<Self> {
         let port = u16::try_from(port).ok().filter(|&port| port != 0 && !host.is_empty())?;
-        let (host, rack) = (host.to_owned(), rack.map(str::to_owned));
+        let host = host.to_owned();
+        let rack = rack.map(str::to_owned);
         Some(Self(Arc::new(Details { id: id.known()?, host, port, rack, advertised: true })))
     }
 

@@ -8,7 +8,7 @@ pub enum IsolationLevel {
     /// All, those of open and aborted transactions too.
     #[default]
     ReadUncommitted = 0,
-    /// Only committed ones. The log then ends where its first open transaction starts.
+    /// Only committed ones. The log then ends at its last stable offset, where its first open transaction starts.
     ReadCommitted = 1,
 }
 
@@ -16,11 +16,12 @@ pub enum IsolationLevel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OffsetQuery {
-    /// That of the oldest record.
+    /// The log start offset: the offset of the oldest record.
     Beginning,
-    /// That of the next record. Under `ReadCommitted`, where the first open transaction starts.
+    /// The high watermark, which follows the last record that can be read. Under `ReadCommitted` it is the last stable
+    /// offset, where the first open transaction starts.
     End,
-    /// That of the first record whose timestamp is at least this.
+    /// The offset of the first record whose timestamp is at least this.
     Time(i64),
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use thiserror::Error;
 
-use super::{Abandoned, ConnectionError, Node};
+use super::{ConnectionError, Node};
 use crate::protocol::{ApiKey, EncodeError, VersionRange};
 
 /// What is known of a request that got no response.
@@ -24,7 +24,6 @@ pub enum RequestError {
     #[non_exhaustive]
     Disconnected {
         /// Why.
-        #[source]
         error: ConnectionError,
         /// Whether the broker may have had the request.
         delivery: Delivery,
@@ -34,14 +33,13 @@ pub enum RequestError {
     #[non_exhaustive]
     TimedOut {
         /// Which request, and after how long.
-        #[source]
         error: ConnectionError,
         /// Whether the broker may have had the request.
         delivery: Delivery,
     },
     /// The connection that the request waited for failed to authenticate.
     #[error("{0}")]
-    Authentication(#[source] ConnectionError),
+    Authentication(ConnectionError),
     /// The request waited out its timeout in the unsent queue.
     #[error("a {api} request could not be sent to {node} within {timeout:?}{}", Problems(.problem.as_slice()))]
     #[non_exhaustive]
@@ -53,7 +51,6 @@ pub enum RequestError {
         /// Its timeout.
         timeout: Duration,
         /// What held up the connection, if that is known.
-        #[source]
         problem: Option<ConnectionError>,
     },
     /// No version suits both the request and the broker. The connection is unharmed.
@@ -71,7 +68,7 @@ pub enum RequestError {
     },
     /// The request cannot be encoded.
     #[error("cannot encode the request: {0}")]
-    Encode(#[source] EncodeError),
+    Encode(EncodeError),
     /// The unsent queues hold as many requests as they may. This is not called retriable, since it comes at
     /// once and only a poll can cure it: a listener that retried would never return.
     #[error("{limit} requests are waiting to be sent; poll before sending more, or raise max_unsent")]
@@ -103,7 +100,7 @@ impl RequestError {
     /// Whether the same request may succeed later. Look at [`delivery`](Self::delivery) before repeating it.
     pub fn is_retriable(&self) -> bool {
         match self {
-            Self::Disconnected { error, .. } => !error.is_authentication(),
+            Self::Disconnected { error, .. } => error.is_retriable(),
             Self::TimedOut { .. } | Self::Expired { .. } => true,
             _ => false,
         }
@@ -117,7 +114,7 @@ impl RequestError {
         }
     }
 
-    /// The ending of a request that was still waiting for its connection when that failed.
+    /// The result of a request that was still waiting for its connection when that failed.
     pub(super) fn for_unsent(error: ConnectionError) -> Self {
         if error.is_authentication() {
             Self::Authentication(error)
@@ -169,12 +166,6 @@ fn remedy(api: ApiKey, needed: VersionRange, offered: VersionRange) -> &'static 
             "; no setting helps, since kloop needs the record format of Kafka 0.11"
         }
         _ => "",
-    }
-}
-
-impl From<Abandoned> for RequestError {
-    fn from(_: Abandoned) -> Self {
-        Self::Abandoned { delivery: Delivery::PerhapsWritten }
     }
 }
 

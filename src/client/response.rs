@@ -22,7 +22,7 @@ impl RequestId {
     }
 }
 
-/// The claim to a request's ending. `T` is the type of its response.
+/// The claim to a request's result. `T` is the type of its response.
 #[must_use = "the response's body can be had only with its ticket"]
 pub struct Ticket<T> {
     id: RequestId,
@@ -87,7 +87,7 @@ impl ClientResponse {
         self.version
     }
 
-    /// The time from `send` to this ending.
+    /// The time from `send` to this result.
     pub fn latency(&self) -> Duration {
         self.latency
     }

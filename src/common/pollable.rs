@@ -68,7 +68,9 @@ impl Waiters {
     }
 
     pub(crate) fn wake_all(&mut self) {
-        self.0.drain(..).for_each(|waiter| waiter.wake());
+        for waiter in self.0.drain(..) {
+            waiter.wake();
+        }
     }
 }
 

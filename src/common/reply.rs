@@ -7,7 +7,7 @@ use super::{BoxError, Waker, lock};
 
 type Slot<T> = Mutex<Option<Result<T, BoxError>>>;
 
-/// The duty to give one answer, at once or later from any thread. Dropping it unanswered is an error.
+/// Gives one answer, at once or later from any thread. Dropping it unanswered is an error.
 #[must_use = "dropping it unanswered is an error for whoever asked"]
 pub struct Reply<T> {
     slot: Weak<Slot<T>>,

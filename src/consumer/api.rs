@@ -24,7 +24,7 @@ use crate::network::{KSelector, SelectorConfig};
 /// Reads records from Kafka, alone or in a group, on the caller's thread.
 ///
 /// [`poll`](crate::Pollable::poll) does the I/O, the heartbeats and the commits, and
-/// [`next_event`](Self::next_event) hands over what has come. There is no heartbeat thread, so a member sizes
+/// [`next_event`](Self::next_event) returns what has come. There is no heartbeat thread, so a member sizes
 /// its events by how long the last ones took, and one record must take well under the session timeout.
 /// Dropping the consumer commits nothing and tells the group nothing:
 /// [`close`](Self::close) it first.
@@ -40,7 +40,9 @@ use crate::network::{KSelector, SelectorConfig};
 ///     while let Some(event) = consumer.next_event() {
 ///         match event {
 ///             Event::Records(records) => {
-///                 records.iter().for_each(|record| println!("{:?}", record.value()));
+///                 for record in records.iter() {
+///                     println!("{:?}", record.value());
+///                 }
 ///                 records.done();
 ///             }
 ///             Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
@@ -198,7 +200,7 @@ impl Consumer {
         self.assignment.partitions().keys()
     }
 
-    /// Changes where a partition is read from. No record from before this call is handed over after it.
+    /// Changes where a partition is read from. No record from before this call is returned to the application after it.
     ///
     /// It also restarts a partition that an error has stopped. After a seek back, commits still wait for unfinished
     /// records before that offset. A seek past all that was read skips the records that you have dropped unmarked, and
@@ -252,7 +254,7 @@ impl Consumer {
         self.assignment.paused().iter()
     }
 
-    /// The next offset that will be handed over, if the partition is assigned and that is known yet.
+    /// The next offset that will be returned to the application, if the partition is assigned and that is known yet.
     pub fn position(&self, partition: &TopicPartition) -> Option<Offset> {
         self.assignment.partitions().get(partition)?.position().next().map(Offset::from)
     }

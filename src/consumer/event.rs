@@ -19,7 +19,7 @@ pub enum Event {
     Revoked(Revoked),
     /// These partitions may belong to another member already. Nothing more can be committed for them.
     Lost(Vec<TopicPartition>),
-    /// All that the partition has now has been handed over. It needs `partition_end_events`.
+    /// All that the partition has now has been returned to the application. It needs `partition_end_events`.
     #[non_exhaustive]
     PartitionEnd {
         /// The partition.

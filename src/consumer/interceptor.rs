@@ -1,6 +1,6 @@
 use super::{Offset, Records, TopicPartition};
 
-/// Sees what a consumer hands over and commits. Interceptors run in the order added.
+/// Sees what a consumer returns to the application, and what it commits. Interceptors run in the order added.
 ///
 /// Records are views of shared bytes, so an interceptor cannot change them.
 pub trait Interceptor: Send {

@@ -4,7 +4,7 @@ use crate::client::ClientMetrics;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ConsumerMetrics {
-    /// Records that were handed over.
+    /// Records that were returned to the application.
     pub records_consumed: u64,
     /// Their size as records, after decompression.
     pub bytes_consumed: u64,

@@ -15,7 +15,7 @@ impl Consumer {
     /// The [`done_offsets`](Self::done_offsets) and the membership that they belong to, for a transaction to commit.
     ///
     /// # Errors
-    /// [`UsageError::AssignmentEnded`] if records were handed over, since the last call, from a partition that has gone.
+    /// [`UsageError::AssignmentEnded`] if records were returned to the application, since the last call, from a partition that has gone.
     /// Its next owner reads them again, so abort the transaction and [`rewind`](Self::rewind).
     pub fn transaction_offsets(&mut self) -> Result<GroupOffsets, UsageError> {
         let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
@@ -102,7 +102,7 @@ impl Consumer {
     }
 
     /// After an abort, takes each partition that was read from back to its committed offset, or to its first record
-    /// that was handed over if none is committed. Records from before this call no longer count.
+    /// that was returned to the application if none is committed. Records from before this call no longer count.
     pub fn rewind(&mut self) {
         self.assignment.rewind();
     }

@@ -75,17 +75,17 @@ impl<K, V> Deserializers<K, V> {
         records: Iter<'a>,
     ) -> impl Iterator<Item = Result<TypedRecord<'a, K, V>, DeserializeError>> {
         records.map(move |raw| {
-            let fail = |part: &'static str, source: BoxError| DeserializeError {
+            let fail = |part: &'static str, cause: BoxError| DeserializeError {
                 partition: partition.clone(),
                 offset: raw.offset(),
                 part,
-                source,
+                cause,
             };
             let key = raw.key().map(|bytes| self.keys.deserialize(partition.topic(), raw.headers(), bytes));
-            let key = key.transpose().map_err(|source| fail("key", source))?;
+            let key = key.transpose().map_err(|cause| fail("key", cause))?;
             let value =
                 raw.value().map(|bytes| self.values.deserialize(partition.topic(), raw.headers(), bytes));
-            Ok(TypedRecord { key, value: value.transpose().map_err(|source| fail("value", source))?, raw })
+            Ok(TypedRecord { key, value: value.transpose().map_err(|cause| fail("value", cause))?, raw })
         })
     }
 }
@@ -98,12 +98,12 @@ impl<K, V> fmt::Debug for Deserializers<K, V> {
 
 /// A deserializer refused a key or a value.
 #[derive(Debug, Error)]
-#[error("cannot deserialize the {part} at offset {offset} of partition {partition}: {}", Escaped(&.source.to_string()))]
+#[error("cannot deserialize the {part} at offset {offset} of partition {partition}: {}", Escaped(&.cause.to_string()))]
 pub struct DeserializeError {
     partition: TopicPartition,
     offset: i64,
     part: &'static str,
-    source: BoxError,
+    cause: BoxError,
 }
 
 impl DeserializeError {
@@ -115,6 +115,11 @@ impl DeserializeError {
     /// The record's offset.
     pub fn offset(&self) -> i64 {
         self.offset
+    }
+
+    /// The deserializer's own error.
+    pub fn cause(&self) -> &BoxError {
+        &self.cause
     }
 
     /// Whether it was the key, and not the value.

@@ -24,7 +24,7 @@ const MAX_NOTICES: usize = 1000;
 /// Runs a consumer and a transactional producer as one loop, and takes the events of both.
 ///
 /// A transaction holds the input that has come since the last one, with its output and its offsets. It is committed when no more
-/// input is at hand or after the [commit interval](Self::commit_interval), and before partitions are handed over.
+/// input is at hand or after the [commit interval](Self::commit_interval), and before partitions go to another member.
 /// If it fails, or partitions are lost, it is aborted and the consumer is
 /// rewound. So a record may be transformed more than once, and only its output through Kafka is exactly once.
 ///
@@ -112,7 +112,7 @@ pub enum AbortCause {
     Failure(FailureCause),
     /// Your own code gave this error.
     #[error("the transform failed: {0}")]
-    Transform(#[source] BoxError),
+    Transform(BoxError),
 }
 
 /// Why the loop cannot go on as it is.
@@ -147,7 +147,8 @@ impl ExactlyOnce {
     pub fn new(mut consumer: Consumer, mut producer: Producer) -> Result<Self, ExactlyOnceError> {
         consumer.enter_pipeline()?;
         _ = producer.init_transactions()?;
-        let (overflow, revoked) = (Overflow::default(), Vec::new());
+        let overflow = Overflow::default();
+        let revoked = Vec::new();
         Ok(Self {
             commit_at: consumer.network_client().now(),
             consumer,
@@ -301,7 +302,8 @@ impl ExactlyOnce {
                 if let Err(error) = transform(records.partition(), record, &mut output) {
                     return self.abort(AbortCause::Transform(error));
                 }
-                (*done, self.taken) = (*done + 1, self.taken + 1);
+                *done += 1;
+                self.taken += 1;
                 if !output.catch_up() {
                     break;
                 }
@@ -389,7 +391,8 @@ impl ExactlyOnce {
     }
 
     fn advance_close(&mut self, timeout: Duration) -> Option<Outcome> {
-        (self.input, self.revoked) = (None, Vec::new());
+        self.input = None;
+        self.revoked = Vec::new();
         self.consumer.close(timeout);
         self.producer.close(timeout);
         while let Some(event) = self.consumer.next_event() {

@@ -58,7 +58,8 @@ impl<'a> Output<'a> {
             let mut record = Record::new(&copied.topic)
                 .nullable_key(copied.key.as_deref())
                 .nullable_value(copied.value.as_deref());
-            (record.partition, record.timestamp) = (copied.partition, copied.timestamp);
+            record.partition = copied.partition;
+            record.timestamp = copied.timestamp;
             // Unless the producer is only full, this has failed the transaction.
             if self.producer.send(record.headers(&copied.headers)).is_err() {
                 return false;

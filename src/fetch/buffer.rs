@@ -26,7 +26,7 @@ pub(crate) struct Opener {
 #[derive(Default)]
 pub(crate) struct Buffer {
     chunks: VecDeque<Chunk>,
-    /// The batch of the first chunk that is partly handed over.
+    /// The batch of the first chunk that is partly returned to the application.
     open: Option<OpenBatch>,
     /// What follows these chunks cannot be told until they have been read.
     must_drain: bool,
@@ -103,11 +103,15 @@ impl Buffer {
 
     /// Takes the bytes that were fetched from `offset`, and gives the size of the largest batch, if any was new.
     pub(crate) fn push(&mut self, mut bytes: Bytes, offset: i64, aborted: Aborted) -> Option<usize> {
-        let (mut whole, mut largest, mut end_offset, mut is_damaged) = (0, 0, None, false);
+        let mut whole = 0;
+        let mut largest = 0;
+        let mut end_offset = None;
+        let mut is_damaged = false;
         for batch in Batches::new(&bytes) {
             match batch {
                 Ok(batch) => {
-                    (whole, largest) = (whole + batch.as_bytes().len(), largest.max(batch.as_bytes().len()));
+                    whole += batch.as_bytes().len();
+                    largest = largest.max(batch.as_bytes().len());
                     end_offset = end_offset.max(Some(batch.next_offset()));
                 }
                 Err(_) => is_damaged = true,
@@ -165,7 +169,8 @@ impl Chunk {
             resume_at: offset_after(&batch, batches.clone(), error, position.offset),
         };
         let end = FetchPosition { offset: batch.next_offset(), epoch: batch.leader_epoch() };
-        let (batch_end, is_aborted) = (start + batch.as_bytes().len(), self.aborted.covers(&batch));
+        let batch_end = start + batch.as_bytes().len();
+        let is_aborted = self.aborted.covers(&batch);
         self.next = batch_end;
 
         if batch.is_control() || is_aborted || end.offset <= position.offset {
@@ -211,7 +216,8 @@ impl Chunk {
         {
             records.next();
         }
-        let (start, mut frame) = (open.rest.end - records.rest.len(), records.frame);
+        let start = open.rest.end - records.rest.len();
+        let mut frame = records.frame;
         let Checked { count, offsets: (first_offset, last_offset), left, error } =
             check(records, position.offset..bound, opener.max_records);
         if count == 0 && error.is_none() && frame.remaining > 0 {
@@ -229,11 +235,15 @@ impl Chunk {
         }
 
         let end = open.rest.end - left;
-        (open.frame, open.rest.start) = (frame, end);
-        (open.frame.remaining, frame.remaining) = (frame.remaining - count as u32, count as u32);
+        open.frame = frame;
+        open.rest.start = end;
+        open.frame.remaining = frame.remaining - count as u32;
+        frame.remaining = count as u32;
         let is_finished = open.frame.remaining == 0 && left == 0;
         let next = if is_finished { open.end } else { FetchPosition { offset: last_offset + 1, ..open.end } };
-        let (bytes, first_len, timestamp_type) = (Bytes::new(), end - start, open.timestamp_type);
+        let bytes = Bytes::new();
+        let first_len = end - start;
+        let timestamp_type = open.timestamp_type;
         let mut span =
             Span { bytes, first_len, frame, count, first_offset, last_offset, next, timestamp_type };
         span.bytes = match &open.unpacked {
@@ -261,8 +271,9 @@ impl Chunk {
         }
         let checked = check(opener.reader.records(&batch).ok()?, span.next.offset..bound, count);
         (checked.count == count && checked.left == 0).then(|| {
-            (span.count, span.last_offset, span.next.offset) =
-                (span.count + count, checked.offsets.1, batch.next_offset());
+            span.count += count;
+            span.last_offset = checked.offsets.1;
+            span.next.offset = batch.next_offset();
             self.next += batch.as_bytes().len();
         })
     }
@@ -299,12 +310,17 @@ fn is_plain(batch: &Batch<'_>) -> bool {
 #[inline(never)]
 fn check(mut records: Records<'_>, offsets: Range<i64>, limit: usize) -> Checked {
     let Range { start: mut lowest, end: bound } = offsets;
-    let (mut count, mut first, mut left, mut error) = (0, 0, records.rest.len(), None);
+    let mut count = 0;
+    let mut first = 0;
+    let mut left = records.rest.len();
+    let mut error = None;
     while count < limit {
         match records.next() {
             Some(Ok(record)) if (lowest..bound).contains(&record.offset()) => {
                 first = if count == 0 { record.offset() } else { first };
-                (count, lowest, left) = (count + 1, record.offset() + 1, records.rest.len());
+                count += 1;
+                lowest = record.offset() + 1;
+                left = records.rest.len();
                 continue;
             }
             Some(Ok(record)) if (lowest..i64::MAX).contains(&record.offset()) => {}

@@ -68,7 +68,8 @@ impl Reserve {
     pub(super) fn trim(&self, reader: &mut BatchReader) {
         let mut state = lock(&self.0.state);
         if state.copies_in_a_row >= SMALL_RUN {
-            (state.copies_in_a_row, state.spare) = (0, Vec::new());
+            state.copies_in_a_row = 0;
+            state.spare = Vec::new();
             reader.exchange_unpacked(Vec::new());
         } else if reader.unpacked_capacity() > self.0.limit {
             reader.exchange_unpacked(Vec::new());
@@ -89,8 +90,9 @@ impl AsRef<[u8]> for Unpacked {
 
 impl Drop for Unpacked {
     fn drop(&mut self) {
-        let (mut state, limit, capacity) =
-            (lock(&self.reserve.0.state), self.reserve.0.limit, self.bytes.capacity());
+        let mut state = lock(&self.reserve.0.state);
+        let limit = self.reserve.0.limit;
+        let capacity = self.bytes.capacity();
         state.used -= capacity;
         if capacity > state.spare.capacity() && state.used + capacity <= limit {
             std::mem::swap(&mut state.spare, &mut self.bytes);

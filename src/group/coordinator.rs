@@ -59,7 +59,7 @@ impl GroupCoordinator {
             Search::Failed(error) => Some(error.into()),
         };
         if let Some(error) = error {
-            if !error.is_retriable() {
+            if !error.is_worth_resending() {
                 self.report(error.clone());
                 self.refusal = Some(error.clone());
             }
@@ -98,7 +98,7 @@ impl GroupCoordinator {
             }
             Err(error) => {
                 let error = OperationError::from(error);
-                let is_lost = error.is_retriable();
+                let is_lost = error.is_worth_resending();
                 (error, is_lost)
             }
         };

@@ -43,7 +43,7 @@ pub enum UsageError {
     /// Offsets for a transaction were asked of a consumer that commits by itself.
     #[error("a transaction commits the offsets, so set auto_commit to false")]
     AutoCommitIsOn,
-    /// A partition has gone whose records were handed over for this transaction.
+    /// A partition has gone whose records were returned to the application for this transaction.
     #[error("partitions of this transaction have gone to another member; abort it, and rewind")]
     AssignmentEnded,
     /// These records have none at that offset, or it has been acknowledged already.
@@ -72,10 +72,9 @@ pub enum ConsumerError {
     Unreadable {
         /// The partition.
         partition: TopicPartition,
-        /// Its position, which is the first offset that was not handed over.
+        /// Its position, which is the first offset that was not returned to the application.
         offset: i64,
         /// What is wrong.
-        #[source]
         error: RecordError,
         /// The offset after the bad batch, as far as that can be told.
         resume_at: i64,
@@ -88,7 +87,6 @@ pub enum ConsumerError {
         /// The partition.
         partition: TopicPartition,
         /// What is wrong, and where.
-        #[source]
         error: RecordError,
         /// Whether its records were rejected.
         is_rejected: bool,
@@ -127,7 +125,6 @@ pub enum ConsumerError {
         /// The topic's name.
         topic: String,
         /// Why.
-        #[source]
         cause: OperationError,
     },
     /// The group cannot be joined or used. Unless that is fatal the consumer keeps trying, and says so only once.
@@ -135,7 +132,6 @@ pub enum ConsumerError {
     #[non_exhaustive]
     Group {
         /// Why.
-        #[source]
         cause: OperationError,
         /// Whether the member has lost its partitions and stays out, until it subscribes again.
         is_fatal: bool,
@@ -191,7 +187,6 @@ pub enum OperationError {
         /// The time that was allowed.
         timeout: Duration,
         /// What was in the way, if that is known.
-        #[source]
         last: Option<Arc<OperationError>>,
     },
     /// A classic member cannot commit while it joins. Commit again after the next `Assigned`.
@@ -210,7 +205,7 @@ pub enum OperationError {
     Usage(#[from] UsageError),
     /// The selector failed during a wait.
     #[error("the selector failed: {0}")]
-    Io(#[source] Arc<io::Error>),
+    Io(Arc<io::Error>),
 }
 
 impl OperationError {
@@ -245,8 +240,18 @@ impl OperationError {
         }
     }
 
-    /// Whether the same request is worth sending again, unaided.
-    pub(crate) fn is_retriable(&self) -> bool {
+    /// Whether the same call may succeed later.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::TimedOut { .. } => !self.is_authentication(),
+            Self::Connection(error) => error.is_retriable(),
+            Self::Rebalancing => true,
+            _ => self.is_worth_resending(),
+        }
+    }
+
+    /// Whether the client sends the same request again by itself.
+    pub(crate) fn is_worth_resending(&self) -> bool {
         match self {
             Self::Broker { code, .. } => code.is_retriable(),
             Self::Request(error) => error.is_retriable() || matches!(error, RequestError::QueueFull { .. }),

@@ -105,7 +105,7 @@ impl<R: Send + 'static> Heartbeats<R> {
         self.due_at = None;
     }
 
-    /// The result of the last heartbeat, once. That of a leave is of no interest, and only ends it.
+    /// The result of the last heartbeat, once. The response to a leave only ends the leave.
     pub(crate) fn take_result(
         &mut self,
         error_in: impl Fn(&R) -> (ErrorCode, Option<&str>),
@@ -141,7 +141,7 @@ impl<R: Send + 'static> Heartbeats<R> {
 
     pub(crate) fn remedy_for(&self, error: &OperationError) -> Remedy {
         match error.code() {
-            _ if error.is_retriable() => Remedy::Retry,
+            _ if error.is_worth_resending() => Remedy::Retry,
             Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => Remedy::Rejoin,
             // An empty group can be deleted while a member is away. At epoch 0 the code means a group of another type.
             Some(ErrorCode::GROUP_ID_NOT_FOUND) if self.epoch().is_some() => Remedy::Rejoin,

@@ -255,7 +255,8 @@ impl KafkaChannel {
             // We cannot tell which direction blocked, or what the transport has buffered. So any event
             // resumes the handshake, and afterwards both directions get a try.
             let done = unless_blocked(self.link.handshake())?.is_some();
-            (self.readable, self.writable) = (done, done);
+            self.readable = done;
+            self.writable = done;
             if done {
                 self.phase = if self.login.is_some() { Phase::Authenticating } else { Phase::Ready };
             }
@@ -343,7 +344,8 @@ impl KafkaChannel {
         while *budget > 0 && self.readable && !self.starved {
             match self.read_step(turn, *budget)? {
                 ReadStep::Frame(frame) => {
-                    (turn.finished_a_frame, turn.has_oldest_partial_frame) = (true, false);
+                    turn.finished_a_frame = true;
+                    turn.has_oldest_partial_frame = false;
                     return Ok(Some(frame));
                 }
                 ReadStep::Progress(count) => *budget = budget.saturating_sub(count.max(MIN_STEP_COST)),

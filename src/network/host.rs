@@ -1,4 +1,4 @@
-//! The seam beneath the selector: sockets, readiness, both clocks and random numbers.
+//! The host beneath the selector: sockets, readiness, both clocks and random numbers.
 //!
 //! The operating system is one host and the simulator is another. Nothing above this file may reach the
 //! system by another way, or a simulation would not replay.

@@ -34,7 +34,8 @@ pub(super) struct Counters {
 impl Counters {
     pub(super) fn snapshot(&self) -> SelectorMetrics {
         let Self { connections_opened, connections_closed, bytes_sent, bytes_received, .. } = *self;
-        let (wait_time, io_time) = (Duration::from_nanos(self.wait_time), Duration::from_nanos(self.io_time));
+        let wait_time = Duration::from_nanos(self.wait_time);
+        let io_time = Duration::from_nanos(self.io_time);
         SelectorMetrics {
             connections_opened,
             connections_closed,

@@ -23,9 +23,9 @@ pub(super) struct Schedule {
     pub(super) idle: SlotList<Nanos>,
     /// Accepted channels that are inside a frame, oldest first.
     partial: SlotList<()>,
-    /// Those of them whose frame's deadline has not passed, with that deadline.
+    /// The connections among them whose frame's deadline has not passed, with that deadline.
     unfinished: SlotList<Nanos>,
-    /// Those of them that the pool has just fed, with when their grace ends. A frame that is overdue because
+    /// The connections among them that the pool has just fed, with when their grace ends. A frame that is overdue because
     /// it waited gets this chance, and no more, or stalled frames would hold the pool in wave after wave.
     in_grace: SlotList<Nanos>,
     /// Accepted channels that are in a handshake or in authentication, with their deadlines.
@@ -137,7 +137,9 @@ impl Schedule {
     pub(super) fn shuffle_active(&mut self, rng: &mut Rng) {
         let mut slots = Vec::from_iter(std::iter::from_fn(|| self.active.pop_front()));
         rng.shuffle(&mut slots);
-        slots.into_iter().for_each(|slot| self.active.insert(slot, ()));
+        for slot in slots {
+            self.active.insert(slot, ());
+        }
     }
 
     pub(super) fn next_expiry(&self) -> Option<Nanos> {

@@ -61,13 +61,19 @@ impl NetworkSend {
         let written = if self.remaining <= SMALL_FRAME {
             let mut joined = [0; SMALL_FRAME];
             let mut room = &mut joined[..];
-            pieces.for_each(|piece| bytes::BufMut::put_slice(&mut room, piece));
+            for piece in pieces {
+                bytes::BufMut::put_slice(&mut room, piece);
+            }
             link.write(&[IoSlice::new(&joined[..self.remaining])])?
         } else {
-            let (mut slices, mut count, mut room) = ([IoSlice::new(&[]); PARTS_PER_WRITE], 0, limit);
+            let mut slices = [IoSlice::new(&[]); PARTS_PER_WRITE];
+            let mut count = 0;
+            let mut room = limit;
             for piece in pieces.filter(|piece| !piece.is_empty()) {
                 let piece = &piece[..piece.len().min(room)];
-                (slices[count], count, room) = (IoSlice::new(piece), count + 1, room - piece.len());
+                slices[count] = IoSlice::new(piece);
+                count += 1;
+                room -= piece.len();
                 if count == PARTS_PER_WRITE || room == 0 {
                     break;
                 }

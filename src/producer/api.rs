@@ -26,7 +26,7 @@ use crate::network::KSelector;
 
 /// Writes records to Kafka, on the caller's thread.
 ///
-/// [`send`](Self::send) copies a record into a batch and does no I/O. [`poll`](Pollable::poll) does the rest.
+/// [`send`](Self::send) copies a record into a batch and does no I/O. [`poll`](crate::Pollable::poll) does the rest.
 /// Every record that is accepted ends exactly once: in an [`Event`], in its callback, or in
 /// [`send_and_wait`](Self::send_and_wait). Dropping the producer forfeits those that have not, so
 /// [`close`](Self::close) it first.
@@ -43,7 +43,7 @@ use crate::network::KSelector;
 ///     producer.poll(None)?;
 ///     while let Some(event) = producer.next_event() {
 ///         match event {
-///             Event::Delivered(batch) => batch.records().for_each(|record| println!("{record:?}")),
+///             Event::Delivered(batch) => println!("{} records are stored", batch.record_count()),
 ///             Event::Failed(batch) => eprintln!("{batch}"),
 ///             Event::Flushed { id, .. } if id == flush => return Ok(()),
 ///             _ => {}
@@ -113,7 +113,7 @@ impl Producer {
         self.placer.set_partitioner(Box::new(partitioner));
     }
 
-    /// Adds an interceptor after the others. Add it before the first send, or it will see endings of records
+    /// Adds an interceptor after the others. Add it before the first send, or it will see delivery reports of records
     /// that it did not see go.
     pub fn add_interceptor(&mut self, interceptor: impl Interceptor + 'static) {
         self.interceptors.chain.push(Box::new(interceptor));
@@ -159,7 +159,7 @@ impl Producer {
         self.reports.pop(self.accumulator.pool())
     }
 
-    /// Sends every batch without lingering. [`Event::Flushed`] follows the endings of all records sent so far.
+    /// Sends every batch without lingering. [`Event::Flushed`] follows the delivery reports of all records sent so far.
     pub fn flush(&mut self) -> OperationId {
         let mark = self.hurry();
         self.operations.flush(mark)
@@ -200,6 +200,10 @@ impl Producer {
     /// How much of `buffer_memory` is in use now.
     pub fn buffer_used(&self) -> usize {
         self.accumulator.buffer_used()
+    }
+
+    pub(crate) fn buffer_free(&self) -> usize {
+        self.accumulator.settings().buffer_memory.saturating_sub(self.buffer_used())
     }
 
     /// A snapshot of the counters.

@@ -51,7 +51,7 @@ pub enum SendError {
     /// Only on a handle. Nothing is wrong with this record, so send it again. But an earlier one has failed, and its
     /// `PendingRecord` had been dropped. Each such failure is reported once.
     #[error("this record was not accepted, to report that {0}")]
-    EarlierRecordFailed(#[source] EarlierFailure),
+    EarlierRecordFailed(EarlierFailure),
     /// The producer is transactional, and has no open transaction to take the record.
     #[error("a record cannot be sent, since {0}")]
     NotInTransaction(TransactionState),
@@ -60,13 +60,19 @@ pub enum SendError {
     Closed,
 }
 
+impl SendError {
+    /// Whether the same record may be accepted later, after a poll or once the events have been read.
+    pub fn is_retriable(&self) -> bool {
+        matches!(self, Self::Full | Self::UnreadEvents | Self::EarlierRecordFailed(_))
+    }
+}
+
 /// A record that was not accepted, with its callback, which has not been called.
 #[derive(Error)]
 #[error("{error}")]
 #[non_exhaustive]
 pub struct Refused<F> {
     /// Why.
-    #[source]
     pub error: SendError,
     /// The callback, to use again.
     pub callback: F,
@@ -88,7 +94,6 @@ impl<F> From<Refused<F>> for SendError {
 #[derive(Clone, Debug, Error)]
 #[error("{}: {cause}", if *.delivery == Delivery::NotWritten { "not written" } else { "perhaps written" })]
 pub struct DeliveryError {
-    #[source]
     pub(crate) cause: FailureCause,
     pub(crate) delivery: Delivery,
 }
@@ -102,6 +107,11 @@ impl DeliveryError {
     /// The broker's error code, also where it was the last one before a timeout.
     pub fn code(&self) -> Option<ErrorCode> {
         self.cause.code()
+    }
+
+    /// Whether the same record may be delivered if it is sent again. Look at [`delivery`](Self::delivery) first.
+    pub fn is_retriable(&self) -> bool {
+        self.cause.is_retriable()
     }
 
     /// Whether the record may be in the log. If it may, sending it again can make a duplicate.
@@ -153,7 +163,6 @@ pub enum FailureCause {
         /// That setting's value.
         timeout: Duration,
         /// What was in the way, if that is known.
-        #[source]
         last: Option<Arc<FailureCause>>,
     },
     /// An earlier record of the partition failed, and `halt_on_failure` is on.
@@ -174,7 +183,7 @@ pub enum FailureCause {
     TransactionAborted,
     /// The transaction failed, for this reason, before the record was sent.
     #[error("the transaction failed first: {0}")]
-    TransactionFailed(#[source] Arc<FailureCause>),
+    TransactionFailed(Arc<FailureCause>),
     /// `send` refused one of the transaction's records, or a lookup could not begin.
     #[error(transparent)]
     Refused(SendError),
@@ -213,6 +222,19 @@ impl FailureCause {
             Some(*code)
         } else {
             None
+        }
+    }
+
+    /// Whether the cause may pass, so that the same records or the same call may succeed later.
+    pub fn is_retriable(&self) -> bool {
+        match self.root() {
+            Self::Broker { code, .. } => code.is_retriable(),
+            Self::Request(error) => error.is_retriable(),
+            Self::Connection(error) => error.is_retriable(),
+            Self::Refused(error) => error.is_retriable(),
+            Self::Wait(error) => error.is_retriable(),
+            Self::SharedBatch(_) | Self::TimedOut { .. } | Self::Replaced => true,
+            _ => false,
         }
     }
 
@@ -298,6 +320,15 @@ pub enum ProduceError {
 }
 
 impl ProduceError {
+    /// Whether the same record may be delivered if it is sent again. After `Wait` it is still on its way.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Refused(error) => error.is_retriable(),
+            Self::Failed(error) => error.is_retriable(),
+            Self::Wait(_) => false,
+        }
+    }
+
     /// Whether the record may be in the log, now or later.
     pub fn delivery(&self) -> Delivery {
         match self {
@@ -412,11 +443,7 @@ impl fmt::Debug for EarlierFailure {
     }
 }
 
-impl std::error::Error for EarlierFailure {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.error())
-    }
-}
+impl std::error::Error for EarlierFailure {}
 
 struct In(Option<i32>);
 struct Last<'a>(Option<&'a FailureCause>);

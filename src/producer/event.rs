@@ -260,8 +260,4 @@ impl fmt::Display for Failed {
     }
 }
 
-impl std::error::Error for Failed {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.error())
-    }
-}
+impl std::error::Error for Failed {}

@@ -118,11 +118,16 @@ impl Interceptors {
                 );
             }
         }
-        accept(&draft.as_record())
-            .inspect_err(|error| self.chain.iter_mut().for_each(|interceptor| interceptor.on_refusal(error)))
+        accept(&draft.as_record()).inspect_err(|error| {
+            for interceptor in &mut self.chain {
+                interceptor.on_refusal(error);
+            }
+        })
     }
 
     pub(super) fn close(&mut self) {
-        self.chain.drain(..).for_each(|mut interceptor| interceptor.on_close());
+        for mut interceptor in self.chain.drain(..) {
+            interceptor.on_close();
+        }
     }
 }

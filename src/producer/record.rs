@@ -75,7 +75,8 @@ impl<'a> Record<'a> {
     /// A record with a null key, a null value and the tag 0.
     #[inline]
     pub fn new(topic: impl Into<TopicRef<'a>>) -> Self {
-        let (topic, headers) = (topic.into(), Headers::default());
+        let topic = topic.into();
+        let headers = Headers::default();
         Self { topic, partition: None, timestamp: None, key: None, value: None, headers, tag: 0 }
     }
 
@@ -97,7 +98,7 @@ impl<'a> Record<'a> {
         self.nullable_value(Some(value.as_ref()))
     }
 
-    /// Sets the value, or makes it null.
+    /// Sets the value. With `None` the record is a tombstone, which deletes its key in a compacted topic.
     #[inline]
     pub fn nullable_value(self, value: Option<&'a [u8]>) -> Self {
         Self { value, ..self }

@@ -17,7 +17,7 @@ pub enum Acks {
     None = 0,
     /// The leader. The batch is lost if the leader fails before it is copied.
     Leader = 1,
-    /// Every replica that is in sync.
+    /// All in-sync replicas (ISR).
     #[default]
     All = -1,
 }

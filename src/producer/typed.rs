@@ -79,7 +79,7 @@ impl<T: ?Sized> Part<T> {
         self.bytes.clear();
         match self.serializer.serialize(topic.name(), headers, data, &mut self.bytes) {
             Ok(()) => Ok(Some(&self.bytes)),
-            Err(source) => Err(SerializeError { topic: topic.clone(), part: self.name, source }),
+            Err(cause) => Err(SerializeError { topic: topic.clone(), part: self.name, cause }),
         }
     }
 }
@@ -92,17 +92,22 @@ impl<K: ?Sized, V: ?Sized> fmt::Debug for TypedTopic<K, V> {
 
 /// A serializer refused a key or a value.
 #[derive(Debug, Error)]
-#[error("cannot serialize a {part} for topic {topic}: {source}")]
+#[error("cannot serialize a {part} for topic {topic}: {cause}")]
 pub struct SerializeError {
     topic: Topic,
     part: &'static str,
-    source: BoxError,
+    cause: BoxError,
 }
 
 impl SerializeError {
     /// The record's topic.
     pub fn topic(&self) -> &Topic {
         &self.topic
+    }
+
+    /// The serializer's own error.
+    pub fn cause(&self) -> &BoxError {
+        &self.cause
     }
 
     /// Whether it was the key, and not the value.

@@ -46,7 +46,8 @@ pub(super) fn read(keys: &Reader<'_>) -> Result<Config> {
             entry.refused("kloop would read those topics; remove this key, and narrow the subscription")
         );
     }
-    let (creates, level) = ("allow.auto.create.topics", "isolation.level");
+    let creates = "allow.auto.create.topics";
+    let level = "isolation.level";
     let may_create = keys.flag(creates)?.unwrap_or_else(|| keys.by_default(creates, true, false));
     let level =
         keys.choice(level, &LEVELS)?.unwrap_or_else(|| keys.by_default(level, LEVELS[0].1, LEVELS[1].1));

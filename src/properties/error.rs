@@ -17,7 +17,6 @@ pub enum PropertiesError {
         /// The file.
         path: PathBuf,
         /// Why.
-        #[source]
         error: io::Error,
     },
     /// A line is not a key and a value.

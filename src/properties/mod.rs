@@ -17,7 +17,9 @@ mod aws;
 mod backoff;
 mod client;
 mod consumer;
+mod defaults;
 mod delivery;
+mod entry;
 mod error;
 mod jaas;
 mod kcat;
@@ -32,6 +34,8 @@ mod unsigned_token;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use self::defaults::Defaults;
+use self::entry::Entry;
 pub use self::error::{Origin, PropertiesError};
 use self::reader::Reader;
 use crate::admin::AdminConfig;
@@ -39,28 +43,6 @@ use crate::client::ClientConfig;
 use crate::consumer::{ConsumerConfig, ShareConsumerConfig};
 use crate::producer::ProducerConfig;
 use crate::security::Secret;
-
-/// The client that the settings came from. It decides how a file is read, what a key that both clients have means, and
-/// the defaults that decide what is delivered and read. `docs/settings.md` has every difference.
-///
-/// | | Java | librdkafka |
-/// |---|---|---|
-/// | A backslash in a file | Starts an escape | Is kept, as in kcat |
-/// | `isolation.level` | `read_uncommitted` | `read_committed` |
-/// | `partitioner` | `murmur2_random` | `consistent_random` |
-/// | `allow.auto.create.topics`, in a consumer | `true` | `false` |
-/// | `delivery.timeout.ms` | 2 minutes | 5 minutes, the wait for metadata included |
-/// | `partition.assignment.strategy` | Range, cooperative-sticky | Range, round-robin |
-/// | The pattern `^orders` | Matches the whole name | Matches every name that begins so |
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Defaults {
-    /// The Java client's.
-    #[default]
-    Java,
-    /// Those of librdkafka, and so of kcat and the clients built on it.
-    Librdkafka,
-}
 
 /// Keys that are known, with values that have not been looked at yet. `Debug` shows no value.
 ///
@@ -75,12 +57,6 @@ pub struct Properties {
     /// The file's text, which is read again once it is known whose it is.
     text: Option<Secret>,
     defaults: Defaults,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    origin: Origin,
-    value: Secret,
 }
 
 impl Properties {
@@ -145,7 +121,11 @@ impl Properties {
     }
 
     fn file_entries(&self, defaults: Defaults) -> Result<BTreeMap<String, Entry>, PropertiesError> {
-        text::entries(self.text.as_ref().map_or("", Secret::expose), defaults)
+        text::entries(self.file_text(), defaults)
+    }
+
+    fn file_text(&self) -> &str {
+        self.text.as_ref().map_or("", Secret::expose)
     }
 
     /// A producer's settings.
@@ -173,6 +153,10 @@ impl Properties {
         self.read("a network client", client::read_alone)
     }
 
+    fn reader(&self, client: &'static str) -> Result<Reader<'_>, PropertiesError> {
+        Reader::new(&self.entries, self.file_text(), self.defaults, client)
+    }
+
     fn read<T>(
         &self,
         client: &'static str,
@@ -180,25 +164,12 @@ impl Properties {
     ) -> Result<T, PropertiesError> {
         // The file may have loaded only because the other client can read it.
         self.file_entries(self.defaults)?;
-        let reader = Reader::new(self, client)?;
+        let reader = self.reader(client)?;
         let config = read(&reader)?;
         for (level, note) in reader.notes() {
             log::log!(level, "{note}");
         }
         Ok(config)
-    }
-}
-
-impl Entry {
-    /// Also gives the name to keep it under.
-    fn named(key: &str, value: &str, line: Option<usize>) -> Result<(String, Self), PropertiesError> {
-        let origin = Origin { key: key.trim().to_owned(), line };
-        let name = keys::canonical(&origin.key).ok_or_else(|| PropertiesError::unknown(&origin))?.to_owned();
-        Ok((name, Self { origin, value: value.trim().into() }))
-    }
-
-    fn text(&self) -> &str {
-        self.value.expose()
     }
 }
 

@@ -1,20 +1,22 @@
 //! Typed values, and an account of which keys one client has asked for.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use log::Level;
 
 use super::keys::{self, Fate};
-use super::{Defaults, Entry, Properties, PropertiesError};
+use super::{Defaults, Entry, PropertiesError, text};
 
 pub(super) type Result<T> = std::result::Result<T, PropertiesError>;
 
 const MILLIS: &str = "a number of milliseconds, from 0";
 
 pub(super) struct Reader<'a> {
-    properties: &'a Properties,
+    entries: &'a BTreeMap<String, Entry>,
+    file_text: &'a str,
+    defaults: Defaults,
     client: &'static str,
     pub(super) asked: RefCell<BTreeSet<&'static str>>,
     /// Keys that were left to Java's defaults, which differ from librdkafka's.
@@ -23,14 +25,21 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(properties: &'a Properties, client: &'static str) -> Result<Self> {
-        for (key, entry) in &properties.entries {
+    pub(super) fn new(
+        entries: &'a BTreeMap<String, Entry>,
+        file_text: &'a str,
+        defaults: Defaults,
+        client: &'static str,
+    ) -> Result<Self> {
+        for (key, entry) in entries {
             if let Some(Fate::Refused(remedy)) = keys::fate(key).filter(|_| !entry.text().is_empty()) {
                 return Err(entry.refused(remedy));
             }
         }
         Ok(Self {
-            properties,
+            entries,
+            file_text,
+            defaults,
             client,
             asked: RefCell::default(),
             left_to_java: RefCell::default(),
@@ -39,7 +48,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn follows_librdkafka(&self) -> bool {
-        self.properties.defaults == Defaults::Librdkafka
+        self.defaults == Defaults::Librdkafka
     }
 
     /// For a key that both clients have. A name that only librdkafka knows has its meaning under either defaults.
@@ -53,7 +62,7 @@ impl<'a> Reader<'a> {
         let Some(entry) = self.any_of(&[key]).filter(|entry| entry.origin.line.is_some()) else {
             return false;
         };
-        let kcats = self.properties.file_entries(Defaults::Librdkafka).unwrap_or_default();
+        let kcats = text::entries(self.file_text, Defaults::Librdkafka).unwrap_or_default();
         kcats.get(key).is_some_and(|other| other.value != entry.value)
     }
 
@@ -67,7 +76,7 @@ impl<'a> Reader<'a> {
     /// Also one whose value is empty.
     pub(super) fn entry(&self, key: &'static str) -> Option<&'a Entry> {
         self.asked.borrow_mut().insert(key);
-        self.properties.entries.get(key)
+        self.entries.get(key)
     }
 
     pub(super) fn get(&self, key: &'static str) -> Option<&'a Entry> {
@@ -76,7 +85,7 @@ impl<'a> Reader<'a> {
 
     /// The first of `keys` that has a value, without asking for it.
     pub(super) fn any_of(&self, keys: &[&str]) -> Option<&'a Entry> {
-        keys.iter().filter_map(|key| self.properties.entries.get(*key)).find(|entry| !entry.text().is_empty())
+        keys.iter().filter_map(|key| self.entries.get(*key)).find(|entry| !entry.text().is_empty())
     }
 
     pub(super) fn text(&self, key: &'static str) -> Option<&'a str> {
@@ -160,7 +169,7 @@ impl<'a> Reader<'a> {
     pub(super) fn notes(self) -> Vec<(Level, String)> {
         let asked = self.asked.into_inner();
         let left_to_java = self.left_to_java.into_inner();
-        let set = || self.properties.entries.iter().filter(|(_, entry)| !entry.text().is_empty());
+        let set = || self.entries.iter().filter(|(_, entry)| !entry.text().is_empty());
         let mut notes =
             Vec::from_iter(set().filter(|(key, _)| !asked.contains(key.as_str())).map(|(key, entry)| {
                 let reason = match keys::fate(key) {
@@ -181,28 +190,6 @@ impl<'a> Reader<'a> {
         }
         notes.extend(self.warnings.into_inner().into_iter().map(|warning| (Level::Warn, warning)));
         notes
-    }
-}
-
-impl Entry {
-    pub(super) fn must_be(&self, expected: &str) -> PropertiesError {
-        PropertiesError::Value { origin: self.origin.clone(), expected: expected.to_owned() }
-    }
-
-    pub(super) fn refused(&self, remedy: &'static str) -> PropertiesError {
-        PropertiesError::Refused { origin: self.origin.clone(), remedy }
-    }
-
-    pub(super) fn is(&self, word: &str) -> bool {
-        self.text().eq_ignore_ascii_case(word)
-    }
-
-    /// The items of a list, each without its Java package.
-    pub(super) fn class_names(&self) -> impl Iterator<Item = &str> {
-        self.text()
-            .split(',')
-            .filter_map(|class| class.trim().rsplit('.').next())
-            .filter(|name| !name.is_empty())
     }
 }
 

@@ -38,7 +38,8 @@ pub(super) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConf
 
 /// Also gives the key that names it.
 fn read_mechanism<'a>(keys: &Reader<'a>, jaas: &Jaas) -> Result<(&'a Entry, Mechanism)> {
-    let (named, login) = (keys.get("sasl.mechanism"), keys.get("sasl.jaas.config"));
+    let named = keys.get("sasl.mechanism");
+    let login = keys.get("sasl.jaas.config");
     let kerberos =
         named.filter(|entry| entry.is("GSSAPI")).or(login.filter(|_| jaas.module == "Krb5LoginModule"));
     if let Some(entry) = kerberos {

@@ -1,7 +1,10 @@
 //! The keys of TLS.
 
-use super::reader::{Reader, Result};
-use crate::client::ClientConfig;
+#[cfg(not(feature = "tls"))]
+use {
+    super::reader::{Reader, Result},
+    crate::client::ClientConfig,
+};
 
 /// The keys that give certificates or a private key.
 pub(super) const MATERIAL: [&str; 10] = [
@@ -30,9 +33,9 @@ pub(super) use with_rustls::read;
 mod with_rustls {
     use std::path::Path;
 
-    use super::{ClientConfig, Reader, Result};
+    use crate::client::ClientConfig;
     use crate::properties::PropertiesError;
-    use crate::properties::reader::Apply;
+    use crate::properties::reader::{Apply, Reader, Result};
     use crate::security::{Pem, TlsClientConfig, TlsIdentity};
 
     const KEYSTORE: &str = "kloop reads PEM and no keystore; convert it with `keytool -importkeystore -deststoretype PKCS12` and `openssl pkcs12 -nodes`, and set the type to PEM, or remove a truststore that only holds public roots";

@@ -112,7 +112,7 @@ impl Field {
         input: &mut Reader<'_>,
     ) -> Result<(), DecodeError> {
         if let Some(bytes) = self.tag_in(input.version()).and_then(|tag| section.remove(tag)) {
-            match self.checked(input.nested(&bytes), input) {
+            match self.checked(input.nested(&bytes, Wire::read), input) {
                 Ok(read) => *value = read,
                 // A client that did not know the tag would do without it too.
                 Err(_) if input.is_lenient() => {}

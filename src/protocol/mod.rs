@@ -21,6 +21,7 @@ mod error;
 mod error_code;
 mod field;
 mod header;
+mod length;
 mod message;
 pub mod messages;
 mod reader;

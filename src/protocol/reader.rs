@@ -1,7 +1,7 @@
 use bytes::Bytes;
 
-use super::wire::LengthWidth;
-use super::{DecodeError, DecodeErrorKind, Wire, varint};
+use super::length::LengthWidth;
+use super::{DecodeError, DecodeErrorKind, varint};
 
 /// A cursor over one message's bytes.
 ///
@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
     }
 
     /// What has not been read, as a slice of the frame.
-    pub fn into_rest(self) -> Bytes {
+    pub(super) fn into_rest(self) -> Bytes {
         self.frame.slice_ref(self.rest)
     }
 
@@ -83,8 +83,8 @@ impl<'a> Reader<'a> {
     pub(super) fn length(&mut self, width: LengthWidth) -> Result<Option<usize>, DecodeError> {
         let claimed: i64 = match width {
             _ if self.flexible => i64::from(self.varint()?) - 1,
-            LengthWidth::Short => i16::read(self)?.into(),
-            LengthWidth::Long => i32::read(self)?.into(),
+            LengthWidth::Short => i16::from_be_bytes(self.array()?).into(),
+            LengthWidth::Long => i32::from_be_bytes(self.array()?).into(),
         };
         let is_allowed = |length: usize| length <= width.limit() || self.is_lenient;
         match usize::try_from(claimed) {
@@ -104,9 +104,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Decodes a tagged field's bytes, on this reader's allowance.
-    pub(super) fn nested<T: Wire>(&mut self, bytes: &Bytes) -> Result<T, DecodeError> {
+    pub(super) fn nested<T>(
+        &mut self,
+        bytes: &Bytes,
+        read: fn(&mut Reader<'_>) -> Result<T, DecodeError>,
+    ) -> Result<T, DecodeError> {
         let mut inner = Reader { frame: bytes, rest: bytes, ..*self };
-        let value = T::read(&mut inner)?;
+        let value = read(&mut inner)?;
         self.allowance = inner.allowance;
         Ok(value)
     }

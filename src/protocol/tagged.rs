@@ -53,7 +53,8 @@ impl TaggedFields {
         }
         let mut fields = Self(input.allocate(count as usize)?);
         for _ in 0..count {
-            let (tag, size) = (input.varint()?, input.varint()?);
+            let tag = input.varint()?;
+            let size = input.varint()?;
             fields.insert(tag, input.shared(size as usize)?);
         }
         Ok(fields)

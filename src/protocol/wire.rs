@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::length::LengthWidth;
 use super::{ApiKey, DecodeError, DecodeErrorKind, EncodeError, ErrorCode, Reader, VersionRange, Writer};
 use crate::common::{NodeId, Uuid};
 
@@ -33,22 +34,6 @@ pub trait Wire: Sized {
     /// Reads what [`write_nullable`](Self::write_nullable) wrote.
     fn read_nullable(input: &mut Reader<'_>) -> Result<Option<Self>, DecodeError> {
         (i8::read(input)? >= 0).then(|| Self::read(input)).transpose()
-    }
-}
-
-/// The size of a length in a version that is not flexible. It sets the limit in every version.
-#[derive(Clone, Copy)]
-pub(super) enum LengthWidth {
-    Short,
-    Long,
-}
-
-impl LengthWidth {
-    pub(super) const fn limit(self) -> usize {
-        match self {
-            Self::Short => i16::MAX as usize,
-            Self::Long => i32::MAX as usize,
-        }
     }
 }
 

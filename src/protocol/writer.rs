@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use super::wire::LengthWidth;
+use super::length::LengthWidth;
 use super::{EncodeError, EncodeErrorKind, varint};
 
 /// Below this size, copying a byte field is cheaper than two more entries in a vectored write.
@@ -25,8 +25,9 @@ impl Writer {
     }
 
     /// Chooses the layout of what is written next.
-    pub fn set_layout(&mut self, version: i16, flexible: bool) {
-        (self.version, self.flexible) = (version, flexible);
+    pub(super) fn set_layout(&mut self, version: i16, flexible: bool) {
+        self.version = version;
+        self.flexible = flexible;
     }
 
     /// The version being written.
@@ -53,7 +54,8 @@ impl Writer {
     /// Everything written, in order.
     pub fn into_parts(self) -> Vec<Bytes> {
         let mut parts = Vec::with_capacity(2 * self.shared.len() + 1);
-        let (mut inline, mut taken) = (Bytes::from(self.inline), 0);
+        let mut inline = Bytes::from(self.inline);
+        let mut taken = 0;
         for (position, field) in self.shared {
             parts.extend([inline.split_to(position - taken), field]);
             taken = position;

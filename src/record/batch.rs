@@ -4,7 +4,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use super::layout::{self, get};
-use super::{Compression, ProducerStamp, RecordError, RecordErrorKind, legacy};
+use super::{Compression, ProducerStamp, RecordError, RecordErrorKind, legacy_layout};
 
 /// The whole batches in a partition's fetched bytes.
 ///
@@ -29,8 +29,8 @@ impl<'a> Batches<'a> {
         let length = i32::from_be_bytes(get(self.rest, layout::LENGTH));
         let magic = self.rest.get(layout::MAGIC).copied();
         let smallest = match magic {
-            None | Some(0) => legacy::SMALLEST_V0,
-            Some(1) => legacy::SMALLEST_V1,
+            None | Some(0) => legacy_layout::SMALLEST_V0,
+            Some(1) => legacy_layout::SMALLEST_V1,
             Some(2) => layout::RECORDS,
             Some(other) => return Err(RecordErrorKind::UnknownMagic(other)),
         };
@@ -114,7 +114,8 @@ impl<'a> Batch<'a> {
 
     /// The largest timestamp in the batch, or -1 if its format has none.
     pub fn max_timestamp(&self) -> i64 {
-        self.field(layout::MAX_TIMESTAMP).map_or_else(|| legacy::timestamp(self), i64::from_be_bytes)
+        self.field(layout::MAX_TIMESTAMP)
+            .map_or_else(|| legacy_layout::timestamp(self.as_bytes()), i64::from_be_bytes)
     }
 
     /// Who set the timestamps.
@@ -153,7 +154,7 @@ impl<'a> Batch<'a> {
     pub fn verify_checksum(&self) -> Result<(), RecordError> {
         let (stored, computed) = match self.field(layout::CRC) {
             Some(stored) => (u32::from_be_bytes(stored), layout::checksum(self.bytes)),
-            None => legacy::checksums(self),
+            None => legacy_layout::checksums(self.as_bytes()),
         };
         if stored == computed {
             return Ok(());
@@ -171,7 +172,8 @@ impl<'a> Batch<'a> {
     }
 
     fn attributes(&self) -> i16 {
-        self.field(layout::ATTRIBUTES).map_or_else(|| legacy::attributes(self), i16::from_be_bytes)
+        self.field(layout::ATTRIBUTES)
+            .map_or_else(|| legacy_layout::attributes(self.as_bytes()), i16::from_be_bytes)
     }
 }
 

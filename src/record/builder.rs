@@ -3,7 +3,9 @@ use std::fmt;
 use super::compression::Decompressor;
 use super::layout::{self, get, set};
 use super::records::{Frame, NewRecord};
-use super::{Batches, BuildError, Compression, Compressor, Fields, Headers, Record, Records, short};
+use super::{
+    Batches, BuildError, Compression, Compressor, Fields, Headers, ProducerStamp, Record, Records, short,
+};
 use crate::common::prefetch;
 
 const MAX_BATCH: usize = i32::MAX as usize;
@@ -154,7 +156,8 @@ impl RecordBatchBuilder {
 
     /// The records so far, with offsets from 0.
     pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        let (remaining, base_timestamp) = (self.count as u32, self.base_timestamp);
+        let remaining = self.count as u32;
+        let base_timestamp = self.base_timestamp;
         let frame = Frame { remaining, last_offset_delta: remaining, base_timestamp, ..Frame::default() };
         let mut records = Records { rest: &self.buffer[layout::RECORDS..], frame };
         (0..remaining).map(move |_| records.next_again().expect("this builder wrote it"))
@@ -164,7 +167,8 @@ impl RecordBatchBuilder {
     pub(crate) fn reopen(mut buffer: Vec<u8>) -> Self {
         const OURS: &str = "a builder made it";
         let batch = Batches::new(&buffer).next().and_then(Result::ok).expect(OURS);
-        let (codec, max_timestamp) = (batch.compression().expect(OURS), batch.max_timestamp());
+        let codec = batch.compression().expect(OURS);
+        let max_timestamp = batch.max_timestamp();
         if codec != Compression::None {
             let mut decompressor = Decompressor::new(MAX_BATCH);
             let packed = buffer.split_off(layout::RECORDS);
@@ -228,32 +232,7 @@ impl fmt::Debug for RecordBatchBuilder {
     }
 }
 
-/// What lets a broker recognise a batch that it has already stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ProducerStamp {
-    /// The id that the cluster gave the producer.
-    pub id: i64,
-    /// The producer's epoch.
-    pub epoch: i16,
-    /// The sequence number of the batch's first record.
-    pub base_sequence: i32,
-    /// Whether the batch is part of a transaction.
-    pub transactional: bool,
-}
-
 impl ProducerStamp {
-    /// A stamp for a batch outside any transaction.
-    pub const fn new(id: i64, epoch: i16, base_sequence: i32) -> Self {
-        Self { id, epoch, base_sequence, transactional: false }
-    }
-
-    /// The same stamp, for a batch inside a transaction.
-    #[must_use]
-    pub const fn in_transaction(self) -> Self {
-        Self { transactional: true, ..self }
-    }
-
     /// Replaces a finished batch's stamp with this one, and renews its checksum.
     pub fn apply_to(self, batch: &mut [u8]) -> Result<(), BuildError> {
         match Batches::new(batch).next() {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use super::RecordErrorKind;
-use super::records::{nullable_len, put_nullable, take_nullable};
+use super::nullable::{nullable_len, put_nullable, take_nullable};
 use crate::protocol::varint::{put_signed, signed_len};
 
 /// One of a record's headers. A key may repeat, and order is kept.
@@ -92,7 +92,9 @@ impl<'a> Headers<'a> {
         }
         put_signed(out, self.clone().count() as i64);
         out.extend_from_slice(self.bytes);
-        self.list.iter().for_each(|header| header.put(out));
+        for header in self.list {
+            header.put(out);
+        }
     }
 
     /// Checks that `bytes` are exactly `count` headers.
@@ -196,7 +198,9 @@ impl OwnedHeaders {
 
 impl<'a> Extend<Header<'a>> for OwnedHeaders {
     fn extend<I: IntoIterator<Item = Header<'a>>>(&mut self, headers: I) {
-        headers.into_iter().for_each(|header| self.push(header));
+        for header in headers {
+            self.push(header);
+        }
     }
 }
 

@@ -3,33 +3,10 @@
 use super::RecordErrorKind::{self, Malformed};
 use super::compression::Decompressor;
 use super::layout::{self, get};
-use super::records::{Frame, NewRecord, take_sized};
+use super::legacy_layout::{KEY_V0, KEY_V1, attributes, timestamp};
+use super::nullable::take_sized;
+use super::records::{Frame, NewRecord};
 use super::{Batch, Batches, Compression, Fields, Headers, RecordError, Records, TimestampType};
-
-const CRC: usize = 12;
-const ATTRIBUTES: usize = 17;
-const TIMESTAMP: usize = 18;
-const KEY_V0: usize = 18;
-const KEY_V1: usize = 26;
-/// With a null key and a null value.
-pub(super) const SMALLEST_V0: usize = KEY_V0 + 8;
-pub(super) const SMALLEST_V1: usize = KEY_V1 + 8;
-
-/// The attributes, cut down to the bits that this format defines. They mean the same today.
-pub(super) fn attributes(message: &Batch<'_>) -> i16 {
-    let timestamp_bit = if message.magic() == 0 { 0 } else { layout::LOG_APPEND_TIME_BIT };
-    i16::from(message.as_bytes()[ATTRIBUTES]) & (layout::CODEC_BITS | timestamp_bit)
-}
-
-pub(super) fn timestamp(message: &Batch<'_>) -> i64 {
-    if message.magic() == 0 { -1 } else { i64::from_be_bytes(get(message.as_bytes(), TIMESTAMP)) }
-}
-
-/// The stored and the computed CRC-32.
-pub(super) fn checksums(message: &Batch<'_>) -> (u32, u32) {
-    let bytes = message.as_bytes();
-    (u32::from_be_bytes(get(bytes, CRC)), crc32fast::hash(&bytes[layout::MAGIC..]))
-}
 
 /// Rewrites a message, or the set that it wraps, into `out` as records of today's format.
 pub(super) fn convert<'a>(
@@ -56,13 +33,15 @@ fn convert_set<'a>(
     out: &'a mut Vec<u8>,
 ) -> Result<Records<'a>, RecordErrorKind> {
     out.clear();
-    let (mut messages, mut count) = (Batches::new(set), 0);
-    let (mut first_offset, mut last_offset) = (None, 0);
+    let mut messages = Batches::new(set);
+    let mut count = 0;
+    let mut first_offset = None;
+    let mut last_offset = 0;
     for message in &mut messages {
         let message = message.map_err(|error| error.kind())?;
         if message.magic() != outer.magic() {
             return Err(Malformed("it wraps a message of another format"));
-        } else if attributes(&message) & layout::CODEC_BITS != 0 {
+        } else if attributes(message.as_bytes()) & layout::CODEC_BITS != 0 {
             return Err(Malformed("it wraps a message that is compressed again"));
         } else if check_crcs {
             message.verify_checksum().map_err(|error| error.kind())?;
@@ -72,7 +51,8 @@ fn convert_set<'a>(
         let offset_delta = offset_delta.and_then(|delta| delta.try_into().ok());
         let offset_delta = offset_delta.ok_or(Malformed("the offsets that it wraps are too far apart"))?;
         let [key, value] = key_and_value(&message)?;
-        let fields = Fields { timestamp: timestamp(&message), key, value, headers: Headers::default() };
+        let fields =
+            Fields { timestamp: timestamp(message.as_bytes()), key, value, headers: Headers::default() };
         NewRecord::new(&fields, 0, offset_delta).put(out);
         count += 1;
     }
@@ -87,7 +67,7 @@ fn convert_set<'a>(
         return Err(Malformed("its offset is below that of a message that it wraps"));
     }
     let same_timestamp = outer.timestamp_type() == TimestampType::LogAppendTime;
-    let base_timestamp = if same_timestamp { timestamp(outer) } else { 0 };
+    let base_timestamp = if same_timestamp { timestamp(outer.as_bytes()) } else { 0 };
     let base_offset = first_offset.wrapping_add(shift);
     let last_offset_delta = u32::try_from(last_offset - first_offset)
         .map_err(|_| Malformed("the offsets that it wraps go backwards"))?;

@@ -24,12 +24,15 @@ mod error;
 mod headers;
 mod layout;
 mod legacy;
+mod legacy_layout;
+mod nullable;
 mod reader;
 mod records;
 mod short;
+mod stamp;
 
 pub use batch::{Batch, Batches, TimestampType};
-pub use builder::{ProducerStamp, RecordBatchBuilder};
+pub use builder::RecordBatchBuilder;
 pub use compression::{Compression, Compressor};
 pub use control::Marker;
 pub use error::{BuildError, RecordError, RecordErrorKind};
@@ -37,6 +40,7 @@ pub use headers::{Header, Headers, OwnedHeaders};
 pub use reader::BatchReader;
 pub(crate) use records::{Fields, Frame};
 pub use records::{Record, Records};
+pub use stamp::ProducerStamp;
 
 #[cfg(test)]
 mod tests;

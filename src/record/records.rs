@@ -4,6 +4,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use super::RecordErrorKind::{self, Malformed};
+use super::nullable::{nullable_len, put_nullable, take_nullable};
 use super::{Headers, RecordError};
 use crate::protocol::varint::{put_signed, signed_len, take_i32, take_i64};
 
@@ -36,7 +37,7 @@ impl<'a> Record<'a> {
         self.key
     }
 
-    /// The value, or `None` for null, which deletes the key in a compacted topic.
+    /// The value, or `None` for a tombstone, which deletes the key in a compacted topic.
     #[inline]
     pub fn value(&self) -> Option<&'a [u8]> {
         self.value
@@ -128,7 +129,8 @@ impl<'a> Iterator for Records<'a> {
                 Err(problem) => problem,
             },
         };
-        (self.frame.remaining, self.rest) = (0, &[]);
+        self.frame.remaining = 0;
+        self.rest = &[];
         Some(Err(problem.at(self.frame.base_offset)))
     }
 }
@@ -184,39 +186,4 @@ impl<'a> NewRecord<'a> {
         put_nullable(out, self.fields.value);
         self.fields.headers.put(out);
     }
-}
-
-#[inline(always)]
-pub(super) fn nullable_len(bytes: Option<&[u8]>) -> usize {
-    bytes.map_or(1, |bytes| signed_len(bytes.len() as i64) + bytes.len())
-}
-
-#[inline(always)]
-pub(super) fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    match bytes {
-        None => put_signed(out, -1),
-        Some(bytes) => {
-            put_signed(out, bytes.len() as i64);
-            out.extend_from_slice(bytes);
-        }
-    }
-}
-
-#[inline(always)]
-pub(super) fn take_nullable<'a>(input: &mut &'a [u8]) -> Result<Option<&'a [u8]>, RecordErrorKind> {
-    let length = take_i32(input)?;
-    take_sized(input, length)
-}
-
-/// Takes `length` bytes, or none for the length -1.
-#[inline(always)]
-pub(super) fn take_sized<'a>(input: &mut &'a [u8], length: i32) -> Result<Option<&'a [u8]>, RecordErrorKind> {
-    if length == -1 {
-        return Ok(None);
-    }
-    // Any other negative length becomes too large to fit.
-    let (bytes, rest) =
-        input.split_at_checked(length as usize).ok_or(Malformed("a length in a record is out of bounds"))?;
-    *input = rest;
-    Ok(Some(bytes))
 }

@@ -53,12 +53,14 @@ pub(super) fn put(
     out: &mut Vec<u8>,
 ) -> Option<usize> {
     let length = |bytes: Option<&[u8]>| bytes.map_or(1, |bytes| 2 * bytes.len() as u64);
-    let (timestamp, offset, headers_len) =
-        (zigzag(timestamp_delta), zigzag(offset_delta.into()), fields.headers.encoded_len());
+    let timestamp = zigzag(timestamp_delta);
+    let offset = zigzag(offset_delta.into());
+    let headers_len = fields.headers.encoded_len();
     if timestamp | offset | length(fields.key) | length(fields.value) | (2 * headers_len as u64) >= SMALL {
         return None;
     }
-    let (key, value) = (fields.key.unwrap_or_default(), fields.value.unwrap_or_default());
+    let key = fields.key.unwrap_or_default();
+    let value = fields.value.unwrap_or_default();
     let attributes_and_time = Packed::ZERO.then(Packed::varint(timestamp));
     let before_key = Packed::varint(offset).then(Packed::varint(length(fields.key)));
     let before_value = Packed::varint(length(fields.value));

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::endings::{Claim, Endings, HasEndings};
+use super::completions::{Claim, Completions, HasCompletions};
 use super::shared::{Driven, Owner, opaque_debug};
 use super::waiters::{Waiters, Want};
 use crate::admin::{Admin, Call, Ending, Event};
@@ -10,13 +10,13 @@ use crate::common::Pollable;
 
 pub(super) struct Calling {
     admin: Admin,
-    endings: Endings<Ending>,
+    completions: Completions<Ending>,
     is_closed: bool,
 }
 
 impl Calling {
     pub(super) fn new(admin: Admin) -> Self {
-        Self { admin, endings: Endings::default(), is_closed: false }
+        Self { admin, completions: Completions::default(), is_closed: false }
     }
 }
 
@@ -28,10 +28,10 @@ impl Driven for Calling {
     fn collect(&mut self, waiters: &mut Waiters) {
         while let Some(event) = self.admin.next_event() {
             match event {
-                Event::Ended(ending) => self.endings.deliver(ending.id(), ending, waiters),
+                Event::Ended(ending) => self.completions.deliver(ending.id(), ending, waiters),
                 Event::Closed => self.is_closed = true,
             }
-            waiters.wake(Want::Room);
+            waiters.offer_room(1);
         }
     }
 
@@ -49,11 +49,11 @@ impl Driven for Calling {
     }
 }
 
-impl HasEndings for Calling {
-    type Ending = Ending;
+impl HasCompletions for Calling {
+    type Completion = Ending;
 
-    fn endings(&mut self) -> &mut Endings<Ending> {
-        &mut self.endings
+    fn completions(&mut self) -> &mut Completions<Ending> {
+        &mut self.completions
     }
 }
 
@@ -96,7 +96,7 @@ impl AdminHandle {
         make: impl FnOnce(&mut Admin) -> Call<'_, T>,
     ) -> T {
         let mut make = Some(make);
-        let begun = self.0.until(Want::Room, |state| {
+        let begun = self.0.until(Want::Room { amount: 1 }, |state| {
             let calling = &mut state.driven;
             let ticket = make.take_if(|_| !calling.admin.is_full())?(&mut calling.admin).begin(timeout);
             _ = calling.expect(ticket.id());
@@ -105,7 +105,7 @@ impl AdminHandle {
             Some(ticket)
         });
         let ticket = begun.await;
-        ticket.redeem(Claim(&self.0, ticket.id()).ending().await.expect("a stop ends every call"))
+        ticket.redeem(Claim(&self.0, ticket.id()).completion().await.expect("a stop ends every call"))
     }
 
     /// As [`Admin::metrics`].

@@ -1,13 +1,9 @@
 //! Each record's result, with no allocation of its own. A record's tag is the key of its slot.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
 use slab::Slab;
 
-use super::producer::Writer;
-use super::shared::{Shared, opaque_debug};
 use super::waiters::Waiters;
 use crate::client::Delivery;
 use crate::producer::{Delivered, DeliveryError, EarlierFailure, Failed, FailureCause};
@@ -117,7 +113,7 @@ impl Deliveries {
         }
     }
 
-    fn abandon(&mut self, key: usize, waiters: &mut Waiters) {
+    pub(super) fn abandon(&mut self, key: usize, waiters: &mut Waiters) {
         if let Slot::Awaited { waker, tag } = &mut self.slots[key] {
             waiters.spent.extend(waker.take());
             self.slots[key] = Slot::Abandoned { tag: *tag };
@@ -139,7 +135,12 @@ impl Deliveries {
     }
 
     #[inline]
-    fn take(&mut self, key: usize, waker: &Waker, waiters: &mut Waiters) -> Option<Outcome> {
+    pub(super) fn take(
+        &mut self,
+        key: usize,
+        waker: &Waker,
+        waiters: &mut Waiters,
+    ) -> Option<Result<Receipt, DeliveryError>> {
         if let Slot::Awaited { waker: known, .. } = &mut self.slots[key] {
             if !known.as_ref().is_some_and(|known| known.will_wake(waker)) {
                 waiters.spent.extend(known.replace(waker.clone()));
@@ -147,43 +148,6 @@ impl Deliveries {
             return None;
         }
         let Slot::Ended(outcome) = self.slots.remove(key) else { unreachable!("its future is alive") };
-        Some(outcome)
-    }
-}
-
-/// The result of a record that has been accepted.
-///
-/// The record is sent whether or not this is polled or kept. If it is dropped and the record fails, the next
-/// [`send`](super::ProducerHandle::send), [`flush`](super::ProducerHandle::flush) or
-/// [`close`](super::ProducerHandle::close) says so.
-#[must_use = "the record has only been accepted; await this to know that it is stored"]
-pub struct PendingRecord {
-    /// `None` once it has given its result.
-    pub(super) shared: Option<Arc<Shared<Writer>>>,
-    pub(super) key: usize,
-}
-
-opaque_debug!(PendingRecord);
-
-impl Future for PendingRecord {
-    type Output = Result<Receipt, DeliveryError>;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let shared = self.shared.as_ref().expect("a future is not polled once it is ready");
-        let taken =
-            shared.lock(|state| state.driven.deliveries.take(self.key, cx.waker(), &mut state.waiters));
-        let Some(outcome) = taken else { return Poll::Pending };
-        self.shared = None;
-        Poll::Ready(outcome.map_err(|failure| failure.error()))
-    }
-}
-
-impl Drop for PendingRecord {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(shared) = &self.shared {
-            shared.lock(|state| state.driven.deliveries.abandon(self.key, &mut state.waiters));
-        }
+        Some(outcome.map_err(|failure| failure.error()))
     }
 }

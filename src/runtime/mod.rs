@@ -17,19 +17,22 @@
 //! ```
 
 mod admin;
+mod completions;
 mod consumer;
 mod deliveries;
 mod driver;
-mod endings;
+mod pending_record;
 mod producer;
 mod reader;
 mod share;
 mod shared;
 mod waiters;
+mod writer;
 
 pub use admin::AdminHandle;
 pub use consumer::ConsumerHandle;
-pub use deliveries::{PendingRecord, Receipt};
+pub use deliveries::Receipt;
 pub use driver::Driver;
+pub use pending_record::PendingRecord;
 pub use producer::ProducerHandle;
 pub use share::ShareConsumerHandle;

@@ -1,153 +1,19 @@
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
-use super::deliveries::{Deliveries, PendingRecord};
-use super::endings::{Claim, Endings, HasEndings};
-use super::shared::{Driven, Owner, opaque_debug};
-use super::waiters::{Waiters, Want};
+use super::PendingRecord;
+use super::completions::{Claim, HasCompletions};
+use super::shared::{Owner, opaque_debug};
+use super::waiters::Want;
+use super::writer::{Step, Writer, weight_of};
 use crate::client::PartitionMetadata;
-use crate::common::{GroupOffsets, OperationId, Pollable};
+use crate::common::{GroupOffsets, OperationId};
 use crate::producer::{
     DeliveryError, Event, FailureCause, Producer, ProducerMetrics, Record, SendError, Topic, TopicRef,
     TransactionError, TransactionState,
 };
-
-/// After this many bytes with no turn of the driver's, `send` yields once, since the two may share a thread.
-const BYTES_PER_YIELD: usize = 512 << 10;
-/// What a record counts for there, beyond its key and value.
-const RECORD_WEIGHT: usize = 16;
-/// With this many warnings unread, the oldest goes.
-const MAX_WARNINGS: usize = 64;
-
-pub(super) struct Writer {
-    producer: Producer,
-    pub(super) deliveries: Deliveries,
-    endings: Endings<Event>,
-    /// The last init, commit or abort, until a future has given its result.
-    step: Option<Arc<Step>>,
-    warnings: VecDeque<Event>,
-    bytes_since_yield: usize,
-    /// The most that the budget held when it refused one of those who wait for room.
-    used_when_full: usize,
-    is_closed: bool,
-}
-
-struct Step {
-    kind: TransactionState,
-    id: OperationId,
-    result: OnceLock<Result<(), TransactionError>>,
-}
-
-impl Writer {
-    pub(super) fn new(producer: Producer) -> Self {
-        Self {
-            producer,
-            deliveries: Deliveries::default(),
-            endings: Endings::default(),
-            step: None,
-            warnings: VecDeque::new(),
-            bytes_since_yield: 0,
-            used_when_full: 0,
-            is_closed: false,
-        }
-    }
-
-    /// Between transactions, every failure is accounted for by the result of a commit or an abort.
-    fn forget_ended_transactions(&mut self) {
-        if self.producer.transaction_state() == Some(TransactionState::Ready) {
-            self.deliveries.take_unread_error();
-        }
-    }
-
-    /// Gives the key of the record's slot.
-    #[inline]
-    fn send(&mut self, record: Record<'_>) -> Result<usize, SendError> {
-        // In a transaction the commit fails instead, and after the abort the failure is no news.
-        if self.producer.transaction_state().is_none()
-            && let Some(failure) = self.deliveries.take_unread_record()
-        {
-            return Err(SendError::EarlierRecordFailed(failure));
-        }
-        let tag = record.tag;
-        let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let weight = RECORD_WEIGHT + size(record.key) + size(record.value);
-        self.producer.send(record.tag(self.deliveries.next_tag())).map_err(|error| match error {
-            // Reading the events is the driver's job.
-            SendError::Full | SendError::UnreadEvents => {
-                self.used_when_full = self.used_when_full.max(self.producer.buffer_used());
-                SendError::Full
-            }
-            other => other,
-        })?;
-        self.bytes_since_yield += weight;
-        Ok(self.deliveries.open(tag))
-    }
-}
-
-impl Driven for Writer {
-    fn client(&mut self) -> &mut impl Pollable {
-        &mut self.producer
-    }
-
-    fn collect(&mut self, waiters: &mut Waiters) {
-        self.bytes_since_yield = 0;
-        let mut has_news = false;
-        while let Some(event) = self.producer.next_event() {
-            has_news = true;
-            match event {
-                Event::Delivered(batch) => self.deliveries.on_delivered(&batch, waiters),
-                Event::Failed(batch) => self.deliveries.on_failed(&batch, waiters),
-                Event::Flushed { id } | Event::Partitions { id, .. } => {
-                    self.endings.deliver(id, event, waiters)
-                }
-                Event::Transaction { id, result } => {
-                    if let Some(step) = self.step.as_ref().filter(|step| step.id == id) {
-                        step.result.get_or_init(|| result);
-                        waiters.wake(Want::Ending(id));
-                    }
-                }
-                Event::Closed => self.is_closed = true,
-                Event::AuthenticationFailed(_) | Event::PossibleLoss { .. } => {
-                    if self.warnings.len() == MAX_WARNINGS {
-                        self.warnings.pop_front();
-                    }
-                    self.warnings.push_back(event);
-                    waiters.wake(Want::Event);
-                }
-            }
-        }
-        // A refusal makes every batch hurry, so waking those who wait when nothing was freed would spin.
-        if has_news || self.producer.buffer_used() < self.used_when_full {
-            self.used_when_full = 0;
-            waiters.wake(Want::Room);
-        }
-    }
-
-    fn close(&mut self, timeout: Duration) {
-        self.forget_ended_transactions();
-        self.producer.close(timeout);
-    }
-
-    fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
-    fn abandon(&mut self, waiters: &mut Waiters) {
-        self.collect(waiters);
-        self.deliveries.fail_the_rest(waiters);
-    }
-}
-
-impl HasEndings for Writer {
-    type Ending = Event;
-
-    fn endings(&mut self) -> &mut Endings<Event> {
-        &mut self.endings
-    }
-}
 
 /// A [`Producer`] that a [`Driver`](super::Driver) polls.
 ///
@@ -166,8 +32,9 @@ impl ProducerHandle {
     /// Waits until the budget has room, and accepts the record. Await the [`PendingRecord`] to know that it is stored.
     ///
     /// If this future is dropped before it is ready, the record has not been accepted. Records keep the order in which
-    /// they were accepted, so await one send before the next where that matters. Room goes to whichever waiting record
-    /// fits, so while other tasks keep the budget full with small records, a large one can wait.
+    /// they were accepted, so await one send before the next where that matters. Tasks that wait are woken in order, as room
+    /// appears. A record that fits at once does not wait behind them, so while other tasks keep the budget full with
+    /// small records, a large one can wait.
     ///
     /// # Errors
     /// Beside the reasons of [`Producer::send`], [`SendError::EarlierRecordFailed`] if a record has failed whose
@@ -175,10 +42,9 @@ impl ProducerHandle {
     #[inline]
     pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
         loop {
-            let accepted = self.0.until(Want::Room, |state| {
+            let accepted = self.0.until(Want::Room { amount: weight_of(&record) }, |state| {
                 let writer = &mut state.driven;
-                if writer.bytes_since_yield >= BYTES_PER_YIELD {
-                    writer.bytes_since_yield = 0;
+                if writer.should_yield() {
                     return Some(None);
                 }
                 Some(writer.send(record.clone()))
@@ -214,7 +80,7 @@ impl ProducerHandle {
             Some(writer.expect(id))
         });
         if let Some(id) = id {
-            Claim(&self.0, id).ending().await;
+            Claim(&self.0, id).completion().await;
         }
         self.take_unread_failure()
     }
@@ -229,7 +95,7 @@ impl ProducerHandle {
         topic: impl Into<TopicRef<'_>>,
     ) -> Result<Vec<PartitionMetadata>, FailureCause> {
         let id = self.0.call(|writer| writer.producer.partitions_for(topic).map(|id| writer.expect(id)));
-        match Claim(&self.0, id.map_err(FailureCause::Refused)?).ending().await {
+        match Claim(&self.0, id.map_err(FailureCause::Refused)?).completion().await {
             Some(Event::Partitions { result, .. }) => result,
             _ => Err(FailureCause::Closed),
         }
@@ -294,7 +160,7 @@ impl ProducerHandle {
             }),
         })?;
         self.0
-            .until(Want::Ending(step.id), |state| {
+            .until(Want::Completion(step.id), |state| {
                 let may_have_committed = kind == TransactionState::Committing;
                 let cut_short =
                     || Err(TransactionError::Fatal { cause: FailureCause::Closed, may_have_committed });

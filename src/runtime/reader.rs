@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::endings::{Claim, Endings, HasEndings};
+use super::completions::{Claim, Completions, HasCompletions};
 use super::shared::{Driven, Owner, State};
 use super::waiters::{Place, Waiters, Want};
 use crate::common::{OperationId, Pollable};
@@ -30,19 +30,19 @@ pub(super) trait Source: Pollable + Send + 'static {
 
 pub(super) struct Reading<C: Source> {
     consumer: C,
-    endings: Endings<C::Event>,
+    completions: Completions<C::Event>,
 }
 
 impl<C: Source> Reading<C> {
     pub(super) fn new(consumer: C) -> Self {
-        Self { consumer, endings: Endings::default() }
+        Self { consumer, completions: Completions::default() }
     }
 
-    fn collect_endings(&mut self, waiters: &mut Waiters) {
-        while !self.endings.is_empty()
-            && let Some((id, event)) = self.consumer.take_result(|id| self.endings.expects(id))
+    fn collect_completions(&mut self, waiters: &mut Waiters) {
+        while !self.completions.is_empty()
+            && let Some((id, event)) = self.consumer.take_result(|id| self.completions.expects(id))
         {
-            self.endings.deliver(id, event, waiters);
+            self.completions.deliver(id, event, waiters);
         }
     }
 }
@@ -53,7 +53,7 @@ impl<C: Source> Driven for Reading<C> {
     }
 
     fn collect(&mut self, waiters: &mut Waiters) {
-        self.collect_endings(waiters);
+        self.collect_completions(waiters);
         // Even with no event: a reader that looks again shows the group that it is still there.
         waiters.wake(Want::Event);
     }
@@ -67,11 +67,11 @@ impl<C: Source> Driven for Reading<C> {
     }
 }
 
-impl<C: Source> HasEndings for Reading<C> {
-    type Ending = C::Event;
+impl<C: Source> HasCompletions for Reading<C> {
+    type Completion = C::Event;
 
-    fn endings(&mut self) -> &mut Endings<C::Event> {
-        &mut self.endings
+    fn completions(&mut self) -> &mut Completions<C::Event> {
+        &mut self.completions
     }
 }
 
@@ -107,7 +107,7 @@ impl<C: Source> Reader<C> {
     fn call<T>(&self, call: impl FnOnce(&mut Reading<C>) -> T) -> T {
         self.owner.lock(|state| {
             let result = call(&mut state.driven);
-            state.driven.collect_endings(&mut state.waiters);
+            state.driven.collect_completions(&mut state.waiters);
             if state.driven.consumer.has_queued_event() {
                 state.waiters.wake(Want::Event);
             }
@@ -121,7 +121,7 @@ impl<C: Source> Reader<C> {
         start: impl FnOnce(&mut C) -> Result<OperationId, UsageError>,
     ) -> Result<C::Event, OperationError> {
         let id = self.call(|reading| start(&mut reading.consumer).map(|id| reading.expect(id)))?;
-        Claim(&self.owner, id).ending().await.ok_or(UsageError::Closed.into())
+        Claim(&self.owner, id).completion().await.ok_or(UsageError::Closed.into())
     }
 }
 

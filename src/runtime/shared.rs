@@ -93,9 +93,12 @@ impl<D: Driven> Shared<D> {
         let result = work(&mut state);
         let Waiters { due, spent, .. } = &mut state.waiters;
         if !(due.is_empty() && spent.is_empty()) {
-            let (due, _spent) = (std::mem::take(due), std::mem::take(spent));
+            let due = std::mem::take(due);
+            let _spent = std::mem::take(spent);
             drop(state);
-            due.into_iter().for_each(Waker::wake);
+            for waker in due {
+                waker.wake();
+            }
         }
         result
     }

@@ -42,7 +42,8 @@ impl Naming {
         sasl: Option<(&str, &str)>,
         context: &AuthenticationContext<'_>,
     ) -> Result<Option<String>, AuthenticationError> {
-        let ((mechanism, sasl_name), certificate) = (sasl.unzip(), context.peer_certificate);
+        let (mechanism, sasl_name) = sasl.unzip();
+        let certificate = context.peer_certificate;
         #[cfg(feature = "tls")]
         let subject = certificate.and_then(super::tls::subject_of);
         #[cfg(not(feature = "tls"))]

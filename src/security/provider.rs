@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thiserror::Error;
 
-use super::{AuthenticationContext, AuthenticationError, Credentials, Token};
+use super::{AuthenticationContext, AuthenticationError, Credentials};
 use crate::common::{Awaited, BoxError, Escaped, Reply};
 
 /// Gives a client's credentials. A fixed value is one, and so is a closure that takes a [`Reply`].
@@ -29,12 +29,6 @@ impl Provider<Self> for Credentials {
     }
 }
 
-impl Provider<Self> for Token {
-    fn provide(&self, reply: Reply<Self>) {
-        reply.finish(Ok(self.clone()));
-    }
-}
-
 /// Answers a server's question about what a client has presented. A closure that takes both arguments is one.
 ///
 /// An [`AuthenticationError`] as its answer refuses the client, which is told the message. Any other error only
@@ -52,7 +46,7 @@ impl<Q, T, F: Fn(Q, Reply<T>) + Send + Sync> Verifier<Q, T> for F {
 
 #[derive(Debug, Error)]
 #[error("the SASL mechanism or its provider failed: {}", Escaped(&.0.to_string()))]
-struct ProviderFailure(#[source] BoxError);
+struct ProviderFailure(BoxError);
 
 /// Keeps a refusal a refusal, and makes anything else an ordinary disconnect.
 pub(super) fn to_io(error: BoxError) -> io::Error {

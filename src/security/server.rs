@@ -3,7 +3,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::principal::{Mapper, Naming};
-use super::sasl::server::SaslServerAuthenticator;
+use super::sasl::server::{SaslServerAuthenticator, SaslSettings};
 use super::{AuthenticationError, ClientIdentity, ServerMechanism};
 use crate::network::{Authenticator, ChannelBuilder, Peer, Plaintext, SecurityProtocol, TransportLayer};
 use crate::protocol::messages::ApiVersion;
@@ -26,9 +26,9 @@ pub struct ServerSecurity {
     transport: Arc<dyn ChannelBuilder>,
     pub(super) mechanisms: Vec<Arc<dyn ServerMechanism>>,
     mapper: Option<Mapper>,
-    pub(super) max_session: Option<Duration>,
-    pub(super) failure_delay: Duration,
-    pub(super) max_receive_size: usize,
+    max_session: Option<Duration>,
+    failure_delay: Duration,
+    max_receive_size: usize,
 }
 
 impl ServerSecurity {
@@ -87,7 +87,14 @@ impl ServerSecurity {
         self,
         apis: impl Fn() -> Vec<ApiVersion> + Send + Sync + 'static,
     ) -> impl ChannelBuilder {
-        ServerChannels(Arc::new(Shared { security: self, apis: Box::new(apis) }))
+        let sasl = SaslSettings {
+            mechanisms: self.mechanisms.clone(),
+            max_session: self.max_session,
+            failure_delay: self.failure_delay,
+            max_receive_size: self.max_receive_size,
+            apis: Box::new(apis),
+        };
+        ServerChannels { security: self, sasl: Arc::new(sasl) }
     }
 
     fn protocol(&self) -> SecurityProtocol {
@@ -110,24 +117,21 @@ impl fmt::Debug for ServerSecurity {
     }
 }
 
-pub(super) struct Shared {
-    pub(super) security: ServerSecurity,
-    pub(super) apis: Box<dyn Fn() -> Vec<ApiVersion> + Send + Sync>,
+struct ServerChannels {
+    security: ServerSecurity,
+    sasl: Arc<SaslSettings>,
 }
-
-struct ServerChannels(Arc<Shared>);
 
 impl ChannelBuilder for ServerChannels {
     fn transport(&self, peer: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>> {
-        self.0.security.transport.transport(peer)
+        self.security.transport.transport(peer)
     }
 
     fn authenticator(&self, peer: &Peer<'_>) -> io::Result<Option<Box<dyn Authenticator>>> {
-        let naming =
-            Naming { mapper: self.0.security.mapper.clone(), address: peer.address, principal: None };
+        let naming = Naming { mapper: self.security.mapper.clone(), address: peer.address, principal: None };
         Ok(match self.security_protocol() {
             protocol if protocol.has_sasl() => {
-                Some(Box::new(SaslServerAuthenticator::new(Arc::clone(&self.0), naming)))
+                Some(Box::new(SaslServerAuthenticator::new(Arc::clone(&self.sasl), naming)))
             }
             SecurityProtocol::Plaintext if naming.mapper.is_none() => None,
             _ => Some(Box::new(naming)),
@@ -135,6 +139,6 @@ impl ChannelBuilder for ServerChannels {
     }
 
     fn security_protocol(&self) -> SecurityProtocol {
-        self.0.security.protocol()
+        self.security.protocol()
     }
 }

@@ -55,7 +55,8 @@ impl Pollable for Acceptor {
             let chosen =
                 turns.find(|&index| rooms[index] > 0).expect("no more were accepted than there is room for");
             self.processors[chosen].post_connection(connection);
-            (rooms[chosen], self.next) = (rooms[chosen] - 1, chosen + 1);
+            rooms[chosen] -= 1;
+            self.next = chosen + 1;
         }
         Ok(())
     }

@@ -7,9 +7,9 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::ConnectionInfo;
+use super::answer::{Action, Answer, Receipt};
 use super::metrics::Recorder;
 use super::quotas::QuotaSlot;
-use super::responder::{Action, Answer, Receipt};
 use crate::network::NetworkSend;
 use crate::protocol::messages::ApiVersionsRequest;
 use crate::protocol::{Message, RequestHeader, Wire, Writer};
@@ -93,7 +93,8 @@ impl Connection {
         if !self.writing.is_empty() {
             return Output::Nothing;
         }
-        let (mut out, mut total) = (Writer::default(), 0);
+        let mut out = Writer::default();
+        let mut total = 0;
         while let Some(Some(answer)) = self.answers.front() {
             let size = match &answer.action {
                 Action::Send(parts) => parts.iter().map(Bytes::len).sum(),
@@ -111,7 +112,9 @@ impl Connection {
             recorder.on_handled(&receipt);
             if let Action::Send(parts) = action {
                 (size as i32).write(&mut out).expect("an integer always fits");
-                parts.iter().for_each(|part| out.put_raw(part));
+                for part in parts.iter() {
+                    out.put_raw(part);
+                }
                 self.writing.push(receipt);
             }
         }

@@ -20,7 +20,8 @@ pub(super) fn run_guarded(
     request: IncomingRequest,
     responder: Responder,
 ) {
-    let (api, peer) = (request.header.api_key, request.connection.peer);
+    let api = request.header.api_key;
+    let peer = request.connection.peer;
     if catch_unwind(AssertUnwindSafe(|| handler(request, responder))).is_err() {
         log::error!("a handler panicked over a {api} request from {peer}");
     }

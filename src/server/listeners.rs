@@ -73,7 +73,8 @@ impl Listeners {
 
     /// Call it after each poll of `selector`. It accepts no more than `room` connections.
     pub(super) fn accept(&mut self, selector: &KSelector, room: usize) -> Vec<Accepted> {
-        let (now, mut accepted) = (selector.polled_at(), Vec::new());
+        let now = selector.polled_at();
+        let mut accepted = Vec::new();
         while let Some(expired) = self.held.first_entry().filter(|entry| entry.key().0 <= now) {
             expired.remove();
         }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::answer::Answer;
 use super::listeners::Accepted;
-use super::responder::Answer;
 use crate::common::{Waiters, Waker, lock};
 use crate::network::host::Clock;
 

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use super::responder::Receipt;
+use super::answer::Receipt;
 use crate::common::{Latency, LatencyHistogram};
 
 /// A snapshot of a server. Counts and times run from its start.
@@ -72,7 +72,8 @@ impl Recorder {
     }
 
     pub(super) fn add(&mut self, other: &Self) {
-        let (sum, more) = (&mut self.counters, &other.counters);
+        let sum = &mut self.counters;
+        let more = &other.counters;
         sum.connections += more.connections;
         sum.failed_authentications += more.failed_authentications;
         sum.requests += more.requests;

@@ -4,6 +4,7 @@
 //! parts, an [`Acceptor`]'s logic and a [`Processor`], and both hand each request over with a [`Responder`].
 
 mod acceptor;
+mod answer;
 mod config;
 mod connection;
 mod handler;

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use super::answer::Answer;
 use super::connection::{Connection, Output};
 use super::listeners::Accepted;
 use super::mailbox::Mailbox;
 use super::metrics::Recorder;
-use super::responder::Answer;
 use super::{
     ClientConnectionId, ConnectionInfo, IncomingRequest, Responder, ServerConfig, ServerMetrics, ThreadTime,
 };
@@ -119,7 +119,8 @@ impl Processor {
         current.add(&self.recorder);
         current.counters.connections = self.selector.connection_count();
         current.counters.response_queue_size = self.mailbox.queued_answers();
-        let (idle, total) = (self.selector.metrics().wait_time, self.selector.polled_at() - self.started);
+        let idle = self.selector.metrics().wait_time;
+        let total = self.selector.polled_at() - self.started;
         current.counters.processors = ThreadTime { idle, total };
         current
     }
@@ -160,10 +161,9 @@ impl Processor {
 
     fn take_mail(&mut self, now: Instant) {
         let mut answers = std::mem::take(&mut self.answers);
-        self.mailbox
-            .take(self.has_room(), &mut answers)
-            .into_iter()
-            .for_each(|accepted| self.register(accepted));
+        for accepted in self.mailbox.take(self.has_room(), &mut answers) {
+            self.register(accepted);
+        }
         let mut answers_left = answers.drain(..).peekable();
         while let Some(answer) = answers_left.next() {
             let channel = answer.channel;
@@ -184,7 +184,7 @@ impl Processor {
         self.answers = answers;
     }
 
-    /// Writes what is answered, hands over what may begin, and mutes the connection if nothing more may.
+    /// Writes what is answered, queues for the handlers what may begin, and mutes the connection if nothing more may.
     fn advance(&mut self, channel: ConnectionId, now: Instant) {
         let Some(connection) = find(&mut self.connections, channel) else { return };
         match connection.take_output(&mut self.recorder) {
@@ -279,7 +279,9 @@ impl Processor {
         let is_over = self.config.quotas.is_over_total(&self.selector.waker());
         let excess = is_over.then(|| self.selector.least_recently_used().find(is_expendable)).flatten();
         self.has_excess = excess.is_some();
-        excess.into_iter().for_each(|channel| self.remove(channel));
+        if let Some(channel) = excess {
+            self.remove(channel);
+        }
     }
 
     fn remove(&mut self, channel: ConnectionId) {
@@ -314,7 +316,8 @@ fn find(connections: &mut [Option<Connection>], channel: ConnectionId) -> Option
 
 impl Pollable for Processor {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let (started, events_before) = (self.selector.clock().now(), self.events.len());
+        let started = self.selector.clock().now();
+        let events_before = self.events.len();
         self.take_mail(started);
         self.was_reading = self.has_room();
         self.selector.set_paused(!self.was_reading);

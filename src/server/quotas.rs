@@ -150,7 +150,8 @@ impl ConnectionQuotas {
         address: IpAddr,
         now: Instant,
     ) -> Admission {
-        let (mut state, address) = (lock(&self.0), address.to_canonical());
+        let mut state = lock(&self.0);
+        let address = address.to_canonical();
         let limits = state.overrides.get(&address).copied().unwrap_or(state.address_limits);
         let usage = state.addresses.get(&address).copied().unwrap_or_default();
         if let Some(at) = usage.rate.blocked_until(limits.per_second, now) {
@@ -163,7 +164,8 @@ impl ConnectionQuotas {
             state.prune_at = 2 * state.addresses.len() + 64;
         }
         state.addresses.entry(address).or_default().add(limits, now);
-        let (own_limits, total_limits) = (state.limits_of(listener), state.total_limits);
+        let own_limits = state.limits_of(listener);
+        let total_limits = state.total_limits;
         state.listeners.entry(Arc::clone(listener)).or_default().add(own_limits, now);
         if is_inter_broker {
             state.total.open += 1

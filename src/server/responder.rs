@@ -1,15 +1,15 @@
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::answer::{Action, Answer, Receipt};
 use super::mailbox::Mailbox;
 use crate::network::ConnectionId;
 use crate::protocol::{ApiKey, EncodeError, RequestHeader, Response, ResponseHeader, Writer};
 
-/// The duty to end one request. Keep it as long as you like, and use it from any thread.
+/// Sends the response to one request. Keep it as long as you like, and use it from any thread.
 ///
 /// Dropping it unused closes the connection, so no client waits for ever. If the connection has gone
 /// meanwhile, the response is dropped.
@@ -21,46 +21,6 @@ pub struct Responder {
     correlation_id: i32,
     /// Taken when it is posted.
     answer: Option<Answer>,
-}
-
-/// How a request ended, on its way back to the Processor.
-pub(super) struct Answer {
-    pub(super) channel: ConnectionId,
-    /// The request's number on its connection.
-    pub(super) sequence: u64,
-    pub(super) action: Action,
-    pub(super) throttle: Duration,
-    pub(super) receipt: Receipt,
-}
-
-pub(super) enum Action {
-    Send(Vec<Bytes>),
-    NoResponse,
-    Close,
-}
-
-/// What is left of a request while its response is being written.
-pub(super) struct Receipt {
-    pub(super) received_at: Instant,
-    pub(super) handled_from: Instant,
-    pub(super) answered_at: Instant,
-    when_written: Option<Box<dyn FnOnce(bool) + Send>>,
-}
-
-impl Receipt {
-    pub(super) fn report(&mut self, is_written: bool) {
-        if let Some(report) = self.when_written.take()
-            && catch_unwind(AssertUnwindSafe(|| report(is_written))).is_err()
-        {
-            log::error!("a when_written callback panicked");
-        }
-    }
-}
-
-impl Drop for Receipt {
-    fn drop(&mut self) {
-        self.report(false);
-    }
 }
 
 impl Responder {
@@ -142,7 +102,8 @@ impl Responder {
     }
 
     fn send_with(mut self, write_body: impl FnOnce(&mut Writer) -> Result<(), EncodeError>) {
-        let (mut out, header) = (Writer::new(), ResponseHeader::new(self.correlation_id));
+        let mut out = Writer::new();
+        let header = ResponseHeader::new(self.correlation_id);
         match header.encode(self.api, self.version, &mut out).and_then(|()| write_body(&mut out)) {
             Ok(()) => self.change(|answer| answer.action = Action::Send(out.into_parts())),
             Err(error) => {

@@ -18,7 +18,7 @@ pub struct Call<R> {
     pub header: RequestHeader,
     /// Where it came from.
     pub connection: Arc<ConnectionInfo>,
-    /// The duty to end it.
+    /// Sends its response.
     pub responder: Responder,
 }
 
@@ -124,7 +124,8 @@ impl<S> Router<S> {
     }
 
     fn answer_api_versions(&self, incoming: &IncomingRequest, responder: Responder) {
-        let (version, own) = (incoming.header.api_version, self.api_versions);
+        let version = incoming.header.api_version;
+        let own = self.api_versions;
         if !own.contains(version) {
             return refuse_version(own, responder);
         }

@@ -20,7 +20,7 @@ pub(super) struct Acquired {
     pub(super) origin: Origin,
     pub(super) lock: Lock,
     buffer: Buffer,
-    /// What is neither handed over nor acknowledged, in order, with its delivery count.
+    /// What is neither returned to the application nor acknowledged, in order, with its delivery count.
     ranges: VecDeque<(Range<i64>, u16)>,
     position: FetchPosition,
     /// What to say of offsets that turn out to have no record. They are gaps, unless damage may have hidden theirs.
@@ -65,7 +65,8 @@ impl Acquired {
         }
         let all = ranges.front()?.0.start..ranges.back()?.0.end;
         let (missing, damage) = check_placement(&batches, &all);
-        let (position, mut buffer) = (FetchPosition { offset: all.start, epoch: None }, Buffer::default());
+        let position = FetchPosition { offset: all.start, epoch: None };
+        let mut buffer = Buffer::default();
         if !batches.is_empty() {
             // The broker has left aborted records out of the ranges, if the group wants that.
             buffer.push(batches, position.offset, Aborted::default());
@@ -148,7 +149,7 @@ impl Acquired {
         }
     }
 
-    /// Gives up all that has not been handed over.
+    /// Gives up all that has not been returned to the application.
     pub(super) fn release(&mut self, ledger: &Ledger) {
         self.pass_to(i64::MAX, Some(RELEASE), ledger);
     }
@@ -171,7 +172,8 @@ impl Acquired {
 /// No checksum covers a batch's base offset, and a wrong one would have good records taken for gaps or for others.
 /// Gives what to say of offsets with no record, and an error if none can be trusted.
 fn check_placement(batches: &[u8], acquired: &Range<i64>) -> (Verdict, Option<RecordError>) {
-    let (mut missing, mut previous) = (Verdict::Gap, None::<Batch<'_>>);
+    let mut missing = Verdict::Gap;
+    let mut previous = None::<Batch<'_>>;
     for batch in Batches::new(batches).flatten() {
         let start = batch.base_offset();
         if previous

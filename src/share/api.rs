@@ -28,7 +28,9 @@ use crate::network::{KSelector, SelectorConfig};
 ///     while let Some(event) = consumer.next_event() {
 ///         match event {
 ///             ShareEvent::Records(jobs) => {
-///                 jobs.iter().for_each(|job| println!("{:?}", job.value()));
+///                 for job in jobs.iter() {
+///                     println!("{:?}", job.value());
+///                 }
 ///                 jobs.done();
 ///             }
 ///             ShareEvent::Error(error) if error.is_retriable() => eprintln!("{error}"),
@@ -111,7 +113,7 @@ impl ShareConsumer {
         Ok(())
     }
 
-    /// Leaves the group, and releases what has not been handed over. You can still acknowledge what you hold.
+    /// Leaves the group, and releases what has not been returned to the application. You can still acknowledge what you hold.
     pub fn unsubscribe(&mut self) {
         self.subscribe_to(None);
     }

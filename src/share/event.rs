@@ -52,7 +52,7 @@ impl ShareEvent {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ShareConsumerMetrics {
-    /// Records that were handed over.
+    /// Records that were returned to the application.
     pub records_consumed: u64,
     /// Their size as records, after decompression.
     pub bytes_consumed: u64,

@@ -242,7 +242,7 @@ impl Ledger {
         }
     }
 
-    /// For offsets that are not handed over.
+    /// For offsets that are not returned to the application.
     pub(super) fn note(&self, origin: &Origin, offsets: Range<i64>, verdict: Verdict) {
         if !offsets.is_empty() {
             lock(&self.state).unsent.push(origin, offsets, verdict);
@@ -286,7 +286,8 @@ impl Ledger {
 
     /// They are made only now, so that none names a record that has been acknowledged since.
     pub(super) fn take_renewals(&self, is_meant: impl Fn(&Origin) -> bool) -> Entries {
-        let (state, mut taken) = (&mut *lock(&self.state), Entries::default());
+        let state = &mut *lock(&self.state);
+        let mut taken = Entries::default();
         if std::mem::take(&mut state.may_have_renewals) {
             for (_, hold) in state.holds.iter_mut().filter(|(_, hold)| hold.wants_renewal) {
                 hold.wants_renewal = !is_meant(&hold.origin);

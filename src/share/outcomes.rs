@@ -90,7 +90,8 @@ impl Outcomes {
         mut result_of: impl FnMut(&Origin) -> Result<(), OperationError>,
     ) {
         for (origin, entries) in entries.0 {
-            let (result, mut offsets) = (result_of(&origin), Vec::new());
+            let result = result_of(&origin);
+            let mut offsets = Vec::new();
             for (range, verdict) in entries {
                 let said = match verdict {
                     Verdict::Gap | Verdict::Own(_) => continue,

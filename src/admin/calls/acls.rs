@@ -178,7 +178,9 @@ pub struct AclFilter {
 impl AclFilter {
     /// Passes every ACL.
     pub fn all() -> Self {
-        let (resource_name, principal, host) = (None, None, None);
+        let resource_name = None;
+        let principal = None;
+        let host = None;
         Self {
             resource_type: ANY,
             resource_name,

@@ -150,7 +150,9 @@ fn log_dir(result: LogDirResult) -> (String, Result<LogDir, AdminError>) {
     let entries =
         result.topics.into_iter().flat_map(|topic| partitions_in(topic.name, topic.partitions, index));
     let replicas = entries.map(|(partition, entry)| {
-        let (bytes, offset_lag, is_future) = (entry.partition_size, entry.offset_lag, entry.is_future_key);
+        let bytes = entry.partition_size;
+        let offset_lag = entry.offset_lag;
+        let is_future = entry.is_future_key;
         (partition, ReplicaSize { bytes, offset_lag, is_future })
     });
     let directory = LogDir {

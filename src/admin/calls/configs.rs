@@ -199,8 +199,9 @@ fn clarified(code: ErrorCode, blames_the_kind: bool) -> ErrorCode {
 }
 
 fn entry(config: DescribedConfig) -> (String, ConfigEntry) {
-    let (source, is_read_only, is_sensitive) =
-        (config.config_source.into(), config.read_only, config.is_sensitive);
+    let source = config.config_source.into();
+    let is_read_only = config.read_only;
+    let is_sensitive = config.is_sensitive;
     (config.name, ConfigEntry { value: config.value, source, is_read_only, is_sensitive })
 }
 
@@ -208,7 +209,9 @@ fn by_resource(
     changes: impl IntoIterator<Item = (ConfigResource, ConfigChange)>,
 ) -> BTreeMap<ConfigResource, Vec<AlterableConfig>> {
     let mut gathered = BTreeMap::<_, Vec<_>>::new();
-    changes.into_iter().for_each(|(resource, change)| gathered.entry(resource).or_default().push(change.0));
+    for (resource, change) in changes {
+        gathered.entry(resource).or_default().push(change.0);
+    }
     gathered
 }
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::groups::coordinator_of;
-use super::{named, names, partition_set, wire_enum};
+use super::{coordinator_of, named, names, partition_set, wire_enum};
 use crate::admin::engine::{Batch, Task};
 use crate::admin::{Admin, AdminError, Call, Results};
 use crate::client::Sendable;
@@ -255,7 +254,8 @@ fn streams(group: DescribedStreamsGroup, budget: &mut usize) -> Described {
         });
         all.take(*budget).inspect(|_| *budget -= 1).collect()
     };
-    let (assignor, epoch) = (group.assignor_name.unwrap_or_default(), Some(group.group_epoch));
+    let assignor = group.assignor_name.unwrap_or_default();
+    let epoch = Some(group.group_epoch);
     described!(
         group,
         Streams,

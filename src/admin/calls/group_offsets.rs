@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::group_descriptions::{describe_any, describe_share, is_of_another_type};
-use super::groups::coordinator_of;
 use super::logs::list_offsets;
-use super::{partitions_in, share_offsets, topics_of};
+use super::{Stored, coordinator_of, partitions_in, share_offsets, topics_of};
 use crate::admin::engine::{Batch, Task};
 use crate::admin::{
     Admin, AdminError, AdminErrorKind, Call, GroupType, IsolationLevel, OffsetQuery, Results,
@@ -28,9 +27,6 @@ pub struct Lag {
     /// How many offsets the group has yet to deal with, unless it has no offset yet.
     pub lag: Option<i64>,
 }
-
-/// Each offset, with the lag if the coordinator knows it.
-pub(super) type Stored = Results<TopicPartition, (Offset, Option<i64>)>;
 
 impl Admin {
     /// Every offset that a group of any type has. A share group's is that of its oldest unfinished record.
@@ -74,7 +70,8 @@ impl Admin {
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Call<'_, Results<TopicPartition>> {
         let items = partitions.into_iter().map(|partition| (partition.into(), ()));
-        let (batch, group) = (Batch::altering(items, |_| coordinator_of(group)), group.to_owned());
+        let batch = Batch::altering(items, |_| coordinator_of(group));
+        let group = group.to_owned();
         self.call(batch.run(
             move |items, _| {
                 let topics = topics_of(

@@ -1,8 +1,8 @@
 //! Listing and deleting groups, and removing their members.
 
 use super::cluster::list_everywhere;
-use super::{named, names};
-use crate::admin::engine::{Batch, Route};
+use super::{coordinator_of, named, names};
+use crate::admin::engine::Batch;
 use crate::admin::{Admin, AdminError, AdminErrorKind, Call, GroupState, GroupType, Listing, Results};
 use crate::protocol::messages::{
     DeleteGroupsRequest, LeaveGroupRequest, LeavingMember, ListGroupsRequest, ListedGroup,
@@ -63,7 +63,8 @@ impl Admin {
         members: impl IntoIterator<Item = MemberRef>,
     ) -> Call<'_, Results<MemberRef>> {
         let items = members.into_iter().map(|member| (member, ()));
-        let (batch, group) = (Batch::altering(items, |_| coordinator_of(group)), group.to_owned());
+        let batch = Batch::altering(items, |_| coordinator_of(group));
+        let group = group.to_owned();
         self.call(batch.run(
             move |items, _| {
                 let members = Vec::from_iter(items.iter().map(|(member, ())| leaving(member)));
@@ -81,10 +82,6 @@ impl Admin {
             },
         ))
     }
-}
-
-pub(super) fn coordinator_of(group: &str) -> Route {
-    Route::GroupCoordinator(group.to_owned())
 }
 
 fn listing(group: ListedGroup) -> (String, GroupListing) {

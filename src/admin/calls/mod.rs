@@ -17,7 +17,16 @@ pub(super) mod transactions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::common::{TopicPartition, by_topic};
+use super::Results;
+use super::engine::Route;
+use crate::common::{Offset, TopicPartition, by_topic};
+
+/// Each offset, with the lag if the coordinator knows it.
+type Stored = Results<TopicPartition, (Offset, Option<i64>)>;
+
+fn coordinator_of(group: &str) -> Route {
+    Route::GroupCoordinator(group.to_owned())
+}
 
 /// Items that have no input but their name.
 fn named(names: impl IntoIterator<Item = impl AsRef<str>>) -> impl Iterator<Item = (String, ())> {

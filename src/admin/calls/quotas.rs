@@ -116,7 +116,9 @@ impl Admin {
         changes: impl IntoIterator<Item = (QuotaEntity, QuotaChange)>,
     ) -> Call<'_, Results<QuotaEntity>> {
         let mut by_entity = BTreeMap::<QuotaEntity, Vec<QuotaOperation>>::new();
-        changes.into_iter().for_each(|(entity, change)| by_entity.entry(entity).or_default().push(change.0));
+        for (entity, change) in changes {
+            by_entity.entry(entity).or_default().push(change.0);
+        }
         self.call(Batch::altering(by_entity, |_| Route::Controller).run(
             |items, _| {
                 let entries = items.iter().map(|(entity, changes)| {

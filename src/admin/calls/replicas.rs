@@ -17,7 +17,7 @@ use crate::protocol::messages::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ElectionType {
-    /// The first replica, if it is in sync.
+    /// The first replica, if it is among the in-sync replicas (ISR).
     Preferred = 0,
     /// Any running replica, for a partition with no leader. Acknowledged records may be lost.
     Unclean = 1,
@@ -140,7 +140,8 @@ fn reassignments_in(
     let entries =
         response.topics.into_iter().flat_map(|topic| partitions_in(topic.name, topic.partitions, index));
     let moves = entries.map(|(partition, entry)| {
-        let (adding, removing) = (entry.adding_replicas, entry.removing_replicas);
+        let adding = entry.adding_replicas;
+        let removing = entry.removing_replicas;
         (partition, Reassignment { replicas: entry.replicas, adding, removing })
     });
     Ok(moves.collect())

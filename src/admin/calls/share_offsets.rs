@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::group_offsets::Stored;
-use super::groups::coordinator_of;
-use super::{named, partitions_in, topics_of};
+use super::{Stored, coordinator_of, named, partitions_in, topics_of};
 use crate::admin::engine::{Batch, Task};
 use crate::admin::{Admin, AdminError, AdminErrorKind, Call, Results};
 use crate::common::{Offset, TopicPartition};
@@ -21,7 +19,8 @@ impl Admin {
         group: &str,
         topics: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Call<'_, Results<String>> {
-        let (batch, group) = (Batch::altering(named(topics), |_| coordinator_of(group)), group.to_owned());
+        let batch = Batch::altering(named(topics), |_| coordinator_of(group));
+        let group = group.to_owned();
         self.call(batch.run(
             move |items, _| {
                 let topics =

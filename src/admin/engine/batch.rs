@@ -73,7 +73,9 @@ impl<K: Ord + Send + 'static, I: PartialEq + Send + 'static> Batch<K, I> {
     /// Fails the items that are bad, for this reason.
     pub(in crate::admin) fn refuse(mut self, is_bad: impl Fn(&K, &I) -> bool, reason: &'static str) -> Self {
         let routes = self.items.iter().zip(&mut self.routes).filter(|((key, input), _)| is_bad(key, input));
-        routes.for_each(|(_, route)| *route = Err(AdminErrorKind::Invalid(reason.into())));
+        for (_, route) in routes {
+            *route = Err(AdminErrorKind::Invalid(reason.into()));
+        }
         self
     }
 
@@ -184,6 +186,8 @@ impl<K: Ord, V> Answers<'_, K, V> {
         &mut self,
         results: impl IntoIterator<Item = Result<V, AdminErrorKind>>,
     ) {
-        self.results.iter_mut().zip(results).for_each(|(place, result)| *place = result);
+        for (place, result) in self.results.iter_mut().zip(results) {
+            *place = result;
+        }
     }
 }

@@ -4,13 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::route::Lookup;
 use super::{Context, Route};
 use crate::admin::{AdminError, AdminErrorKind};
 use crate::client::{ClientResponse, ConnectionError, Delivery, Node, RequestError, RequestId};
-use crate::common::{NodeId, after};
+use crate::common::{NodeId, Retry};
 use crate::protocol::ErrorCode;
 
 /// How often a topic that the metadata lacks is looked for again. It may be new, and on its way.
@@ -50,15 +49,13 @@ struct Item {
 /// Some items that travel together, in order. It divides as their brokers or their fates turn out to differ.
 struct Trip {
     items: Vec<usize>,
-    failures: u32,
+    retry: Retry,
     stage: Stage,
 }
 
 #[derive(Clone)]
 enum Stage {
-    Resting {
-        until: Instant,
-    },
+    BackingOff,
     /// It waits for a connection to any broker, to ask the way or for the request itself.
     Starting,
     LookingUp(RequestId),
@@ -75,12 +72,18 @@ impl Dispatcher {
     ) -> Self {
         let mut by_lookup = BTreeMap::<Lookup, Vec<usize>>::new();
         let items = Vec::from_iter(routes.into_iter().enumerate().map(|(index, route)| {
-            route.iter().for_each(|route| by_lookup.entry(route.lookup()).or_default().push(index));
+            if let Ok(route) = &route {
+                by_lookup.entry(route.lookup()).or_default().push(index);
+            }
             let (route, error) = route.map_or_else(|error| (Route::Any, Some(error)), |route| (route, None));
             Item { route, error, delivery: Delivery::NotWritten, times_unknown: 0 }
         }));
         let parts = by_lookup.values().flat_map(|items| items.chunks(max_per_request));
-        let trips = parts.map(|items| Trip { items: items.to_vec(), failures: 0, stage: Stage::Starting });
+        let trips = parts.map(|items| Trip {
+            items: items.to_vec(),
+            retry: Retry::default(),
+            stage: Stage::Starting,
+        });
         Self { items, trips: trips.collect(), effect }
     }
 
@@ -112,13 +115,13 @@ impl Dispatcher {
             (Stage::LookingUp(_), Some(response)) => self.on_directions(trip, lookup, response, cx),
             (_, Some(response)) => self.on_response(trip, exchange, response, cx),
             _ if cx.stop.is_some() => self.stop(&trip, cx),
-            (Stage::Resting { until }, _) if until <= cx.now => {
-                self.trips.push(Trip { stage: Stage::Starting, ..trip })
-            }
-            (Stage::Resting { until }, _) => {
-                cx.wake_at(until);
-                return Some(trip);
-            }
+            (Stage::BackingOff, _) => match trip.retry.waits_until(cx.now) {
+                None => self.trips.push(Trip { stage: Stage::Starting, ..trip }),
+                Some(until) => {
+                    cx.wake_at(until);
+                    return Some(trip);
+                }
+            },
             (Stage::Starting, _) => match any_ready_node(cx) {
                 Ok(Some(node)) if lookup != Lookup::None => {
                     let id = lookup.send(trip.items.iter().map(|&index| &self.items[index].route), &node, cx);
@@ -147,7 +150,8 @@ impl Dispatcher {
             Ok(directory) => directory,
             Err(error) => return self.fail_all(trip, &error, cx),
         };
-        let (mut by_node, mut again) = (BTreeMap::<NodeId, (Node, Vec<usize>)>::new(), Vec::new());
+        let mut by_node = BTreeMap::<NodeId, (Node, Vec<usize>)>::new();
+        let mut again = Vec::new();
         for index in trip.items {
             let item = &mut self.items[index];
             match directory.find(&item.route) {
@@ -170,9 +174,9 @@ impl Dispatcher {
             }
         }
         for (node, items) in by_node.into_values() {
-            self.trips.push(Trip { items, failures: trip.failures, stage: Stage::Connecting(node) });
+            self.trips.push(Trip { items, retry: trip.retry, stage: Stage::Connecting(node) });
         }
-        self.retry(again, trip.failures, cx);
+        self.retry(again, trip.retry, cx);
     }
 
     fn on_response(
@@ -200,7 +204,7 @@ impl Dispatcher {
             }
             again.extend((self.effect != Effect::Unknown && item.retries(error)).then_some(index));
         }
-        self.retry(again, trip.failures, cx);
+        self.retry(again, trip.retry, cx);
     }
 
     /// For a failure that came before the items' own request.
@@ -212,7 +216,7 @@ impl Dispatcher {
             self.items[index].error = Some(error.clone());
             self.items[index].retries(error)
         });
-        self.retry(trip.items, trip.failures, cx);
+        self.retry(trip.items, trip.retry, cx);
     }
 
     /// Until the item that a request cannot carry is alone.
@@ -221,14 +225,10 @@ impl Dispatcher {
         self.trips.extend(halves.map(|items| Trip { items: items.to_vec(), stage: Stage::Starting, ..trip }));
     }
 
-    fn retry(&mut self, items: Vec<usize>, failures: u32, cx: &mut Context) {
+    fn retry(&mut self, items: Vec<usize>, retry: Retry, cx: &mut Context) {
         if !items.is_empty() {
-            let until = after(cx.now, cx.client.config().retry_backoff.delay(failures, &mut cx.rng));
-            self.trips.push(Trip {
-                items,
-                failures: failures.saturating_add(1),
-                stage: Stage::Resting { until },
-            });
+            let retry = retry.after_failure(cx.client.config().retry_backoff, cx.now, &mut cx.rng);
+            self.trips.push(Trip { items, retry, stage: Stage::BackingOff });
         }
     }
 
@@ -252,7 +252,7 @@ impl Item {
         match error {
             AdminErrorKind::Broker { code, .. } => self.route.retries(*code),
             AdminErrorKind::Request(error) => error.is_retriable(),
-            AdminErrorKind::Connection(error) => !error.is_authentication(),
+            AdminErrorKind::Connection(error) => error.is_retriable(),
             _ => false,
         }
     }

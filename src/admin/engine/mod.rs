@@ -23,7 +23,7 @@ pub(super) struct Context {
     /// When the last poll's I/O ended.
     pub(super) now: Instant,
     pub(super) next_timer: Option<Instant>,
-    /// That of the call that is being advanced.
+    /// The deadline of the call that is being advanced.
     pub(super) deadline: Instant,
     /// Why that call must end now, if it must. Every task then gives its result at once.
     pub(super) stop: Option<AdminErrorKind>,
@@ -32,7 +32,8 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(mut client: NetworkClient) -> Self {
-        let (now, rng) = (client.polled_at(), client.fork_rng());
+        let now = client.polled_at();
+        let rng = client.fork_rng();
         Self { client, responses: BTreeMap::new(), now, next_timer: None, deadline: now, stop: None, rng }
     }
 
@@ -73,7 +74,8 @@ impl<T: Send + 'static> Task<T> {
 
     /// Goes on with the task that `next` makes of this one's result, under the same deadline.
     pub(super) fn then<U: Send + 'static>(self, next: impl FnOnce(T) -> Task<U> + Send + 'static) -> Task<U> {
-        let (mut first, mut second) = (self.map(next), None);
+        let mut first = self.map(next);
+        let mut second = None;
         Task(Box::new(move |cx| {
             if second.is_none() {
                 second = first.advance(cx);

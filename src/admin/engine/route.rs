@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Context;
 use crate::admin::AdminErrorKind;
-use crate::client::{ClientResponse, Cluster, Node, RequestId, Sendable};
+use crate::client::{
+    ClientResponse, Cluster, CoordinatorKind, FoundCoordinator, Node, RequestId, Sendable, coordinators_in,
+    only_coordinator_in,
+};
 use crate::common::{NodeId, TopicPartition};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    FindCoordinatorRequest, FindCoordinatorResponse, MetadataRequest, MetadataRequestTopic, MetadataResponse,
+    FindCoordinatorResponse, MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +29,7 @@ pub(in crate::admin) enum Route {
 pub(super) enum Lookup {
     None,
     Metadata,
-    Coordinators { key_type: i8 },
+    Coordinators(CoordinatorKind),
 }
 
 /// The answer to a lookup.
@@ -42,8 +45,8 @@ impl Route {
         match self {
             Self::Any => Lookup::None,
             Self::Controller | Self::Broker(_) | Self::Leader(_) => Lookup::Metadata,
-            Self::GroupCoordinator(_) => Lookup::Coordinators { key_type: 0 },
-            Self::TransactionCoordinator(_) => Lookup::Coordinators { key_type: 1 },
+            Self::GroupCoordinator(_) => Lookup::Coordinators(CoordinatorKind::Group),
+            Self::TransactionCoordinator(_) => Lookup::Coordinators(CoordinatorKind::Transaction),
         }
     }
 
@@ -76,15 +79,12 @@ impl Lookup {
         to: &Node,
         cx: &mut Context,
     ) -> RequestId {
-        let mut keys =
+        let keys =
             Vec::from_iter(BTreeSet::from_iter(routes.filter_map(Route::key)).into_iter().map(str::to_owned));
-        let Self::Coordinators { key_type } = self else {
-            return send(metadata_of(keys), to, cx);
-        };
-        let request = FindCoordinatorRequest::default().key_type(key_type);
-        let request =
-            if keys.len() == 1 { request.key(keys.remove(0)) } else { request.coordinator_keys(keys) };
-        send(request, to, cx)
+        match self {
+            Self::Coordinators(kind) => send(kind.request(keys), to, cx),
+            _ => send(metadata_of(keys), to, cx),
+        }
     }
 
     pub(super) fn read(self, response: ClientResponse) -> Result<Directory, AdminErrorKind> {
@@ -93,24 +93,13 @@ impl Lookup {
             return cluster_in(&response.into_body()?, version).map(Directory::Cluster);
         }
         let found = response.into_body::<FindCoordinatorResponse>()?;
-        let node = |code: ErrorCode, message: Option<&str>, id: NodeId, host: &str, port: i32| {
-            AdminErrorKind::check(code, message)?;
-            Ok(Node::advertised(id, host, port, None).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?)
+        let node = |found: FoundCoordinator| {
+            found.map_err(|(code, message)| AdminErrorKind::broker(code, message.as_deref()))
         };
         if version < 4 {
-            let message = found.error_message.as_deref();
-            return Ok(Directory::Coordinator(node(
-                found.error_code,
-                message,
-                found.node_id,
-                &found.host,
-                found.port,
-            )));
+            return Ok(Directory::Coordinator(node(only_coordinator_in(found))));
         }
-        let each = found.coordinators.into_iter().map(|one| {
-            (one.key, node(one.error_code, one.error_message.as_deref(), one.node_id, &one.host, one.port))
-        });
-        Ok(Directory::Coordinators(each.collect()))
+        Ok(Directory::Coordinators(coordinators_in(found).map(|(key, found)| (key, node(found))).collect()))
     }
 }
 

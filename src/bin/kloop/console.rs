@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::Result;
+use crate::result::Result;
 
 /// One line on standard error. If that is closed, there is nobody to tell.
 pub(crate) fn tell(message: impl Display) {

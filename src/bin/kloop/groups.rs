@@ -2,9 +2,9 @@
 
 use kloop::admin::{Admin, ItemError};
 
-use crate::Result;
 use crate::arguments::Groups;
 use crate::console::{escape, list, or_dash, print, table, tell};
+use crate::result::Result;
 use crate::settings::PATIENCE;
 
 pub(crate) fn run(admin: &mut Admin, command: Groups) -> Result<()> {
@@ -51,8 +51,9 @@ fn describe(admin: &mut Admin, name: &str) -> Result<()> {
     }
     let lags = admin.group_lag(name).wait(PATIENCE)?;
     let rows = lags.iter().filter_map(|(partition, lag)| {
-        let (topic, number, lag) =
-            (partition.topic().to_owned(), partition.partition().to_string(), lag.as_ref().ok()?);
+        let topic = partition.topic().to_owned();
+        let number = partition.partition().to_string();
+        let lag = lag.as_ref().ok()?;
         Some([topic, number, or_dash(lag.committed), lag.end.to_string(), or_dash(lag.lag)])
     });
     print(&table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG"], rows))?;

@@ -51,7 +51,9 @@ impl Input {
     /// One read, which does not wait if the stream is ready. Call it only when no line is left.
     pub(crate) fn read(&mut self) -> io::Result<()> {
         if self.held.len() > MAX_LINE {
-            (self.held, self.searched, self.is_overlong) = (0..0, 0, true);
+            self.held = 0..0;
+            self.searched = 0;
+            self.is_overlong = true;
         } else if self.held.start > 0 {
             self.buffer.copy_within(self.held.clone(), 0);
             self.held = 0..self.held.len();
@@ -80,7 +82,9 @@ impl Input {
                 return false;
             }
             self.held.start += held.len().min(len + 1);
-            (self.lines_taken, self.searched, self.is_overlong) = (self.lines_taken + 1, 0, false);
+            self.lines_taken += 1;
+            self.searched = 0;
+            self.is_overlong = false;
         }
     }
 }

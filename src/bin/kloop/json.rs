@@ -15,7 +15,9 @@ const IN_MEMORY: &str = "a vector takes every write";
 pub(crate) fn write(out: &mut Vec<u8>, partition: &TopicPartition, record: &Record<'_>) {
     out.extend(b"{\"topic\":");
     write_bytes(out, Some(partition.topic().as_bytes()));
-    let (partition, offset, timestamp) = (partition.partition(), record.offset(), record.timestamp());
+    let partition = partition.partition();
+    let offset = record.offset();
+    let timestamp = record.timestamp();
     write!(out, ",\"partition\":{partition},\"offset\":{offset},\"timestamp\":{timestamp},\"key\":")
         .expect(IN_MEMORY);
     write_bytes(out, record.key());
@@ -74,7 +76,7 @@ pub(crate) fn parse(line: &[u8]) -> Result<Parsed, String> {
             ("timestamp", field) => {
                 let timestamp =
                     field.as_i64().ok_or("its timestamp is not a whole number of milliseconds")?;
-                // That of a record from before Kafka had timestamps.
+                // The timestamp of a record from before Kafka had timestamps.
                 parsed.timestamp = Some(timestamp).filter(|&time| time != -1);
             }
             _ => {

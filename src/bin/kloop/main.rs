@@ -13,6 +13,7 @@ mod json;
 mod outage;
 mod output;
 mod produce;
+mod result;
 mod settings;
 mod topics;
 mod waiting;
@@ -22,8 +23,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::arguments::{Arguments, Command};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use self::result::Result;
 
 fn run(Arguments { cluster, command }: Arguments) -> Result<()> {
     match command {

@@ -25,7 +25,8 @@ pub(crate) struct Output {
 impl Output {
     pub(crate) fn new() -> io::Result<Self> {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let (kind, is_terminal) = (file.metadata()?.file_type(), file.is_terminal());
+        let kind = file.metadata()?.file_type();
+        let is_terminal = file.is_terminal();
         let may_wait = kind.is_fifo() || kind.is_socket() || is_terminal;
         // Its flags are shared with the shell and the rest of the pipeline, so only a new opening may be non-blocking.
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

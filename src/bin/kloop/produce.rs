@@ -14,9 +14,10 @@ use rustix::event::PollFlags;
 use crate::arguments::Produce;
 use crate::input::{Input, Line};
 use crate::outage::Outage;
+use crate::result::Result;
 use crate::settings::{PATIENCE, set_unless_set};
 use crate::waiting::Waiter;
-use crate::{Result, console, json};
+use crate::{console, json};
 
 /// How many failures get a line of their own. The rest are counted.
 const MAX_TOLD: u64 = 20;
@@ -30,24 +31,26 @@ pub(crate) fn run(mut properties: Properties, options: &Produce) -> Result<()> {
     }
     set_unless_set(&mut properties, "max.block.ms", &PATIENCE.as_millis().to_string())?;
     let mut writer = Writer::connect(Producer::new(properties.producer()?)?, options)?;
-    let (mut waiter, mut input, stdin) = (Waiter::new()?, Input::default(), io::stdin());
-    let mut ending = Ok(());
+    let mut waiter = Waiter::new()?;
+    let mut input = Input::default();
+    let stdin = io::stdin();
+    let mut input_result = Ok(());
     loop {
         let is_hungry = input.each_line(|line| writer.take(&line));
-        let wants_no_more = input.has_ended() || waiter.is_interrupted() || ending.is_err();
+        let wants_no_more = input.has_ended() || waiter.is_interrupted() || input_result.is_err();
         if is_hungry && wants_no_more || waiter.is_past_cutoff() {
             break;
         }
         if !writer.turn(&mut waiter, is_hungry.then(|| (stdin.as_fd(), PollFlags::IN)))?.is_empty() {
-            ending = input.read().map_err(|error| format!("cannot read standard input: {error}"));
+            input_result = input.read().map_err(|error| format!("cannot read standard input: {error}"));
         }
     }
-    if ending.is_ok() && input.has_more()? {
-        ending = Err(format!("interrupted: the input after line {} was not sent", input.lines_taken()));
+    if input_result.is_ok() && input.has_more()? {
+        input_result = Err(format!("interrupted: the input after line {} was not sent", input.lines_taken()));
     }
-    match (writer.finish(&mut waiter), ending) {
+    match (writer.finish(&mut waiter), input_result) {
         (Err(unacknowledged), Err(unread)) => Err(format!("{unread}, and {unacknowledged}").into()),
-        (finished, ending) => finished.and(ending.map_err(Into::into)),
+        (finished, input_result) => finished.and(input_result.map_err(Into::into)),
     }
 }
 
@@ -196,7 +199,8 @@ impl<'a> Writer<'a> {
 
 impl Tally {
     fn fail(&mut self, line: u64, count: u64, cause: &str) {
-        (self.failed, self.told) = (self.failed + count, self.told + 1);
+        self.failed += count;
+        self.told += 1;
         if self.told <= MAX_TOLD {
             let others = if count > 1 { format!(", with {} more", count - 1) } else { String::new() };
             let message = format!("line {line}{others}: {cause}");

@@ -5,8 +5,8 @@ use std::time::Duration;
 use kloop::admin::Admin;
 use kloop::properties::{Defaults, Properties};
 
-use crate::Result;
 use crate::arguments::{Cluster, Whose};
+use crate::result::Result;
 
 /// How long the cluster has for each answer that a command cannot go on without, and for a goodbye.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);

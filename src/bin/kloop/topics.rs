@@ -7,9 +7,9 @@ use kloop::admin::{Admin, IsolationLevel, ItemError, NewTopic, NodeId, OffsetQue
 use kloop::client::{Cluster, PartitionMetadata, TopicMetadata};
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::arguments::Topics;
 use crate::console::{escape, list, or_dash, print, table, tell};
+use crate::result::Result;
 use crate::settings::PATIENCE;
 
 pub(crate) fn run(admin: &mut Admin, command: Topics) -> Result<()> {
@@ -51,7 +51,8 @@ pub(crate) fn bounds(
         let queries = partitions.iter().map(|partition| (partition.clone(), query));
         admin.list_offsets(queries, IsolationLevel::ReadUncommitted).wait(PATIENCE).all()
     };
-    let (firsts, ends) = (ask(OffsetQuery::Beginning)?, ask(OffsetQuery::End)?);
+    let firsts = ask(OffsetQuery::Beginning)?;
+    let ends = ask(OffsetQuery::End)?;
     let both = firsts.into_iter().zip(ends.into_values());
     both.map(|((partition, first), end)| match first.zip(end) {
         Some((first, end)) => Ok((partition, (first.offset, end.offset))),
@@ -63,7 +64,8 @@ pub(crate) fn bounds(
 fn partition_table<'a>(topics: impl Iterator<Item = &'a TopicMetadata>) -> String {
     let rows = topics.flat_map(|topic| {
         topic.partitions().iter().map(|partition| {
-            let (replicas, in_sync) = (list(partition.replicas()), list(partition.in_sync_replicas()));
+            let replicas = list(partition.replicas());
+            let in_sync = list(partition.in_sync_replicas());
             [
                 topic.name().to_owned(),
                 partition.index().to_string(),
@@ -88,16 +90,17 @@ pub(crate) fn metadata(admin: &mut Admin, as_json: bool) -> Result<()> {
     let brokers = cluster.nodes().iter().map(|node| {
         [node.id().to_string(), node.host().to_owned(), node.port().to_string(), or_dash(node.rack())]
     });
-    let (id, brokers) =
-        (escape(or_dash(cluster.id()).as_bytes()), table(["BROKER", "HOST", "PORT", "RACK"], brokers));
+    let id = escape(or_dash(cluster.id()).as_bytes());
+    let brokers = table(["BROKER", "HOST", "PORT", "RACK"], brokers);
     print(&format!("cluster {id}\n\n{brokers}\n{}", partition_table(topics.values())))
 }
 
 fn to_json(cluster: &Cluster, topics: &BTreeMap<String, TopicMetadata>) -> Value {
     let ids = |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(|node| node.0));
     let partition = |it: &PartitionMetadata| {
-        let (leader, replicas, in_sync) =
-            (it.leader().map(|node| node.0), ids(it.replicas()), ids(it.in_sync_replicas()));
+        let leader = it.leader().map(|node| node.0);
+        let replicas = ids(it.replicas());
+        let in_sync = ids(it.in_sync_replicas());
         json!({"partition": it.index(), "leader": leader, "replicas": replicas, "in_sync_replicas": in_sync})
     };
     let topics = topics.values().map(|topic| {

@@ -25,7 +25,8 @@ pub(crate) struct Waiter {
 impl Waiter {
     /// From now on the first interrupt is noted, and the second ends the process.
     pub(crate) fn new() -> io::Result<Self> {
-        let (is_interrupted, (bell, rope)) = (Arc::default(), UnixStream::pair()?);
+        let is_interrupted = Arc::default();
+        let (bell, rope) = UnixStream::pair()?;
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_interrupted))?;
             signal_hook::flag::register(signal, Arc::clone(&is_interrupted))?;

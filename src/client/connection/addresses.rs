@@ -28,7 +28,8 @@ impl Addresses {
         {
             addresses.rotate_left(1);
         }
-        (self.resolved, self.index) = (addresses, 0);
+        self.resolved = addresses;
+        self.index = 0;
     }
 
     /// Moves on to the next address, unless this one is the last.

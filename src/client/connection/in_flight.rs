@@ -27,7 +27,10 @@ impl InFlightRequest {
         outcome: Result<AnyResponse, RequestError>,
         now: Instant,
     ) -> ClientResponse {
-        let (id, api, version, latency) = (self.id, self.api, Some(self.version), now - self.sent_at);
+        let id = self.id;
+        let api = self.api;
+        let version = Some(self.version);
+        let latency = now - self.sent_at;
         ClientResponse { id, destination, api, version, latency, outcome }
     }
 }

@@ -207,7 +207,8 @@ impl Connection {
             has_answered: false,
             renews_at: None,
         });
-        (self.failures, self.error) = (0, None);
+        self.failures = 0;
+        self.error = None;
     }
 
     /// Takes note of a failure, and says whether to connect again at once with an older ApiVersions request.

@@ -47,7 +47,7 @@ pub struct ConsumerNetworkClient {
     client: NetworkClient,
     handle: ClientHandle,
     in_flight: BTreeMap<RequestId, (Key, Completer)>,
-    /// Endings whose futures are still to be told, so that no listener runs inside the network code.
+    /// Results whose futures are still to be told, so that no listener runs inside the network code.
     completions: VecDeque<Completion>,
 }
 
@@ -86,7 +86,7 @@ impl ConsumerNetworkClient {
     pub fn try_connect(&mut self, to: impl Into<Destination>) {
         self.client.ready(to);
         // A failure at once must not be laid on requests that are queued later.
-        self.collect_endings();
+        self.collect_results();
     }
 
     /// Why a connection is down, for as long as its backoff keeps it from being tried again.
@@ -153,14 +153,14 @@ impl ConsumerNetworkClient {
         self.send_what_is_ready();
         let timeout = if had_completions || is_satisfied(self) { Some(Duration::ZERO) } else { timeout };
         self.client.poll(wait_limit(timeout, self.own_deadline(), self.client.now()))?;
-        self.collect_endings();
+        self.collect_results();
         Ok(())
     }
 
     /// The rest of the poll.
     fn finish_poll(&mut self) {
         self.send_what_is_ready();
-        self.collect_endings();
+        self.collect_results();
         let problem = |key: Key| self.client.problem(key);
         self.handle.unsent().expire(self.client.now(), problem, &mut self.completions);
         self.fire_completions();
@@ -170,7 +170,7 @@ impl ConsumerNetworkClient {
         let disconnects = self.handle.unsent().take_disconnects();
         for to in disconnects {
             self.client.disconnect(&to);
-            self.collect_endings();
+            self.collect_results();
             // If it was not connected, the client had no failure to report.
             let protocol = self.client.config().security_protocol();
             let error = ConnectionError::new(
@@ -201,10 +201,10 @@ impl ConsumerNetworkClient {
         }
     }
 
-    fn collect_endings(&mut self) {
-        while let Some(ending) = self.client.next_response() {
-            if let Some((_, completer)) = self.in_flight.remove(&ending.id) {
-                self.completions.push_back((completer, ending.outcome));
+    fn collect_results(&mut self) {
+        while let Some(result) = self.client.next_response() {
+            if let Some((_, completer)) = self.in_flight.remove(&result.id) {
+                self.completions.push_back((completer, result.outcome));
             }
         }
         while let Some((key, error)) = self.client.take_failure() {

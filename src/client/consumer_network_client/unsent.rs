@@ -1,5 +1,5 @@
 //! Requests that wait for their connection. They sit behind a lock, so nothing here may end a future, whose
-//! listeners could send again. Endings go into the caller's list.
+//! listeners could send again. Results go into the caller's list.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -21,7 +21,9 @@ pub(super) struct UnsentRequest {
 
 impl UnsentRequest {
     fn expire(self, node: &Node, problem: Option<ConnectionError>) -> Completion {
-        let (api, node, timeout) = (self.request.body.api(), node.clone(), self.timeout);
+        let api = self.request.body.api();
+        let node = node.clone();
+        let timeout = self.timeout;
         (self.completer, Err(RequestError::Expired { api, node, timeout, problem }))
     }
 }
@@ -55,7 +57,7 @@ impl UnsentRequests {
         self.queues.get(&key).map_or(0, |queue| queue.requests.len())
     }
 
-    /// Gives the request's ending if it is refused.
+    /// Gives the request's result if it is refused.
     pub(super) fn push(&mut self, to: Destination, unsent: UnsentRequest) -> Option<Completion> {
         if self.is_closed {
             return Some((unsent.completer, Err(RequestError::Abandoned { delivery: Delivery::NotWritten })));
@@ -65,7 +67,8 @@ impl UnsentRequests {
         let fresh = || Queue { to: to.clone(), requests: VecDeque::new(), first_expiry: unsent.expires_at };
         let queue = self.queues.entry(to.key()).or_insert_with(fresh);
         // The newest request knows the node's address best.
-        (queue.to, queue.first_expiry) = (to, queue.first_expiry.min(unsent.expires_at));
+        queue.to = to;
+        queue.first_expiry = queue.first_expiry.min(unsent.expires_at);
         queue.requests.push_back(unsent);
         self.len += 1;
         None
@@ -81,7 +84,7 @@ impl UnsentRequests {
         &mut self,
         key: Key,
         now: Instant,
-        endings: &mut VecDeque<Completion>,
+        results: &mut VecDeque<Completion>,
     ) -> Option<UnsentRequest> {
         let queue = self.queues.get_mut(&key)?;
         let mut next = None;
@@ -92,7 +95,7 @@ impl UnsentRequests {
             if now < unsent.expires_at {
                 next = Some(unsent)
             } else {
-                endings.push_back(unsent.expire(&queue.to.node, None))
+                results.push_back(unsent.expire(&queue.to.node, None))
             }
         }
         if queue.requests.is_empty() {
@@ -101,10 +104,10 @@ impl UnsentRequests {
         next
     }
 
-    pub(super) fn fail(&mut self, key: Key, error: &ConnectionError, endings: &mut VecDeque<Completion>) {
+    pub(super) fn fail(&mut self, key: Key, error: &ConnectionError, results: &mut VecDeque<Completion>) {
         for unsent in self.queues.remove(&key).into_iter().flat_map(|queue| queue.requests) {
             self.len -= 1;
-            endings.push_back((unsent.completer, Err(RequestError::for_unsent(error.clone()))));
+            results.push_back((unsent.completer, Err(RequestError::for_unsent(error.clone()))));
         }
     }
 
@@ -112,7 +115,7 @@ impl UnsentRequests {
         &mut self,
         now: Instant,
         problem: impl Fn(Key) -> Option<ConnectionError>,
-        endings: &mut VecDeque<Completion>,
+        results: &mut VecDeque<Completion>,
     ) {
         self.queues.retain(|&key, queue| {
             if now < queue.first_expiry {
@@ -121,7 +124,7 @@ impl UnsentRequests {
             let (live, expired): (VecDeque<_>, _) =
                 queue.requests.drain(..).partition(|unsent| now < unsent.expires_at);
             self.len -= expired.len();
-            endings.extend(expired.into_iter().map(|unsent| unsent.expire(&queue.to.node, problem(key))));
+            results.extend(expired.into_iter().map(|unsent| unsent.expire(&queue.to.node, problem(key))));
             queue.first_expiry = live.iter().map(|unsent| unsent.expires_at).min().unwrap_or(now);
             queue.requests = live;
             !queue.requests.is_empty()
@@ -146,7 +149,8 @@ impl UnsentRequests {
 
     /// Refuses further requests, and gives up those that wait.
     pub(super) fn close(&mut self) -> Vec<Completer> {
-        (self.is_closed, self.len) = (true, 0);
+        self.is_closed = true;
+        self.len = 0;
         let requests = std::mem::take(&mut self.queues).into_values().flat_map(|queue| queue.requests);
         requests.map(|unsent| unsent.completer).collect()
     }

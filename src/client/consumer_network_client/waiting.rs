@@ -34,7 +34,20 @@ pub enum WaitError {
     Metadata(#[from] MetadataError),
     /// The selector failed.
     #[error("the selector failed: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+impl From<io::Error> for WaitError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl WaitError {
+    /// Whether waiting again may succeed.
+    pub fn is_retriable(&self) -> bool {
+        matches!(self, Self::Wakeup | Self::TimedOut { .. })
+    }
 }
 
 impl ConsumerNetworkClient {

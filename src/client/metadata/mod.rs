@@ -23,18 +23,6 @@ use crate::common::{MAX_TOPIC_NAME, NodeId, TOPIC_NAME_RULE};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{LeaderIdAndEpoch, MetadataRequest, MetadataResponse, NodeEndpoint};
 
-/// Who keeps [`Metadata`] fresh.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum MetadataUpdater {
-    /// The client fetches it when asked to, when it is old, and after a disconnect.
-    #[default]
-    Default,
-    /// The client sends no Metadata request. The nodes are the bootstrap servers, if any, until the caller
-    /// uses [`Metadata::set_nodes`] or [`Metadata::apply`].
-    Manual,
-}
-
 /// What stops metadata from arriving, where asking again will not help.
 #[derive(Clone, Debug, Error)]
 #[non_exhaustive]
@@ -50,7 +38,7 @@ pub enum MetadataError {
     UnauthorizedTopics(Vec<String>),
     /// The request cannot be made, as when the broker is too old.
     #[error("cannot ask for metadata: {0}")]
-    Request(#[source] RequestError),
+    Request(RequestError),
 }
 
 /// A client's [`Cluster`], and the controls for keeping it fresh.
@@ -156,7 +144,7 @@ impl Metadata {
             })
     }
 
-    /// Takes an error that keeps all metadata from coming. Those of single topics are dropped, since the [`Cluster`] has them too.
+    /// Takes an error that keeps all metadata from coming. Errors of single topics are dropped, since the [`Cluster`] has them too.
     pub(crate) fn take_failure(&mut self) -> Option<MetadataError> {
         self.refused_topics.clear();
         self.error.take()
@@ -201,14 +189,14 @@ impl Metadata {
         true
     }
 
-    /// Replaces the brokers, for the [manual](MetadataUpdater::Manual) updater.
+    /// Replaces the brokers, for the [manual](super::MetadataUpdater::Manual) updater.
     pub fn set_nodes(&mut self, nodes: Vec<Node>) {
         self.cluster.set_nodes(nodes);
         self.updated_topics = None;
         self.version += 1;
     }
 
-    /// Merges a response that the caller fetched in `version`, for the [manual](MetadataUpdater::Manual)
+    /// Merges a response that the caller fetched in `version`, for the [manual](super::MetadataUpdater::Manual)
     /// updater. Says whether it was usable, which takes at least one broker and no top-level error.
     pub fn apply(&mut self, response: &MetadataResponse, version: i16) -> bool {
         let applied = self.cluster.merge(response, version, Source::Caller, |_| true).is_some();

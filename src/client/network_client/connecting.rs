@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::NetworkClient;
-use super::requests::split_response;
+use super::framing::split_response;
 use crate::client::connection::{Connection, ConnectionState, NodeApiVersions, SetupStep, VersionCheck};
 use crate::client::connection_error::Stage;
 use crate::client::node::Key;
@@ -130,7 +130,8 @@ impl NetworkClient {
         if self.selector.is_sending(channel) {
             return Err(ConnectionErrorKind::UnexpectedResponse);
         }
-        let (api, version) = (ApiKey::API_VERSIONS, check.version);
+        let api = ApiKey::API_VERSIONS;
+        let version = check.version;
         let (_, body) = split_response(frame, api, version, check.correlation_id)?;
         let (response, answered_in) = ApiVersionsResponse::decode_answer(&body, version)
             .map_err(|error| ConnectionErrorKind::BadResponse { api, version, error })?;
@@ -206,7 +207,8 @@ impl NetworkClient {
     fn tear_down(&mut self, key: Key, kind: ConnectionErrorKind, send_abandoned: bool, now: Instant) {
         let Some(connection) = self.connections.get_mut(key) else { return };
         let Some(stage) = connection.stage() else { return };
-        let (destination, channel) = (connection.destination.clone(), connection.channel());
+        let destination = connection.destination.clone();
+        let channel = connection.channel();
         let may_try_another = stage == Stage::Tcp && matches!(kind, ConnectionErrorKind::Network(_));
         let error = connection.describe(stage, kind);
         if may_try_another && connection.addresses.advance_within_list() {
@@ -230,13 +232,13 @@ impl NetworkClient {
         self.has_lost_session |= stage > Stage::ApiVersions;
         while let Some(request) = in_flight.pop_oldest() {
             let is_unwritten = send_abandoned && in_flight.len() == 0;
-            let (error, delivery) =
-                (error.clone(), if is_unwritten { Delivery::NotWritten } else { Delivery::PerhapsWritten });
-            let ending = match error.kind() {
+            let error = error.clone();
+            let delivery = if is_unwritten { Delivery::NotWritten } else { Delivery::PerhapsWritten };
+            let result = match error.kind() {
                 ConnectionErrorKind::RequestTimeout { .. } => RequestError::TimedOut { error, delivery },
                 _ => RequestError::Disconnected { error, delivery },
             };
-            self.end(request.end(destination.clone(), Err(ending), now), now);
+            self.end(request.end(destination.clone(), Err(result), now), now);
         }
         if !matches!(error.kind(), ConnectionErrorKind::Requested) {
             self.metadata.at(now).on_disconnect(self.updater.awaits(key));

@@ -1,8 +1,10 @@
 //! [`NetworkClient`]'s API, and the order of one poll. Each step of it has a file beside this one.
 
 mod connecting;
+mod framing;
 mod requests;
 mod updater;
+mod updating;
 
 use std::collections::{BTreeMap, VecDeque};
 #[cfg(unix)]
@@ -14,7 +16,7 @@ use std::{fmt, io};
 use fastrand::Rng;
 use thiserror::Error;
 
-use self::requests::Headers;
+use self::framing::Headers;
 use self::updater::Updater;
 use super::connection::{ClusterConnectionStates, Connection};
 use super::metrics::Recorder;
@@ -27,7 +29,7 @@ use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, wait_limit};
 use crate::network::host::Clock;
 use crate::network::{ChannelBuilder, ConnectionId, KSelector, NetworkReceive};
 
-/// With this many endings uncollected, the client takes no more requests.
+/// With this many results uncollected, the client takes no more requests.
 const MAX_UNCOLLECTED: usize = 16_384;
 /// How many connections a diagnosis names.
 const MAX_PROBLEMS: usize = 8;
@@ -55,8 +57,8 @@ const MAX_PROBLEMS: usize = 8;
 /// };
 /// let response = loop {
 ///     client.poll(None)?;
-///     if let Some(ending) = client.take_response(&ticket) {
-///         break ending?;
+///     if let Some(result) = client.take_response(&ticket) {
+///         break result?;
 ///     }
 /// };
 /// println!("{} topics", response.topics.len());
@@ -71,7 +73,7 @@ pub struct NetworkClient {
     updater: Updater,
     headers: Headers,
     next_request: RequestId,
-    endings: VecDeque<ClientResponse>,
+    results: VecDeque<ClientResponse>,
     /// The latest failure of each connection, until the layer above takes it or the connection is forgotten.
     failures: BTreeMap<Key, ConnectionError>,
     /// How many connections have become ready, and whether any of those has ended.
@@ -100,7 +102,7 @@ impl NetworkClient {
             channels: config.channels(),
             headers: Headers::new(&config),
             next_request: RequestId::first_of_new_client(),
-            endings: VecDeque::new(),
+            results: VecDeque::new(),
             failures: BTreeMap::new(),
             sessions_begun: 0,
             has_lost_session: false,
@@ -115,7 +117,8 @@ impl NetworkClient {
 
     /// Like [`is_ready`](Self::is_ready), but also starts connecting if there is no connection and no backoff.
     pub fn ready(&mut self, to: impl Into<Destination>) -> bool {
-        let (to, now) = (to.into(), self.now());
+        let to = to.into();
+        let now = self.now();
         if self.connections.can_connect(&to.node, to.lane, now) {
             self.start_connecting(&to, now);
         }
@@ -125,7 +128,7 @@ impl NetworkClient {
     /// Whether a request can be sent now: the connection is set up, is not throttled and has room.
     ///
     /// It is false on every default lane while a metadata request is waiting to go out, since that goes
-    /// first, and on all lanes while 16,384 endings lie uncollected.
+    /// first, and on all lanes while 16,384 results lie uncollected.
     pub fn is_ready(&self, to: impl Into<Destination>) -> bool {
         self.is_ready_at(to.into().key(), self.now())
     }
@@ -133,7 +136,8 @@ impl NetworkClient {
     /// How long until [`ready`](Self::ready) is worth calling: zero now, or the rest of a backoff or a throttle.
     /// `None` if it depends on the network.
     pub fn connection_delay(&self, to: impl Into<Destination>) -> Option<Duration> {
-        let (to, now) = (to.into(), self.now());
+        let to = to.into();
+        let now = self.now();
         if self.can_advance(&to, now) {
             return Some(Duration::ZERO);
         }
@@ -152,7 +156,8 @@ impl NetworkClient {
         to: impl Into<Destination>,
         request: R,
     ) -> Result<Ticket<R::Response>, NotReady<R>> {
-        let (to, now) = (to.into(), self.now());
+        let to = to.into();
+        let now = self.now();
         // A metadata update that falls due just after `ready` said yes must not make this fail.
         if !self.has_room(to.key(), now) {
             return Err(NotReady { request, node: to.node });
@@ -160,15 +165,15 @@ impl NetworkClient {
         Ok(Ticket::new(self.submit(to, request.into_client_request().outgoing, now)))
     }
 
-    /// The oldest uncollected ending, of any request.
+    /// The oldest uncollected result, of any request.
     pub fn next_response(&mut self) -> Option<ClientResponse> {
-        self.endings.pop_front()
+        self.results.pop_front()
     }
 
-    /// The ending of one request, if it has come and has not been collected.
+    /// The result of one request, if it has come and has not been collected.
     pub fn take_response<T: 'static>(&mut self, ticket: &Ticket<T>) -> Option<Result<T, RequestError>> {
-        let index = self.endings.iter().position(|ending| ending.id() == ticket.id())?;
-        self.endings.remove(index).map(|ending| ticket.redeem(ending))
+        let index = self.results.iter().position(|result| result.id() == ticket.id())?;
+        self.results.remove(index).map(|result| ticket.redeem(result))
     }
 
     /// Closes a connection and fails its requests. It can be made again after its backoff.
@@ -288,7 +293,7 @@ impl NetworkClient {
         self.connections.forget(|_, _| true);
         self.metadata.stop_updating();
         self.updater = Updater::new(&mut self.rng);
-        self.endings.clear();
+        self.results.clear();
         self.has_news = false;
     }
 
@@ -331,7 +336,7 @@ impl NetworkClient {
     }
 
     fn has_room(&self, key: Key, now: Instant) -> bool {
-        self.connections.can_send(key, now) && self.endings.len() < MAX_UNCOLLECTED
+        self.connections.can_send(key, now) && self.results.len() < MAX_UNCOLLECTED
     }
 
     /// The earliest timer of this layer. One that the last poll has passed has done its job.
@@ -414,10 +419,10 @@ impl_as_fd!(NetworkClient);
 
 impl Drop for NetworkClient {
     fn drop(&mut self) {
-        let open = self.endings.len() + self.in_flight_request_count() - self.updater.open_requests();
+        let open = self.results.len() + self.in_flight_request_count() - self.updater.open_requests();
         if open > 0 {
             log::warn!(
-                "a client was dropped with {open} requests in flight or uncollected; their endings are lost"
+                "a client was dropped with {open} requests in flight or uncollected; their results are lost"
             );
         }
     }

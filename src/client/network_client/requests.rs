@@ -2,62 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-
 use super::NetworkClient;
+use super::framing::split_response;
 use crate::client::connection::{Connection, ConnectionState, InFlightRequest};
 use crate::client::node::Key;
-use crate::client::request::{Body, Expectation, Outgoing};
-use crate::client::{
-    ClientConfig, ClientResponse, ConnectionErrorKind, Destination, RequestError, RequestId,
-};
+use crate::client::request::{Expectation, Outgoing};
+use crate::client::{ClientResponse, ConnectionErrorKind, Destination, RequestError, RequestId};
 use crate::common::after;
-use crate::network::{NetworkReceive, NetworkSend};
-use crate::protocol::{
-    ApiKey, EncodeError, EncodeErrorKind, RequestHeader, ResponseHeader, VersionRange, Writer,
-};
-
-const MAX_CORRELATION_ID: i32 = crate::security::FIRST_SASL_CORRELATION_ID - 1;
-
-/// Gives each request its header.
-pub(super) struct Headers(RequestHeader);
-
-impl Headers {
-    pub(super) fn new(config: &ClientConfig) -> Self {
-        Self(RequestHeader::new(ApiKey::API_VERSIONS, 0, 0, Some(config.client_id.clone())))
-    }
-
-    /// The request's correlation id and its frame.
-    pub(super) fn frame(&mut self, body: &dyn Body, version: i16) -> Result<(i32, NetworkSend), EncodeError> {
-        let (header, mut out) = (&mut self.0, Writer::new());
-        (header.api_key, header.api_version) = (body.api(), version);
-        body.write_frame(header, &mut out)?;
-        let (send, limit) = (NetworkSend::new(out.into_parts()), i32::MAX as usize);
-        if send.size() > limit {
-            return Err(EncodeErrorKind::TooLong { length: send.size(), limit }.into());
-        }
-        let next = if header.correlation_id == MAX_CORRELATION_ID { 0 } else { header.correlation_id + 1 };
-        Ok((std::mem::replace(&mut header.correlation_id, next), send))
-    }
-}
-
-/// Splits the frame that should answer the request with correlation id `expected`.
-pub(super) fn split_response(
-    frame: &Bytes,
-    api: ApiKey,
-    version: i16,
-    expected: i32,
-) -> Result<(ResponseHeader, Bytes), ConnectionErrorKind> {
-    // Look at the id first: another request's response is likely to have another layout too.
-    match frame.first_chunk().map(|&id| i32::from_be_bytes(id)) {
-        Some(found) if found != expected => Err(ConnectionErrorKind::WrongCorrelationId { expected, found }),
-        _ => ResponseHeader::decode(frame, api, version).map_err(|error| ConnectionErrorKind::BadResponse {
-            api,
-            version,
-            error,
-        }),
-    }
-}
+use crate::network::NetworkReceive;
+use crate::protocol::VersionRange;
 
 impl NetworkClient {
     /// Sends to a destination that has room.
@@ -70,7 +23,8 @@ impl NetworkClient {
         let id = self.next_request;
         self.next_request.number += 1;
         if let Err(error) = self.try_submit(id, &to, &request, now) {
-            let (api, latency) = (request.body.api(), Duration::ZERO);
+            let api = request.body.api();
+            let latency = Duration::ZERO;
             self.end(
                 ClientResponse { id, destination: to, api, version: None, latency, outcome: Err(error) },
                 now,
@@ -88,8 +42,8 @@ impl NetworkClient {
     ) -> Result<(), RequestError> {
         let session =
             self.connections.get_mut(to.key()).and_then(Connection::session_mut).expect("it has room");
-        let (api, needed) =
-            (request.body.api(), request.body.possible_versions().intersect(request.versions));
+        let api = request.body.api();
+        let needed = request.body.possible_versions().intersect(request.versions);
         let offered = session.versions.range(api).unwrap_or(VersionRange::new(0, -1));
         let version = needed.intersect(offered).highest();
         let version = version.ok_or_else(|| RequestError::UnsupportedVersion {
@@ -106,7 +60,8 @@ impl NetworkClient {
             .send(session.channel, send)
             .expect("a session with room has an open channel with no send");
         let timeout = request.timeout.unwrap_or(self.config.request_timeout);
-        let (expectation, deadline) = (request.body.expectation(), after(now, timeout));
+        let expectation = request.body.expectation();
+        let deadline = after(now, timeout);
         session.in_flight.push(InFlightRequest {
             id,
             correlation_id,
@@ -132,8 +87,8 @@ impl NetworkClient {
                 })
                 && let Expectation::Nothing(empty_response) = request.expectation
             {
-                let ending = request.end(connection.destination.clone(), Ok(empty_response()), now);
-                self.end(ending, now);
+                let result = request.end(connection.destination.clone(), Ok(empty_response()), now);
+                self.end(result, now);
             }
         }
     }
@@ -185,35 +140,20 @@ impl NetworkClient {
         if let Some(request) = session.in_flight.pop_oldest() {
             session.has_answered = true;
             session.throttle(throttle, now);
-            let ending = request.end(connection.destination.clone(), Ok(response), now);
-            self.recorder.on_response(key.0, ending.latency, throttle);
-            self.end(ending, now);
+            let result = request.end(connection.destination.clone(), Ok(response), now);
+            self.recorder.on_response(key.0, result.latency, throttle);
+            self.end(result, now);
         }
         Ok(())
     }
 
     /// The one place where a request ends.
-    pub(super) fn end(&mut self, ending: ClientResponse, now: Instant) {
+    pub(super) fn end(&mut self, result: ClientResponse, now: Instant) {
         self.has_news = true;
-        if self.updater.claims(ending.id) {
-            self.on_metadata(ending, now);
-        } else if !self.updater.discards(ending.id) {
-            self.endings.push_back(ending);
+        if self.updater.claims(result.id) {
+            self.on_metadata(result, now);
+        } else if !self.updater.discards(result.id) {
+            self.results.push_back(result);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::protocol::messages::MetadataRequest;
-
-    #[test]
-    fn net_5_correlation_ids_count_from_zero_and_wrap_below_those_of_sasl() {
-        let mut headers = Headers::new(&ClientConfig::new("a"));
-        let next = |headers: &mut Headers| headers.frame(&MetadataRequest::default(), 1).unwrap().0;
-        assert_eq!([next(&mut headers), next(&mut headers)], [0, 1]);
-        headers.0.correlation_id = i32::MAX - 8;
-        assert_eq!([next(&mut headers), next(&mut headers)], [i32::MAX - 8, 0]);
     }
 }

@@ -16,7 +16,7 @@ use crate::protocol::ErrorCode;
 
 /// Changes whenever responses to earlier requests stop being of use. No two partitions ever share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::consumer) struct Generation {
+pub(crate) struct Generation {
     added: u64,
     restarts: u64,
 }
@@ -31,7 +31,7 @@ pub(super) enum Ownership {
     Released,
 }
 
-pub(in crate::consumer) struct PartitionState {
+pub(crate) struct PartitionState {
     position: Position,
     generation: Generation,
     ownership: Ownership,
@@ -66,18 +66,18 @@ struct Completion {
 
 /// All that decides whether, where and from which offset a readable partition is fetched.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::consumer) struct Fetchable {
-    pub(in crate::consumer) generation: Generation,
-    pub(in crate::consumer) source: Source,
+pub(crate) struct Fetchable {
+    pub(crate) generation: Generation,
+    pub(crate) source: Source,
     /// The offset that follows all that has been fetched.
-    pub(in crate::consumer) offset: i64,
-    pub(in crate::consumer) retry: Retry,
-    pub(in crate::consumer) buffered_responses: usize,
-    pub(in crate::consumer) must_drain: bool,
-    pub(in crate::consumer) lacks_start: bool,
+    pub(crate) offset: i64,
+    pub(crate) retry: Retry,
+    pub(crate) buffered_responses: usize,
+    pub(crate) must_drain: bool,
+    pub(crate) lacks_start: bool,
     /// The log may have records from `offset` on.
-    pub(in crate::consumer) is_lagging: bool,
-    pub(in crate::consumer) last_served: u64,
+    pub(crate) is_lagging: bool,
+    pub(crate) last_served: u64,
 }
 
 /// What a metadata update has meant for a partition.
@@ -108,27 +108,27 @@ impl PartitionState {
         }
     }
 
-    pub(in crate::consumer) fn position(&self) -> &Position {
+    pub(crate) fn position(&self) -> &Position {
         &self.position
     }
 
-    pub(in crate::consumer) fn generation(&self) -> Generation {
+    pub(crate) fn generation(&self) -> Generation {
         self.generation
     }
 
-    pub(in crate::consumer) fn source(&self) -> &Source {
+    pub(crate) fn source(&self) -> &Source {
         &self.source
     }
 
-    pub(in crate::consumer) fn is_paused(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.is_paused
     }
 
-    pub(in crate::consumer) fn set_paused(&mut self, is_paused: bool) {
+    pub(crate) fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
     }
 
-    pub(in crate::consumer) fn is_released(&self) -> bool {
+    pub(crate) fn is_released(&self) -> bool {
         self.ownership == Ownership::Released
     }
 
@@ -139,12 +139,12 @@ impl PartitionState {
         }
     }
 
-    pub(in crate::consumer) fn revoke(&mut self) {
+    pub(crate) fn revoke(&mut self) {
         self.ownership = Ownership::Revoking;
         self.stop();
     }
 
-    pub(in crate::consumer) fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         debug_assert!(self.is_leaving(), "only a revocation releases a partition");
         self.ownership = Ownership::Released;
     }
@@ -154,18 +154,18 @@ impl PartitionState {
     }
 
     /// Whether a request should go out to get or to validate its position.
-    pub(in crate::consumer) fn needs_position(&self) -> bool {
+    pub(crate) fn needs_position(&self) -> bool {
         let is_unasked = self.position.is_pending() && !matches!(self.position, Position::AwaitingCommitted);
         is_unasked && self.ownership == Ownership::Owned && self.source.binding != Binding::Superseded
     }
 
-    pub(in crate::consumer) fn await_committed(&mut self) {
+    pub(crate) fn await_committed(&mut self) {
         debug_assert!(matches!(self.position, Position::New));
         self.position = Position::AwaitingCommitted;
     }
 
     /// Drops what was fetched and what was asked, and goes on from `position`.
-    pub(in crate::consumer) fn restart(&mut self, position: Position) {
+    pub(crate) fn restart(&mut self, position: Position) {
         if position.next().is_none() {
             self.fetched.reported_end = None;
         }
@@ -174,36 +174,36 @@ impl PartitionState {
     }
 
     /// Drops what was fetched and what was asked, and keeps the position.
-    pub(in crate::consumer) fn start_afresh(&mut self) {
+    pub(crate) fn start_afresh(&mut self) {
         self.restart(self.position.afresh());
     }
 
-    pub(in crate::consumer) fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         self.restart(Position::Stopped(self.position.next()));
     }
 
     /// Goes on from a position that was in doubt.
-    pub(in crate::consumer) fn resume_at(&mut self, next: FetchPosition) {
+    pub(crate) fn resume_at(&mut self, next: FetchPosition) {
         self.restart(Position::at(next));
         self.fetched.reported_end = None;
     }
 
     /// Has the position jump, for a seek, a reset or a truncation.
-    pub(in crate::consumer) fn move_to(&mut self, next: FetchPosition) {
+    pub(crate) fn move_to(&mut self, next: FetchPosition) {
         self.resume_at(next);
         self.completion.stored.on_move();
         self.completion.progress.on_move(next.offset);
     }
 
     /// The next jump of the position is the application's own.
-    pub(in crate::consumer) fn on_seek(&mut self) {
+    pub(crate) fn on_seek(&mut self) {
         self.was_sought = true;
         self.completion.progress.on_seek();
         self.completion.stored.forget_explicit();
     }
 
     /// Starts again at `reset`, unless the application has chosen the position. Returns whether it did.
-    pub(in crate::consumer) fn correct_start(&mut self, reset: Reset) -> bool {
+    pub(crate) fn correct_start(&mut self, reset: Reset) -> bool {
         if self.was_sought || self.is_leaving() {
             return false;
         }
@@ -216,14 +216,14 @@ impl PartitionState {
 /// Its topic and its leader.
 impl PartitionState {
     /// A leader has confirmed the topic's id, or something has been done that holds only under it.
-    pub(in crate::consumer) fn confirm_topic_id(&mut self) {
+    pub(crate) fn confirm_topic_id(&mut self) {
         if self.source.binding == Binding::Doubtful {
             self.source.binding = Binding::ByName;
         }
     }
 
     /// A KIP-848 group has assigned it under this id.
-    pub(in crate::consumer) fn bind_to(&mut self, topic_id: Uuid) {
+    pub(crate) fn bind_to(&mut self, topic_id: Uuid) {
         if self.source.topic_id != topic_id {
             self.source.topic_id = topic_id;
             self.source.binding = Binding::ById;
@@ -290,7 +290,7 @@ impl PartitionState {
         false
     }
 
-    pub(in crate::consumer) fn start_in_new_log(&mut self, topic_id: Uuid) {
+    pub(crate) fn start_in_new_log(&mut self, topic_id: Uuid) {
         self.source.topic_id = topic_id;
         self.fetched.end = None;
         // What is still being worked on belongs to the old topic, and must not decide the new one's commits.
@@ -301,7 +301,7 @@ impl PartitionState {
         self.restart(Position::Unset { must_commit: true });
     }
 
-    pub(in crate::consumer) fn set_read_replica(&mut self, replica: Option<(NodeId, Instant)>) {
+    pub(crate) fn set_read_replica(&mut self, replica: Option<(NodeId, Instant)>) {
         self.source.read_replica = replica;
     }
 }
@@ -316,16 +316,16 @@ impl PartitionState {
         if let Position::Fetching(fetching) = &mut self.position { Some(fetching) } else { None }
     }
 
-    pub(in crate::consumer) fn is_readable(&self) -> bool {
+    pub(crate) fn is_readable(&self) -> bool {
         self.fetching().is_some() && !self.is_paused && !self.is_leaving()
     }
 
     /// The offset that follows all that has been fetched.
-    pub(in crate::consumer) fn fetch_offset(&self) -> Option<i64> {
+    pub(crate) fn fetch_offset(&self) -> Option<i64> {
         self.fetching().and_then(|fetching| fetching.buffer.end_offset().max(Some(fetching.next.offset)))
     }
 
-    pub(in crate::consumer) fn fetchable(&self) -> Option<Fetchable> {
+    pub(crate) fn fetchable(&self) -> Option<Fetchable> {
         let fetching = self.fetching().filter(|_| self.is_readable())?;
         let offset = self.fetch_offset()?;
         Some(Fetchable {
@@ -341,27 +341,22 @@ impl PartitionState {
         })
     }
 
-    pub(in crate::consumer) fn buffer(&self) -> Option<&Buffer> {
+    pub(crate) fn buffer(&self) -> Option<&Buffer> {
         Some(&self.fetching()?.buffer)
     }
 
-    pub(in crate::consumer) fn retry(&self) -> Retry {
+    pub(crate) fn retry(&self) -> Retry {
         self.fetching().map(|fetching| fetching.retry).unwrap_or_default()
     }
 
-    pub(in crate::consumer) fn set_retry(&mut self, retry: Retry) {
+    pub(crate) fn set_retry(&mut self, retry: Retry) {
         if let Some(fetching) = self.fetching_mut() {
             fetching.retry = retry;
         }
     }
 
     /// Takes the batches of fetch number `fetch`, and returns the size of the largest, if any was new.
-    pub(in crate::consumer) fn on_records(
-        &mut self,
-        records: Bytes,
-        aborted: Aborted,
-        fetch: u64,
-    ) -> Option<usize> {
+    pub(crate) fn on_records(&mut self, records: Bytes, aborted: Aborted, fetch: u64) -> Option<usize> {
         let offset = self.fetch_offset()?;
         self.fetched.served = fetch;
         self.fetched.reported_error = None;
@@ -370,12 +365,12 @@ impl PartitionState {
         self.fetching_mut()?.buffer.push(records, offset, aborted)
     }
 
-    pub(in crate::consumer) fn on_fetch_error(&mut self, fetch: u64) {
+    pub(crate) fn on_fetch_error(&mut self, fetch: u64) {
         self.fetched.served = fetch;
         self.source.read_replica = None;
     }
 
-    pub(in crate::consumer) fn on_end_of_log(&mut self, end: i64) {
+    pub(crate) fn on_end_of_log(&mut self, end: i64) {
         self.fetched.end = Some(end);
         self.confirm_topic_id();
         if let Some(fetching) = self.fetching_mut() {
@@ -389,21 +384,21 @@ impl PartitionState {
     }
 
     /// Holds fetches back until what is buffered has been read. Returns whether there is any.
-    pub(in crate::consumer) fn drain_before_fetching(&mut self) -> bool {
+    pub(crate) fn drain_before_fetching(&mut self) -> bool {
         let Some(Fetching { buffer, .. }) = self.fetching_mut() else { return false };
         buffer.drain_before_fetching();
         buffer.must_drain()
     }
 
     /// Those records are fetched again when they are wanted.
-    pub(in crate::consumer) fn drop_buffer(&mut self) {
+    pub(crate) fn drop_buffer(&mut self) {
         if let Some(fetching) = self.fetching_mut() {
             fetching.buffer = Buffer::default();
         }
     }
 
     /// Takes the next records from the buffer. It also returns the position just before them.
-    pub(in crate::consumer) fn read(&mut self, opener: &mut Opener) -> Option<(FetchPosition, Step)> {
+    pub(crate) fn read(&mut self, opener: &mut Opener) -> Option<(FetchPosition, Step)> {
         let Position::Fetching(fetching) = &mut self.position else { return None };
         let step = fetching.buffer.next(&mut fetching.next, i64::MAX, opener);
         let start = fetching.next;
@@ -415,7 +410,7 @@ impl PartitionState {
         Some((start, step))
     }
 
-    pub(in crate::consumer) fn lag(&self) -> Option<i64> {
+    pub(crate) fn lag(&self) -> Option<i64> {
         Some(self.fetched.end?.saturating_sub(self.position.next()?.offset).max(0))
     }
 
@@ -435,15 +430,15 @@ impl PartitionState {
 
 /// Its commits.
 impl PartitionState {
-    pub(in crate::consumer) fn progress(&self) -> &Arc<Progress> {
+    pub(crate) fn progress(&self) -> &Arc<Progress> {
         &self.completion.progress
     }
 
-    pub(in crate::consumer) fn stored(&self) -> &Stored {
+    pub(crate) fn stored(&self) -> &Stored {
         &self.completion.stored
     }
 
-    pub(in crate::consumer) fn stored_mut(&mut self) -> &mut Stored {
+    pub(crate) fn stored_mut(&mut self) -> &mut Stored {
         &mut self.completion.stored
     }
 
@@ -453,27 +448,27 @@ impl PartitionState {
         Some(self.progress().first_unfinished().map_or(next, |first| first.min(next)))
     }
 
-    pub(in crate::consumer) fn committable(&self) -> Option<Offset> {
+    pub(crate) fn committable(&self) -> Option<Offset> {
         let done = self.done().filter(|_| !self.is_released())?;
         Some(self.stored().next_commit(done))
     }
 
     /// The group's coordinator has this offset for it.
-    pub(in crate::consumer) fn on_stored(&mut self, offset: &Offset, mark: Option<StartMark>) {
+    pub(crate) fn on_stored(&mut self, offset: &Offset, mark: Option<StartMark>) {
         let done = self.done();
         self.completion.stored.on_stored(offset, mark, done);
     }
 
-    pub(in crate::consumer) fn first_read(&self) -> Option<FetchPosition> {
+    pub(crate) fn first_read(&self) -> Option<FetchPosition> {
         self.completion.first_read
     }
 
-    pub(in crate::consumer) fn is_ahead_of_snapshot(&self) -> bool {
+    pub(crate) fn is_ahead_of_snapshot(&self) -> bool {
         self.completion.is_ahead_of_snapshot
     }
 
     /// Its offset has been taken for a transaction.
-    pub(in crate::consumer) fn on_snapshot(&mut self) {
+    pub(crate) fn on_snapshot(&mut self) {
         self.completion.is_ahead_of_snapshot = self.progress().has_open();
     }
 

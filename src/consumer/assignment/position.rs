@@ -7,7 +7,7 @@ use crate::common::Retry;
 use crate::fetch::{Buffer, FetchPosition};
 
 /// With `must_commit`, a restart could not find the same start again, so it is committed before any record is returned.
-pub(in crate::consumer) enum Position {
+pub(crate) enum Position {
     /// It starts at the committed offset, if there is one.
     New,
     AwaitingCommitted,
@@ -27,7 +27,7 @@ pub(in crate::consumer) enum Position {
 }
 
 /// All of this is dropped when the position jumps.
-pub(in crate::consumer) struct Fetching {
+pub(crate) struct Fetching {
     /// The next record to return to the application.
     pub(super) next: FetchPosition,
     pub(super) buffer: Buffer,
@@ -38,7 +38,7 @@ pub(in crate::consumer) struct Fetching {
 
 /// A position that the leader is to look up.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::consumer) enum Reset {
+pub(crate) enum Reset {
     /// A timestamp as ListOffsets takes it.
     To(i64),
     /// No record was that recent, so the end is wanted. One may be written before the end is known, though.
@@ -54,12 +54,12 @@ pub(in crate::consumer) enum Reset {
 }
 
 impl Reset {
-    pub(in crate::consumer) fn to(query: OffsetQuery) -> Self {
+    pub(crate) fn to(query: OffsetQuery) -> Self {
         Self::To(query.timestamp())
     }
 
     /// What to ask ListOffsets for.
-    pub(in crate::consumer) fn timestamp(self) -> i64 {
+    pub(crate) fn timestamp(self) -> i64 {
         match self {
             Self::To(timestamp) | Self::Again { timestamp, .. } => timestamp,
             Self::EndFor(_) | Self::EndAsOf(_) | Self::EndIfBefore(_) => OffsetQuery::End.timestamp(),
@@ -69,7 +69,7 @@ impl Reset {
 }
 
 impl Position {
-    pub(in crate::consumer) fn fetching(next: FetchPosition) -> Self {
+    pub(crate) fn fetching(next: FetchPosition) -> Self {
         Self::Fetching(Fetching {
             next,
             buffer: Buffer::default(),
@@ -84,7 +84,7 @@ impl Position {
     }
 
     /// The next record to return to the application, if that is known.
-    pub(in crate::consumer) fn next(&self) -> Option<FetchPosition> {
+    pub(crate) fn next(&self) -> Option<FetchPosition> {
         match *self {
             Self::Validating(next) | Self::Fetching(Fetching { next, .. }) => Some(next),
             Self::Stopped(next) => next,
@@ -93,7 +93,7 @@ impl Position {
     }
 
     /// Whether it waits for a broker, or is about to.
-    pub(in crate::consumer) fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         !matches!(self, Self::Fetching(_) | Self::Stopped(_))
     }
 

@@ -7,7 +7,7 @@ use crate::common::lock;
 use crate::fetch::{FetchPosition, Signal};
 
 /// Holds a partition's commit back. [`Records`](crate::consumer::Records) on any thread share it with the consumer.
-pub(in crate::consumer) struct Progress {
+pub(crate) struct Progress {
     state: Mutex<State>,
     /// Raised by an unmarked drop, if there is a group to commit for.
     signal: Option<Arc<Signal>>,
@@ -57,17 +57,17 @@ impl State {
 }
 
 impl Progress {
-    pub(in crate::consumer) fn new(signal: Option<Arc<Signal>>) -> Arc<Self> {
+    pub(crate) fn new(signal: Option<Arc<Signal>>) -> Arc<Self> {
         Arc::new(Self { state: Mutex::default(), signal })
     }
 
     /// A new one, on which the `Records` that are out have no effect.
-    pub(in crate::consumer) fn renewed(&self) -> Arc<Self> {
+    pub(crate) fn renewed(&self) -> Arc<Self> {
         Self::new(self.signal.clone())
     }
 
     /// Gives the serial of new `Records`, which end before the offset `end`.
-    pub(in crate::consumer) fn begin(&self, start: FetchPosition, end: i64) -> u64 {
+    pub(crate) fn begin(&self, start: FetchPosition, end: i64) -> u64 {
         let state = &mut *lock(&self.state);
         state.serial += 1;
         state.open.push_back((state.serial, Unfinished { start, end }));
@@ -75,7 +75,7 @@ impl Progress {
         state.serial
     }
 
-    pub(in crate::consumer) fn advance(&self, serial: u64, start: FetchPosition) {
+    pub(crate) fn advance(&self, serial: u64, start: FetchPosition) {
         let state = &mut *lock(&self.state);
         let Some(index) = state.index_of(serial) else { return };
         let (_, unfinished) = &mut state.open[index];
@@ -85,7 +85,7 @@ impl Progress {
         }
     }
 
-    pub(in crate::consumer) fn end(&self, serial: u64, is_done: bool) {
+    pub(crate) fn end(&self, serial: u64, is_done: bool) {
         let mut state = lock(&self.state);
         let Some((_, dropped)) = state.index_of(serial).and_then(|index| state.open.remove(index)) else {
             return;
@@ -105,24 +105,24 @@ impl Progress {
     }
 
     /// The first record that is not done, if there is one.
-    pub(in crate::consumer) fn first_unfinished(&self) -> Option<FetchPosition> {
+    pub(crate) fn first_unfinished(&self) -> Option<FetchPosition> {
         let state = lock(&self.state);
         let open = state.open.iter().map(|&(_, unfinished)| unfinished);
         open.chain(state.abandoned).map(|unfinished| unfinished.start).min()
     }
 
-    pub(in crate::consumer) fn has_open(&self) -> bool {
+    pub(crate) fn has_open(&self) -> bool {
         !lock(&self.state).open.is_empty()
     }
 
     /// The first offset that was dropped without `done`, once. A seek that is under way may still settle it.
-    pub(in crate::consumer) fn take_unreported(&self) -> Option<i64> {
+    pub(crate) fn take_unreported(&self) -> Option<i64> {
         let state = &mut *lock(&self.state);
         let abandoned = state.abandoned.filter(|_| !state.is_seeking)?;
         std::mem::take(&mut state.is_unreported).then_some(abandoned.start.offset)
     }
 
-    pub(in crate::consumer) fn on_seek(&self) {
+    pub(crate) fn on_seek(&self) {
         lock(&self.state).is_seeking = true;
     }
 
@@ -147,12 +147,12 @@ impl Progress {
         lock(&self.state).excused.is_some()
     }
 
-    pub(in crate::consumer) fn end_excuse(&self) {
+    pub(crate) fn end_excuse(&self) {
         lock(&self.state).excused = None;
     }
 
     /// An explicit commit is the application's word that all before `committed` is finished.
-    pub(in crate::consumer) fn finish_before(&self, committed: FetchPosition) {
+    pub(crate) fn finish_before(&self, committed: FetchPosition) {
         lock(&self.state).trim(|unfinished| {
             if unfinished.start.offset < committed.offset {
                 unfinished.start = committed;

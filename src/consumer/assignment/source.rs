@@ -20,16 +20,16 @@ pub(super) enum Binding {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(in crate::consumer) struct Source {
+pub(crate) struct Source {
     /// Zero until the metadata gives one.
-    pub(in crate::consumer) topic_id: Uuid,
+    pub(crate) topic_id: Uuid,
     pub(super) binding: Binding,
-    pub(in crate::consumer) leader: Option<NodeId>,
-    pub(in crate::consumer) leader_epoch: Option<i32>,
+    pub(crate) leader: Option<NodeId>,
+    pub(crate) leader_epoch: Option<i32>,
     /// The last leader and its epoch. They outlast a spell with no leader.
     last_leader: Option<(NodeId, Option<i32>)>,
     /// The follower that the leader has said to fetch from (KIP-392), and until when.
-    pub(in crate::consumer) read_replica: Option<(NodeId, Instant)>,
+    pub(crate) read_replica: Option<(NodeId, Instant)>,
 }
 
 #[derive(PartialEq)]

@@ -4,7 +4,7 @@ use crate::common::{Offset, StartMark};
 use crate::fetch::FetchPosition;
 
 #[derive(Default)]
-pub(in crate::consumer) struct Stored {
+pub(crate) struct Stored {
     /// What the coordinator has, unless that is nothing or is in doubt.
     offset: Option<Offset>,
     mark: Option<StartMark>,
@@ -17,11 +17,11 @@ pub(in crate::consumer) struct Stored {
 }
 
 impl Stored {
-    pub(in crate::consumer) fn offset(&self) -> Option<&Offset> {
+    pub(crate) fn offset(&self) -> Option<&Offset> {
         self.offset.as_ref()
     }
 
-    pub(in crate::consumer) fn mark(&self) -> Option<&StartMark> {
+    pub(crate) fn mark(&self) -> Option<&StartMark> {
         self.mark.as_ref()
     }
 
@@ -29,12 +29,12 @@ impl Stored {
         self.changes
     }
 
-    pub(in crate::consumer) fn lacks_start(&self) -> bool {
+    pub(crate) fn lacks_start(&self) -> bool {
         self.lacks_start
     }
 
     /// What to commit when all before `done` is finished. An offset that has not moved keeps its metadata.
-    pub(in crate::consumer) fn next_commit(&self, done: FetchPosition) -> Offset {
+    pub(crate) fn next_commit(&self, done: FetchPosition) -> Offset {
         let explicit = self.explicit.as_ref().filter(|explicit| explicit.offset >= done.offset);
         let unmoved = self.offset.as_ref().filter(|stored| stored.offset == done.offset);
         match (explicit, unmoved) {
@@ -44,23 +44,23 @@ impl Stored {
         }
     }
 
-    pub(in crate::consumer) fn on_explicit_commit(&mut self, offset: &Offset) {
+    pub(crate) fn on_explicit_commit(&mut self, offset: &Offset) {
         self.explicit = Some(offset.clone());
         self.changes += 1;
     }
 
     /// For a seek, a reset or a truncation, when it is decided on. A commit that is made during its lookup still holds.
-    pub(in crate::consumer) fn forget_explicit(&mut self) {
+    pub(crate) fn forget_explicit(&mut self) {
         self.explicit = None;
         self.changes += 1;
     }
 
     /// The position has jumped, so an earlier start no longer matters.
-    pub(in crate::consumer) fn on_move(&mut self) {
+    pub(crate) fn on_move(&mut self) {
         self.lacks_start = false;
     }
 
-    pub(in crate::consumer) fn require_start(&mut self) {
+    pub(crate) fn require_start(&mut self) {
         self.lacks_start = true;
         // Whatever is stored, it is not this start.
         self.offset = None;
@@ -82,7 +82,7 @@ impl Stored {
     }
 
     /// A commit has failed, though it may have been stored.
-    pub(in crate::consumer) fn on_failure(&mut self, offset: &Offset) {
+    pub(crate) fn on_failure(&mut self, offset: &Offset) {
         self.offset = None;
         self.changes += 1;
         // The metadata may be what the broker refused, and must not make every auto-commit fail too.

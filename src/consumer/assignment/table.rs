@@ -9,7 +9,7 @@ use crate::common::{Offset, TopicPartition};
 use crate::fetch::{FetchPosition, Signal};
 use crate::group::{ConsumerError, OperationError, Stalls, UsageError};
 
-pub(in crate::consumer) struct Assignment {
+pub(crate) struct Assignment {
     partitions: BTreeMap<TopicPartition, PartitionState>,
     /// How often a partition has been added or removed.
     version: u64,
@@ -45,7 +45,7 @@ struct Queues {
 
 /// How soon the positions that have moved should be committed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::consumer) enum CommitNeed {
+pub(crate) enum CommitNeed {
     #[default]
     None,
     Eventually,
@@ -81,7 +81,7 @@ impl Summary {
 }
 
 impl Assignment {
-    pub(in crate::consumer) fn new(signal: Option<Arc<Signal>>, reports_ends: bool) -> Self {
+    pub(crate) fn new(signal: Option<Arc<Signal>>, reports_ends: bool) -> Self {
         Self {
             partitions: BTreeMap::new(),
             version: 0,
@@ -94,32 +94,29 @@ impl Assignment {
         }
     }
 
-    pub(in crate::consumer) fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.version
     }
 
-    pub(in crate::consumer) fn partitions(&self) -> &BTreeMap<TopicPartition, PartitionState> {
+    pub(crate) fn partitions(&self) -> &BTreeMap<TopicPartition, PartitionState> {
         &self.partitions
     }
 
-    pub(in crate::consumer) fn list(&self) -> Vec<TopicPartition> {
+    pub(crate) fn list(&self) -> Vec<TopicPartition> {
         self.partitions.keys().cloned().collect()
     }
 
-    pub(in crate::consumer) fn of_topic(
-        &self,
-        name: &Arc<str>,
-    ) -> impl Iterator<Item = &TopicPartition> + use<'_> {
+    pub(crate) fn of_topic(&self, name: &Arc<str>) -> impl Iterator<Item = &TopicPartition> + use<'_> {
         let range = TopicPartition::sharing(name, 0)..=TopicPartition::sharing(name, i32::MAX);
         self.partitions.range(range).map(|(partition, _)| partition)
     }
 
-    pub(in crate::consumer) fn get(&self, partition: &TopicPartition) -> Result<&PartitionState, UsageError> {
+    pub(crate) fn get(&self, partition: &TopicPartition) -> Result<&PartitionState, UsageError> {
         self.partitions.get(partition).ok_or_else(|| UsageError::NotAssigned(partition.clone()))
     }
 
     /// The partition, if the response to a request that was made in `generation` still counts.
-    pub(in crate::consumer) fn current(
+    pub(crate) fn current(
         &self,
         partition: &TopicPartition,
         generation: Generation,
@@ -127,24 +124,22 @@ impl Assignment {
         self.partitions.get(partition).filter(|state| state.generation() == generation)
     }
 
-    pub(in crate::consumer) fn stalls(&mut self) -> &mut Stalls {
+    pub(crate) fn stalls(&mut self) -> &mut Stalls {
         &mut self.stalls
     }
 
     /// The stalls, beside the partitions that may explain them.
-    pub(in crate::consumer) fn with_stalls(
-        &mut self,
-    ) -> (&BTreeMap<TopicPartition, PartitionState>, &mut Stalls) {
+    pub(crate) fn with_stalls(&mut self) -> (&BTreeMap<TopicPartition, PartitionState>, &mut Stalls) {
         (&self.partitions, &mut self.stalls)
     }
 
     /// Whether it has partitions that a group gave it.
-    pub(in crate::consumer) fn is_from_group(&self) -> bool {
+    pub(crate) fn is_from_group(&self) -> bool {
         !self.is_manual && !self.partitions.is_empty()
     }
 
     /// A partition that it has already keeps its state. One from a group is not read until it has been announced.
-    pub(in crate::consumer) fn add(&mut self, partition: TopicPartition, is_manual: bool) {
+    pub(crate) fn add(&mut self, partition: TopicPartition, is_manual: bool) {
         self.is_manual = is_manual;
         let ownership = if is_manual { Ownership::Owned } else { Ownership::Unannounced };
         if !self.partitions.contains_key(&partition) {
@@ -155,7 +150,7 @@ impl Assignment {
         }
     }
 
-    pub(in crate::consumer) fn retain(&mut self, keep: impl Fn(&TopicPartition) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&TopicPartition) -> bool) {
         let Queues { refetch, uncommitted, paused, .. } = &mut self.queues;
         for (partition, gone) in self.partitions.extract_if(.., |partition, _| !keep(partition)) {
             self.version += 1;
@@ -170,7 +165,7 @@ impl Assignment {
     }
 
     /// Changes one partition, if it is assigned, and queues it for each part that the change concerns.
-    pub(in crate::consumer) fn update<T>(
+    pub(crate) fn update<T>(
         &mut self,
         partition: &TopicPartition,
         change: impl FnOnce(&mut PartitionState) -> T,
@@ -187,14 +182,14 @@ impl Assignment {
         Some(result)
     }
 
-    pub(in crate::consumer) fn update_all(&mut self, mut change: impl FnMut(&mut PartitionState)) {
+    pub(crate) fn update_all(&mut self, mut change: impl FnMut(&mut PartitionState)) {
         for partition in self.list() {
             self.update(&partition, &mut change);
         }
     }
 
     /// The application has read the event that added these partitions, so they can be read from the next poll on.
-    pub(in crate::consumer) fn announce(&mut self, partitions: &[TopicPartition]) {
+    pub(crate) fn announce(&mut self, partitions: &[TopicPartition]) {
         for partition in partitions {
             self.update(partition, |state| state.set_announced(true));
         }
@@ -202,7 +197,7 @@ impl Assignment {
 
     /// Takes back an announcement, until `announce_withheld`.
     #[cfg(all(unix, feature = "runtime"))]
-    pub(in crate::consumer) fn withhold(&mut self, partitions: &[TopicPartition]) {
+    pub(crate) fn withhold(&mut self, partitions: &[TopicPartition]) {
         for partition in partitions {
             self.update(partition, |state| state.set_announced(false));
         }
@@ -210,13 +205,13 @@ impl Assignment {
     }
 
     #[cfg(all(unix, feature = "runtime"))]
-    pub(in crate::consumer) fn announce_withheld(&mut self) {
+    pub(crate) fn announce_withheld(&mut self) {
         let withheld = std::mem::take(&mut self.queues.withheld);
         self.announce(&withheld);
     }
 
     /// Takes up what the metadata says of one partition, and returns whether its topic was created again.
-    pub(in crate::consumer) fn follow(
+    pub(crate) fn follow(
         &mut self,
         partition: &TopicPartition,
         metadata: &mut Metadata,
@@ -236,7 +231,7 @@ impl Assignment {
     }
 
     /// A leader epoch that the metadata has yet to reach shows that the partition's leader is out of date.
-    pub(in crate::consumer) fn check_leader_epoch(
+    pub(crate) fn check_leader_epoch(
         &mut self,
         partition: &TopicPartition,
         epoch: Option<i32>,
@@ -250,7 +245,7 @@ impl Assignment {
     }
 
     /// For an error that retrying will not mend unaided. Returns what to tell the application, the first time.
-    pub(in crate::consumer) fn on_refusal(
+    pub(crate) fn on_refusal(
         &mut self,
         partition: &TopicPartition,
         cause: OperationError,
@@ -260,57 +255,57 @@ impl Assignment {
         is_news.then(|| ConsumerError::Topic { topic: partition.topic().to_owned(), cause })
     }
 
-    pub(in crate::consumer) fn has_unplaced(&self) -> bool {
+    pub(crate) fn has_unplaced(&self) -> bool {
         !self.queues.unplaced.is_empty()
     }
 
-    pub(in crate::consumer) fn pop_unplaced(&mut self) -> Option<TopicPartition> {
+    pub(crate) fn pop_unplaced(&mut self) -> Option<TopicPartition> {
         self.queues.unplaced.pop_first()
     }
 
-    pub(in crate::consumer) fn has_refetch(&self) -> bool {
+    pub(crate) fn has_refetch(&self) -> bool {
         !self.queues.refetch.is_empty()
     }
 
-    pub(in crate::consumer) fn pop_refetch(&mut self) -> Option<TopicPartition> {
+    pub(crate) fn pop_refetch(&mut self) -> Option<TopicPartition> {
         self.queues.refetch.pop_first()
     }
 
-    pub(in crate::consumer) fn paused(&self) -> &BTreeSet<TopicPartition> {
+    pub(crate) fn paused(&self) -> &BTreeSet<TopicPartition> {
         &self.queues.paused
     }
 
     /// The partitions that may have something for the application. It is the turn of the first.
-    pub(in crate::consumer) fn ready(&self) -> &VecDeque<TopicPartition> {
+    pub(crate) fn ready(&self) -> &VecDeque<TopicPartition> {
         &self.queues.ready
     }
 
     /// The first of the ready partitions goes to the back.
-    pub(in crate::consumer) fn pass_turn(&mut self) {
+    pub(crate) fn pass_turn(&mut self) {
         self.queues.ready.rotate_left(1);
     }
 
     /// The first of the ready partitions has nothing more.
-    pub(in crate::consumer) fn end_turn(&mut self) {
+    pub(crate) fn end_turn(&mut self) {
         if let Some(partition) = self.queues.ready.pop_front() {
             self.queues.is_ready.remove(&partition);
         }
     }
 
     /// The partition's position, once, if that is the end of its log and the application wants to be told.
-    pub(in crate::consumer) fn take_unreported_end(&mut self, partition: &TopicPartition) -> Option<i64> {
+    pub(crate) fn take_unreported_end(&mut self, partition: &TopicPartition) -> Option<i64> {
         if self.reports_ends { self.update(partition, PartitionState::take_unreported_end)? } else { None }
     }
 
     /// The application has asked for another event, so it has dealt with the records that it had in hand.
-    pub(in crate::consumer) fn end_excuses(&mut self) {
+    pub(crate) fn end_excuses(&mut self) {
         while let Some((_, progress)) = self.queues.excused.pop_first() {
             progress.end_excuse();
         }
     }
 
     /// The first offset of each partition that has newly had records dropped without `done`.
-    pub(in crate::consumer) fn take_unfinished(&mut self) -> Vec<(TopicPartition, i64)> {
+    pub(crate) fn take_unfinished(&mut self) -> Vec<(TopicPartition, i64)> {
         if !self.signal.as_ref().is_some_and(|signal| signal.take()) {
             return Vec::new();
         }
@@ -322,16 +317,16 @@ impl Assignment {
             .collect()
     }
 
-    pub(in crate::consumer) fn commit_need(&self) -> CommitNeed {
+    pub(crate) fn commit_need(&self) -> CommitNeed {
         self.queues.commit_need
     }
 
-    pub(in crate::consumer) fn take_commit_need(&mut self) -> CommitNeed {
+    pub(crate) fn take_commit_need(&mut self) -> CommitNeed {
         std::mem::take(&mut self.queues.commit_need)
     }
 
     /// The done offset of every partition that has one.
-    pub(in crate::consumer) fn committable(&self) -> Vec<(TopicPartition, Offset)> {
+    pub(crate) fn committable(&self) -> Vec<(TopicPartition, Offset)> {
         self.partitions
             .iter()
             .filter_map(|(partition, state)| Some((partition.clone(), state.committable()?)))
@@ -339,7 +334,7 @@ impl Assignment {
     }
 
     /// The done offsets that the group may not have. Unless `is_settled`, a commit on its way may change what it has.
-    pub(in crate::consumer) fn uncommitted(&mut self, is_settled: bool) -> Vec<(TopicPartition, Offset)> {
+    pub(crate) fn uncommitted(&mut self, is_settled: bool) -> Vec<(TopicPartition, Offset)> {
         let mut offsets = Vec::new();
         self.queues.uncommitted.retain(|partition| {
             let Some(state) = self.partitions.get(partition) else { return false };
@@ -356,19 +351,19 @@ impl Assignment {
     }
 
     /// Whether some partition's records are waiting for its start to be stored.
-    pub(in crate::consumer) fn lacks_any_start(&self) -> bool {
+    pub(crate) fn lacks_any_start(&self) -> bool {
         let mut states =
             self.queues.uncommitted.iter().filter_map(|partition| self.partitions.get(partition));
         states.any(|state| state.stored().lacks_start() && state.committable().is_some())
     }
 
     /// Whether a partition has gone, or is going, whose records no offsets for a transaction have covered.
-    pub(in crate::consumer) fn has_forfeited(&self) -> bool {
+    pub(crate) fn has_forfeited(&self) -> bool {
         let is_leaving = |state: &PartitionState| state.is_released() && state.is_ahead_of_snapshot();
         self.has_forfeited || self.partitions.values().any(is_leaving)
     }
 
-    pub(in crate::consumer) fn rewind(&mut self) {
+    pub(crate) fn rewind(&mut self) {
         self.has_forfeited = false;
         self.update_all(PartitionState::rewind);
     }

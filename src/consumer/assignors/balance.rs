@@ -46,7 +46,9 @@ pub(super) fn balance(
         for &index in &free[topic] {
             let lightest =
                 table.by_load.iter().map(|&(_, member)| member).find(|&member| table.wants[topic][member]);
-            lightest.into_iter().for_each(|member| table.give(member, topic, index));
+            if let Some(member) = lightest {
+                table.give(member, topic, index);
+            }
         }
     }
     (0..MAX_ROUNDS).find(|_| !table.even_out());
@@ -94,7 +96,8 @@ impl Table {
 
     /// Moves partitions from the heaviest members until none can give, and says whether any moved.
     fn even_out(&mut self) -> bool {
-        let (mut donors, mut has_moved) = (self.by_load.clone(), false);
+        let mut donors = self.by_load.clone();
+        let mut has_moved = false;
         while let Some((load, donor)) = donors.pop_last() {
             let mut lighter = self.by_load.iter().take_while(|&&(other, _)| other + 1 < load);
             let topic_for =

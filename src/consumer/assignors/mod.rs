@@ -142,7 +142,8 @@ pub(super) fn owners<'a>(
         for partition in partitions {
             let (highest, owner) = best.entry(partition).or_insert((generation, Some(member)));
             if generation > *highest {
-                (*highest, *owner) = (generation, Some(member));
+                *highest = generation;
+                *owner = Some(member);
             } else if generation == *highest && *owner != Some(member) {
                 *owner = None;
             }

@@ -36,11 +36,13 @@ impl Assignor for Range {
         topics: &BTreeMap<String, i32>,
         _: &Cluster,
     ) -> Vec<MemberAssignment> {
-        let (order, mut assignments) = (in_order(members), vec![MemberAssignment::default(); members.len()]);
+        let order = in_order(members);
+        let mut assignments = vec![MemberAssignment::default(); members.len()];
         for (topic, &count) in topics {
             let takers = Vec::from_iter(order.iter().filter(|&&place| members[place].wants(topic)));
-            let (name, mut indexes, count) =
-                (Arc::<str>::from(topic.as_str()), 0..count, count.max(0) as usize);
+            let name = Arc::<str>::from(topic.as_str());
+            let mut indexes = 0..count;
+            let count = count.max(0) as usize;
             for (rank, &&place) in takers.iter().enumerate() {
                 let run =
                     indexes.by_ref().take(count / takers.len() + usize::from(rank < count % takers.len()));
@@ -62,15 +64,14 @@ impl Assignor for RoundRobin {
         topics: &BTreeMap<String, i32>,
         _: &Cluster,
     ) -> Vec<MemberAssignment> {
-        let (order, mut assignments) = (in_order(members), vec![MemberAssignment::default(); members.len()]);
+        let order = in_order(members);
+        let mut assignments = vec![MemberAssignment::default(); members.len()];
         let mut turns = order.iter().cycle();
         for (topic, &count) in
             topics.iter().filter(|(topic, _)| members.iter().any(|member| member.wants(topic)))
         {
-            let (name, takers) = (
-                Arc::<str>::from(topic.as_str()),
-                turns.by_ref().filter(|&&place| members[place].wants(topic)),
-            );
+            let name = Arc::<str>::from(topic.as_str());
+            let takers = turns.by_ref().filter(|&&place| members[place].wants(topic));
             for (index, &place) in (0..count).zip(takers) {
                 assignments[place].partitions.push(TopicPartition::sharing(&name, index));
             }

@@ -24,7 +24,8 @@ impl Assignor for Sticky {
     }
 
     fn user_data(&self, last: &LastAssignment) -> Option<Bytes> {
-        let (generation, mut out) = (last.generation?, Writer::new());
+        let generation = last.generation?;
+        let mut out = Writer::new();
         to_wire(&last.assignment.partitions)
             .write(&mut out)
             .and_then(|()| generation.write(&mut out))

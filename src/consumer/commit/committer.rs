@@ -19,7 +19,7 @@ const START_RETRY: Duration = Duration::from_secs(5);
 
 /// Who stores the group's offsets.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::consumer) enum CommitMode {
+pub(crate) enum CommitMode {
     AutoCommit,
     /// The application, by `commit` or `commit_done`, or nobody.
     Application,
@@ -29,7 +29,7 @@ pub(in crate::consumer) enum CommitMode {
     Pipeline,
 }
 
-pub(in crate::consumer) struct Committer {
+pub(crate) struct Committer {
     mode: CommitMode,
     interval: Duration,
     operation_timeout: Duration,
@@ -46,7 +46,7 @@ pub(in crate::consumer) struct Committer {
 }
 
 impl Committer {
-    pub(in crate::consumer) fn new(config: &ConsumerConfig) -> Self {
+    pub(crate) fn new(config: &ConsumerConfig) -> Self {
         Self {
             mode: if config.commits_automatically() {
                 CommitMode::AutoCommit
@@ -65,65 +65,65 @@ impl Committer {
         }
     }
 
-    pub(in crate::consumer) fn mode(&self) -> CommitMode {
+    pub(crate) fn mode(&self) -> CommitMode {
         self.mode
     }
 
-    pub(in crate::consumer) fn set_mode(&mut self, mode: CommitMode) {
+    pub(crate) fn set_mode(&mut self, mode: CommitMode) {
         self.mode = mode;
     }
 
     /// Whether the consumer can have offsets stored when it needs to, and not only when the application says so.
-    pub(in crate::consumer) fn can_commit(&self) -> bool {
+    pub(crate) fn can_commit(&self) -> bool {
         matches!(self.mode, CommitMode::AutoCommit | CommitMode::Pipeline)
     }
 
-    pub(in crate::consumer) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.queue.is_empty()
     }
 
     /// The serial of the newest commit, and how many have not finished.
-    pub(in crate::consumer) fn version(&self) -> (u64, usize) {
+    pub(crate) fn version(&self) -> (u64, usize) {
         (self.queue.last_serial(), self.queue.len())
     }
 
-    pub(in crate::consumer) fn last_serial(&self) -> u64 {
+    pub(crate) fn last_serial(&self) -> u64 {
         self.queue.last_serial()
     }
 
-    pub(in crate::consumer) fn has_finished_through(&self, serial: u64) -> bool {
+    pub(crate) fn has_finished_through(&self, serial: u64) -> bool {
         self.queue.has_finished_through(serial)
     }
 
-    pub(in crate::consumer) fn last_error(&self) -> Option<&OperationError> {
+    pub(crate) fn last_error(&self) -> Option<&OperationError> {
         self.last_error.as_ref()
     }
 
     /// How many commits have been stored, and how many have failed.
-    pub(in crate::consumer) fn totals(&self) -> (u64, u64) {
+    pub(crate) fn totals(&self) -> (u64, u64) {
         (self.successes, self.failures)
     }
 
-    pub(in crate::consumer) fn take_committed(&mut self) -> Vec<(TopicPartition, Offset)> {
+    pub(crate) fn take_committed(&mut self) -> Vec<(TopicPartition, Offset)> {
         std::mem::take(&mut self.committed)
     }
 
-    pub(in crate::consumer) fn due_at(&self) -> Option<Instant> {
+    pub(crate) fn due_at(&self) -> Option<Instant> {
         self.due_at
     }
 
     /// A pipeline is committing the current offsets.
-    pub(in crate::consumer) fn on_transaction_commit(&mut self) {
+    pub(crate) fn on_transaction_commit(&mut self) {
         self.due_at = None;
     }
 
-    pub(in crate::consumer) fn commit_within(&mut self, delay: Duration, now: Instant) {
+    pub(crate) fn commit_within(&mut self, delay: Duration, now: Instant) {
         if self.can_commit() {
             self.due_at = earliest([self.due_at, Some(after(now, delay))]);
         }
     }
 
-    pub(in crate::consumer) fn schedule(&mut self, need: CommitNeed, now: Instant) {
+    pub(crate) fn schedule(&mut self, need: CommitNeed, now: Instant) {
         match need {
             CommitNeed::AtOnce => self.commit_within(Duration::ZERO, now),
             CommitNeed::Eventually if self.mode == CommitMode::AutoCommit => {
@@ -134,7 +134,7 @@ impl Committer {
     }
 
     /// Queues a commit of at least one offset.
-    pub(in crate::consumer) fn commit(
+    pub(crate) fn commit(
         &mut self,
         author: Author,
         offsets: Vec<(TopicPartition, Offset)>,
@@ -165,7 +165,7 @@ impl Committer {
     }
 
     /// Commits what is done, if auto-commit is on and any of that is new. Returns whether it did.
-    pub(in crate::consumer) fn auto_commit(
+    pub(crate) fn auto_commit(
         &mut self,
         timeout: Duration,
         origins: &mut Origins,
@@ -192,7 +192,7 @@ impl Committer {
     }
 
     /// Makes the auto-commit, if it is due.
-    pub(in crate::consumer) fn commit_if_due(
+    pub(crate) fn commit_if_due(
         &mut self,
         origins: &mut Origins,
         assignment: &mut Assignment,
@@ -217,7 +217,7 @@ impl Committer {
     ///
     /// It returns true if the offsets are due, but only the application may choose them. It may not be their only
     /// writer, so they are to be read first and given to `renew`.
-    pub(in crate::consumer) fn renew_if_due(
+    pub(crate) fn renew_if_due(
         &mut self,
         is_open: bool,
         origins: &mut Origins,
@@ -253,7 +253,7 @@ impl Committer {
     }
 
     /// Stores again the offsets that a lookup has just found, except those that are being changed by us or by others.
-    pub(in crate::consumer) fn renew(
+    pub(crate) fn renew(
         &mut self,
         found: Vec<Found>,
         origins: &mut Origins,
@@ -279,7 +279,7 @@ impl Committer {
     }
 
     /// Stores that these partitions start at their oldest record, except those that store their own start.
-    pub(in crate::consumer) fn claim(
+    pub(crate) fn claim(
         &mut self,
         mut partitions: Vec<TopicPartition>,
         origins: &mut Origins,
@@ -295,7 +295,7 @@ impl Committer {
 
     /// Reads the last response and sends the next request. It returns a code that bears on the membership, with the
     /// generation that was refused.
-    pub(in crate::consumer) fn advance(
+    pub(crate) fn advance(
         &mut self,
         member: &GroupMetadata,
         is_joining: bool,
@@ -311,17 +311,12 @@ impl Committer {
     }
 
     /// Fails every commit, or only those for partitions that came from the group.
-    pub(in crate::consumer) fn fail(&mut self, only_members: bool, error: &OperationError) {
+    pub(crate) fn fail(&mut self, only_members: bool, error: &OperationError) {
         self.queue.fail(|_, commit| (commit.is_members || !only_members).then(|| error.clone()));
     }
 
     /// Applies the results of the commits that have finished, and tells the application.
-    pub(in crate::consumer) fn settle(
-        &mut self,
-        assignment: &mut Assignment,
-        events: &mut Events<Event>,
-        now: Instant,
-    ) {
+    pub(crate) fn settle(&mut self, assignment: &mut Assignment, events: &mut Events<Event>, now: Instant) {
         for Finished { commit, result, stored } in self.queue.take_finished() {
             self.last_error = result.clone().err();
             let is_silent = matches!(commit.author, Author::Renewal | Author::Claim);

@@ -12,7 +12,7 @@ use crate::group::{GroupCoordinator, OperationError};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, VersionRange};
 
-pub(in crate::consumer) struct Lookups {
+pub(crate) struct Lookups {
     lookups: VecDeque<Lookup>,
     started: u64,
     form: Form,
@@ -21,7 +21,7 @@ pub(in crate::consumer) struct Lookups {
 }
 
 /// What a lookup has brought. The `Group` acts on it.
-pub(in crate::consumer) enum Finding {
+pub(crate) enum Finding {
     /// The offset that a new partition starts at.
     Position(Found),
     /// A new partition has none.
@@ -38,10 +38,10 @@ pub(in crate::consumer) enum Finding {
     ToClaim(Vec<TopicPartition>),
 }
 
-pub(in crate::consumer) struct Found {
-    pub(in crate::consumer) partition: TopicPartition,
-    pub(in crate::consumer) offset: Offset,
-    pub(in crate::consumer) mark: Option<StartMark>,
+pub(crate) struct Found {
+    pub(crate) partition: TopicPartition,
+    pub(crate) offset: Offset,
+    pub(crate) mark: Option<StartMark>,
 }
 
 /// The request has changed shape. A broker is offered the newest first.
@@ -55,13 +55,13 @@ enum Form {
 
 /// The first two are asked for until they are answered. The others can fail.
 #[derive(Clone, Copy)]
-pub(in crate::consumer) enum Purpose {
+pub(crate) enum Purpose {
     Positions,
     /// These partitions have no offset. The marks in the group's other commits tell whether they are new.
     Marks,
     Query(OperationId, Expiry),
     Renewal,
-    /// Those of these new topics that have no commit get one, so that its mark tells the other members.
+    /// Each partition of these new topics that has no commit gets one, so that its mark tells the other members.
     Claim,
     /// The marks in the group's commits may show by now that a partition was new.
     Review,
@@ -83,26 +83,26 @@ struct Lookup {
 }
 
 impl Lookups {
-    pub(in crate::consumer) fn new(reads_marks: bool) -> Self {
+    pub(crate) fn new(reads_marks: bool) -> Self {
         Self { lookups: VecDeque::new(), started: 0, form: Form::default(), reads_marks }
     }
 
-    pub(in crate::consumer) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.lookups.is_empty()
     }
 
     /// It changes whenever a lookup starts or ends.
-    pub(in crate::consumer) fn version(&self) -> (u64, usize) {
+    pub(crate) fn version(&self) -> (u64, usize) {
         (self.started, self.lookups.len())
     }
 
     /// Why the oldest lookup has not been answered yet.
-    pub(in crate::consumer) fn last_error(&self) -> Option<&OperationError> {
+    pub(crate) fn last_error(&self) -> Option<&OperationError> {
         self.lookups.iter().find_map(|lookup| lookup.last_error.as_ref())
     }
 
     /// It is sent once the commits up to the serial `after` have finished.
-    pub(in crate::consumer) fn start(
+    pub(crate) fn start(
         &mut self,
         purpose: Purpose,
         partitions: impl Iterator<Item = TopicPartition>,
@@ -116,7 +116,7 @@ impl Lookups {
     }
 
     /// Like `start`, for partitions that have a use for the answer only while they stay in their generations.
-    pub(in crate::consumer) fn start_for(
+    pub(crate) fn start_for(
         &mut self,
         purpose: Purpose,
         wanted: BTreeMap<TopicPartition, Generation>,
@@ -136,12 +136,12 @@ impl Lookups {
     }
 
     /// Whether one for this kind of purpose is under way.
-    pub(in crate::consumer) fn has(&self, purpose: Purpose) -> bool {
+    pub(crate) fn has(&self, purpose: Purpose) -> bool {
         self.lookups.iter().any(|lookup| discriminant(&lookup.purpose) == discriminant(&purpose))
     }
 
     /// Drops the lookups that can fail, and returns the application's.
-    pub(in crate::consumer) fn cancel(&mut self) -> Vec<OperationId> {
+    pub(crate) fn cancel(&mut self) -> Vec<OperationId> {
         let id_of =
             |lookup: &Lookup| if let Purpose::Query(id, _) = lookup.purpose { Some(id) } else { None };
         let queries = self.lookups.iter().filter_map(id_of).collect();
@@ -150,7 +150,7 @@ impl Lookups {
     }
 
     /// Reads the responses that have come.
-    pub(in crate::consumer) fn collect(
+    pub(crate) fn collect(
         &mut self,
         assignment: &Assignment,
         coordinator: &mut GroupCoordinator,
@@ -184,7 +184,7 @@ impl Lookups {
     }
 
     /// `member` is given in a KIP-848 group, which checks the member epoch. `may_follow` takes a commit's serial.
-    pub(in crate::consumer) fn send(
+    pub(crate) fn send(
         &mut self,
         member: Option<&GroupMetadata>,
         may_follow: impl Fn(u64) -> bool,
@@ -258,7 +258,7 @@ impl Lookup {
             matches!(error.code(), Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID));
         match self.purpose {
             Purpose::Renewal | Purpose::Claim | Purpose::Review => return Err(error),
-            _ if error.is_retriable() || is_race => {}
+            _ if error.is_worth_resending() || is_race => {}
             Purpose::Query(..) => return Err(error),
             _ if self.last_error.as_ref().is_some_and(|last| last.code() == error.code()) => {}
             _ => coordinator.report(error.clone()),

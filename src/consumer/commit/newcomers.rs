@@ -19,7 +19,7 @@ const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REVIEW: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(in crate::consumer) struct Newcomers {
+pub(crate) struct Newcomers {
     claim: Option<Claim>,
     /// When the next review is due, and how long the wait for it is.
     review: Option<(Instant, Duration)>,
@@ -35,7 +35,7 @@ struct Claim {
 
 impl Newcomers {
     /// Before a classic member joins again, commits a start for each new topic with no commit. Returns whether the join may go.
-    pub(in crate::consumer) fn claim(
+    pub(crate) fn claim(
         &mut self,
         is_due: bool,
         origins: &Origins,
@@ -66,7 +66,7 @@ impl Newcomers {
     }
 
     /// For a while after a KIP-848 member has taken a partition for an old one, looks for a commit that shows it to be new.
-    pub(in crate::consumer) fn review(
+    pub(crate) fn review(
         &mut self,
         longest_wait: Duration,
         origins: &Origins,

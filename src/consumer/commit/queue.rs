@@ -25,7 +25,7 @@ pub(super) struct CommitQueue {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::consumer) enum Author {
+pub(crate) enum Author {
     Application(OperationId),
     AutoCommit,
     /// It stores again what is stored, so that the offsets do not expire. Nobody is told of its result.
@@ -193,7 +193,7 @@ impl CommitQueue {
         ) {
             Ok(codes) => codes,
             Err(error) => {
-                if matches!(error, OperationError::Request(_)) && !error.is_retriable() {
+                if matches!(error, OperationError::Request(_)) && !error.is_worth_resending() {
                     self.fail(|serial, _| (serial <= sent.through).then(|| error.clone()));
                 }
                 self.retry = network.backed_off(self.retry);

@@ -11,7 +11,7 @@ use crate::group::ConsumerError;
 ///
 /// Partitions take turns, a batch at a time, so that only one batch is decompressed and not yet returned.
 /// A slow handler may need minutes for a batch, so its turns go by event.
-pub(in crate::consumer) fn next_records(
+pub(crate) fn next_records(
     fetcher: &mut Fetcher,
     pacer: &Pacer,
     assignment: &mut Assignment,

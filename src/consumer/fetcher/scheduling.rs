@@ -20,7 +20,7 @@ const MAX_BUFFERED_RESPONSES: usize = 2;
 /// Writing the next fetch takes longer than reading this many bytes of records does.
 const TRICKLE: usize = 16 * 1024;
 
-pub(in crate::consumer) struct Fetcher {
+pub(crate) struct Fetcher {
     settings: FetchSettings,
     brokers: BTreeMap<NodeId, Broker>,
     /// The broker that each readable partition is fetched from.
@@ -42,7 +42,7 @@ pub(in crate::consumer) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(in crate::consumer) fn new(config: &ConsumerConfig, pool: MemoryPool, network: &Network) -> Self {
+    pub(crate) fn new(config: &ConsumerConfig, pool: MemoryPool, network: &Network) -> Self {
         Self {
             settings: FetchSettings {
                 common: config.common.clone(),
@@ -63,24 +63,24 @@ impl Fetcher {
         }
     }
 
-    pub(in crate::consumer) fn set_isolation_level(&mut self, level: IsolationLevel) {
+    pub(crate) fn set_isolation_level(&mut self, level: IsolationLevel) {
         self.settings.isolation_level = level;
     }
 
-    pub(in crate::consumer) fn counters(&self) -> &Counters {
+    pub(crate) fn counters(&self) -> &Counters {
         &self.counters
     }
 
-    pub(in crate::consumer) fn buffer_used(&self) -> usize {
+    pub(crate) fn buffer_used(&self) -> usize {
         self.budget.used()
     }
 
-    pub(in crate::consumer) fn has_work(&self, assignment: &Assignment) -> bool {
+    pub(crate) fn has_work(&self, assignment: &Assignment) -> bool {
         assignment.has_refetch() || self.budget.needs_review(self.is_stuck(assignment))
     }
 
     /// Reads the responses that have come. It returns the partitions whose offsets were out of range, with those offsets.
-    pub(in crate::consumer) fn collect(
+    pub(crate) fn collect(
         &mut self,
         assignment: &mut Assignment,
         network: &mut Network,
@@ -99,7 +99,7 @@ impl Fetcher {
         arrival.out_of_range
     }
 
-    pub(in crate::consumer) fn send(
+    pub(crate) fn send(
         &mut self,
         assignment: &mut Assignment,
         network: &mut Network,
@@ -227,7 +227,7 @@ impl Fetcher {
     }
 
     /// Ends the sessions, and returns whether that is done.
-    pub(in crate::consumer) fn close(&mut self, network: &mut Network) -> bool {
+    pub(crate) fn close(&mut self, network: &mut Network) -> bool {
         for (id, broker) in std::mem::take(&mut self.brokers) {
             if let Some(node) = network.cluster().node(id).cloned() {
                 self.closing.extend(broker.close(&node, network));

@@ -51,7 +51,7 @@ pub(super) struct Session {
     epoch: i32,
     /// What the next request is to cover.
     wanted: BTreeMap<TopicPartition, Wanted>,
-    /// Those of them that are lagging.
+    /// The partitions among them that are lagging.
     lagging: BTreeSet<TopicPartition>,
     /// Where `wanted` may differ from `members`.
     changed: BTreeSet<TopicPartition>,

@@ -7,18 +7,18 @@ use crate::common::{TopicPartition, Uuid};
 use crate::consumer::assignment::Assignment;
 use crate::group::{OperationError, Subscription};
 
-pub(in crate::consumer) struct Situation<'a> {
-    pub(in crate::consumer) subscription: &'a Subscription,
-    pub(in crate::consumer) assignment: &'a Assignment,
-    pub(in crate::consumer) wants_membership: bool,
+pub(crate) struct Situation<'a> {
+    pub(crate) subscription: &'a Subscription,
+    pub(crate) assignment: &'a Assignment,
+    pub(crate) wants_membership: bool,
     /// For a member that no longer wants to be one: whether the group should forget it, or hold its place.
-    pub(in crate::consumer) gives_up_place: bool,
-    pub(in crate::consumer) is_revoking: bool,
+    pub(crate) gives_up_place: bool,
+    pub(crate) is_revoking: bool,
     /// A classic member has made the commits that must come before its next join.
-    pub(in crate::consumer) may_join: bool,
+    pub(crate) may_join: bool,
 }
 
-pub(in crate::consumer) enum Change {
+pub(crate) enum Change {
     /// These partitions are added, perhaps none. A KIP-848 group also gives the id of each topic that the member has.
     Assign(Vec<TopicPartition>, BTreeMap<Uuid, Arc<str>>),
     /// These partitions are to go. With none, what is done is still committed before the member goes on.

@@ -20,7 +20,7 @@ use crate::protocol::{ApiKey, ErrorCode};
 
 const PROTOCOL_TYPE: &str = "consumer";
 
-pub(in crate::consumer) struct Classic {
+pub(crate) struct Classic {
     config: Arc<ConsumerConfig>,
     assignors: Vec<Arc<dyn Assignor>>,
     member_id: String,
@@ -140,7 +140,7 @@ impl Classic {
     }
 
     /// Whether its next step is to join again, so that this is its last chance to commit in its generation.
-    pub(in crate::consumer) fn is_about_to_rejoin(&self) -> bool {
+    pub(crate) fn is_about_to_rejoin(&self) -> bool {
         self.has_synced() && matches!(self.step, Step::Prepared)
     }
 
@@ -346,7 +346,7 @@ impl Classic {
         }
         let response = match coordinator.review(result, |response| (response.error_code, None), network) {
             Ok(response) => response,
-            Err(error) if error.is_retriable() && situation.assignment.is_from_group() => {
+            Err(error) if error.is_worth_resending() && situation.assignment.is_from_group() => {
                 self.retry = network.backed_off(self.retry);
                 return (Step::Rejoining, None);
             }
@@ -497,7 +497,7 @@ impl Classic {
                 return Some(Change::Lose);
             }
             Some(ErrorCode::FENCED_INSTANCE_ID) => return Some(self.give_up(error)),
-            _ if error.is_retriable() => {}
+            _ if error.is_worth_resending() => {}
             _ => coordinator.report(error),
         }
         None
@@ -573,7 +573,7 @@ impl Classic {
             self.after_refusal = Retry::default();
             return None;
         };
-        if error.is_retriable() {
+        if error.is_worth_resending() {
             let soon = after(network.now(), self.config.common.client.retry_backoff.base);
             session.heartbeat_at = session.heartbeat_at.min(soon);
         }

@@ -47,7 +47,7 @@ impl Coverage {
                     self.is_checked = true;
                     return !response.groups.first().is_some_and(|group| self.is_covered_by(group));
                 }
-                Err(error) if error.is_retriable() => self.retry = network.backed_off(self.retry),
+                Err(error) if error.is_worth_resending() => self.retry = network.backed_off(self.retry),
                 // A rebalance that was not needed costs less than a partition that nobody reads.
                 Err(_) => return true,
             }

@@ -10,24 +10,20 @@ use crate::consumer::{ConsumerConfig, GroupProtocol};
 use crate::group::{GroupCoordinator, MemberState, TopicNames};
 use crate::protocol::ErrorCode;
 
-pub(in crate::consumer) enum Member {
+pub(crate) enum Member {
     Classic(Box<Classic>),
     Modern(Box<Modern>),
 }
 
 /// Where a member stands. If this has changed in a turn, it may be able to take another step at once.
 #[derive(PartialEq)]
-pub(in crate::consumer) enum Stage {
+pub(crate) enum Stage {
     Classic { step: &'static str, generation: Option<i32>, is_settled: bool },
     Modern { state: MemberState, is_heartbeat_due: bool },
 }
 
 impl Member {
-    pub(in crate::consumer) fn new(
-        protocol: GroupProtocol,
-        config: &Arc<ConsumerConfig>,
-        network: &mut Network,
-    ) -> Self {
+    pub(crate) fn new(protocol: GroupProtocol, config: &Arc<ConsumerConfig>, network: &mut Network) -> Self {
         let config = Arc::clone(config);
         match protocol {
             GroupProtocol::Classic => Self::Classic(Box::new(Classic::new(config, network.now()))),
@@ -38,7 +34,7 @@ impl Member {
     }
 
     /// Goes on until it has to wait, or until the partitions must change. After applying that change, call it again.
-    pub(in crate::consumer) fn advance(
+    pub(crate) fn advance(
         &mut self,
         situation: &Situation<'_>,
         coordinator: &mut GroupCoordinator,
@@ -51,7 +47,7 @@ impl Member {
     }
 
     /// A commit that was sent in `generation` has been refused with a code that bears on the membership.
-    pub(in crate::consumer) fn on_refused_commit(
+    pub(crate) fn on_refused_commit(
         &mut self,
         code: ErrorCode,
         generation: i32,
@@ -67,7 +63,7 @@ impl Member {
         }
     }
 
-    pub(in crate::consumer) fn stage(&self) -> Stage {
+    pub(crate) fn stage(&self) -> Stage {
         match self {
             Self::Classic(member) => Stage::Classic {
                 step: member.step_name(),
@@ -82,14 +78,14 @@ impl Member {
     }
 
     /// The member id, and the generation or the member epoch, once the coordinator has accepted the member.
-    pub(in crate::consumer) fn identity(&self) -> Option<(&str, i32)> {
+    pub(crate) fn identity(&self) -> Option<(&str, i32)> {
         match self {
             Self::Classic(member) => member.identity(),
             Self::Modern(member) => Some((member.heartbeats().member_id(), member.heartbeats().epoch()?)),
         }
     }
 
-    pub(in crate::consumer) fn lease(&self) -> Option<Lease> {
+    pub(crate) fn lease(&self) -> Option<Lease> {
         match self {
             Self::Classic(member) => member.lease(),
             Self::Modern(member) => member.lease(),
@@ -97,36 +93,36 @@ impl Member {
     }
 
     /// Whether it has its assignment, with no rebalance of the whole group under way.
-    pub(in crate::consumer) fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         self.classic().map_or_else(|| self.identity().is_some(), Classic::is_settled)
     }
 
     /// Whether it is waiting for the coordinator, or owes it a request.
-    pub(in crate::consumer) fn is_busy(&self, now: Instant) -> bool {
+    pub(crate) fn is_busy(&self, now: Instant) -> bool {
         match self {
             Self::Classic(member) => member.is_busy(now),
             Self::Modern(member) => member.is_busy(now),
         }
     }
 
-    pub(in crate::consumer) fn is_out(&self) -> bool {
+    pub(crate) fn is_out(&self) -> bool {
         match self {
             Self::Classic(member) => member.is_out(),
             Self::Modern(member) => member.heartbeats().state() == MemberState::Out,
         }
     }
 
-    pub(in crate::consumer) fn classic(&self) -> Option<&Classic> {
+    pub(crate) fn classic(&self) -> Option<&Classic> {
         if let Self::Classic(member) = self { Some(member) } else { None }
     }
 
     /// Whether a classic join or sync is under way, behind which any other request to the coordinator would wait.
-    pub(in crate::consumer) fn is_joining(&self) -> bool {
+    pub(crate) fn is_joining(&self) -> bool {
         self.classic().is_some_and(Classic::is_joining)
     }
 
     /// The topics of all members, if this one leads a classic group.
-    pub(in crate::consumer) fn group_topics(&self) -> Option<&TopicNames> {
+    pub(crate) fn group_topics(&self) -> Option<&TopicNames> {
         Some(self.classic()?.group_topics())
     }
 }

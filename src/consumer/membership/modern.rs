@@ -25,7 +25,7 @@ const UNRELEASED_PATIENCE: Duration = Duration::from_secs(65);
 /// The member epoch with which a static member leaves for a while.
 const STATIC_LEAVE_EPOCH: i32 = -2;
 
-pub(in crate::consumer) struct Modern {
+pub(crate) struct Modern {
     config: Arc<ConsumerConfig>,
     heartbeats: Heartbeats<ConsumerGroupHeartbeatResponse>,
     lease: Option<Lease>,

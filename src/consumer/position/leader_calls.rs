@@ -11,7 +11,7 @@ use crate::group::{OperationError, Stalls};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, VersionRange};
 
-pub(in crate::consumer) trait Question: Copy {
+pub(crate) trait Question: Copy {
     type Response: Send + 'static;
     type Answer;
 
@@ -24,14 +24,14 @@ pub(in crate::consumer) trait Question: Copy {
 }
 
 /// An answer, or an error that asking again would not mend unaided.
-pub(in crate::consumer) struct Reply<Q: Question> {
-    pub(in crate::consumer) partition: TopicPartition,
-    pub(in crate::consumer) question: Q,
-    pub(in crate::consumer) retry: Retry,
-    pub(in crate::consumer) result: Result<Q::Answer, OperationError>,
+pub(crate) struct Reply<Q: Question> {
+    pub(crate) partition: TopicPartition,
+    pub(crate) question: Q,
+    pub(crate) retry: Retry,
+    pub(crate) result: Result<Q::Answer, OperationError>,
 }
 
-pub(in crate::consumer) struct LeaderCalls<Q: Question> {
+pub(crate) struct LeaderCalls<Q: Question> {
     waiting: BTreeMap<TopicPartition, (Q, Retry)>,
     /// One at a time for each leader.
     in_flight: BTreeMap<NodeId, Call<Q>>,
@@ -53,23 +53,19 @@ impl<Q: Question> Default for LeaderCalls<Q> {
 
 impl<Q: Question> LeaderCalls<Q> {
     /// It replaces a question about the same partition that has not been sent.
-    pub(in crate::consumer) fn ask(&mut self, partition: TopicPartition, question: Q, retry: Retry) {
+    pub(crate) fn ask(&mut self, partition: TopicPartition, question: Q, retry: Retry) {
         self.waiting.insert(partition, (question, retry));
     }
 
-    pub(in crate::consumer) fn retain(&mut self, keep: impl Fn(&TopicPartition, &Q) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&TopicPartition, &Q) -> bool) {
         self.waiting.retain(|partition, (question, _)| keep(partition, question));
     }
 
-    pub(in crate::consumer) fn last_error(&self) -> Option<&OperationError> {
+    pub(crate) fn last_error(&self) -> Option<&OperationError> {
         self.last_error.as_ref()
     }
 
-    pub(in crate::consumer) fn collect(
-        &mut self,
-        stalls: &mut Stalls,
-        network: &mut Network,
-    ) -> Vec<Reply<Q>> {
+    pub(crate) fn collect(&mut self, stalls: &mut Stalls, network: &mut Network) -> Vec<Reply<Q>> {
         let mut replies = Vec::new();
         for (_, mut call) in self.in_flight.extract_if(.., |_, call| call.future.is_done()) {
             let (mut answers, failure) = match call.future.take() {
@@ -90,7 +86,8 @@ impl<Q: Question> LeaderCalls<Q> {
                 };
                 match result {
                     Err(error)
-                        if error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR) =>
+                        if error.is_worth_resending()
+                            || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR) =>
                     {
                         network.metadata_mut().request_update();
                         let retry = *next_retry.get_or_insert_with(|| network.backed_off(retry));
@@ -105,7 +102,7 @@ impl<Q: Question> LeaderCalls<Q> {
         replies
     }
 
-    pub(in crate::consumer) fn send(&mut self, network: &mut Network) {
+    pub(crate) fn send(&mut self, network: &mut Network) {
         let mut plans = BTreeMap::<NodeId, (Node, Vec<(TopicPartition, i32, Q)>)>::new();
         for (partition, &(question, retry)) in &self.waiting {
             if !network.may_try(retry) {
@@ -141,10 +138,10 @@ impl<Q: Question> LeaderCalls<Q> {
 
 /// Which offset has this timestamp?
 #[derive(Clone, Copy)]
-pub(in crate::consumer) struct OffsetAt {
-    pub(in crate::consumer) timestamp: i64,
-    pub(in crate::consumer) isolation_level: IsolationLevel,
-    pub(in crate::consumer) generation: Generation,
+pub(crate) struct OffsetAt {
+    pub(crate) timestamp: i64,
+    pub(crate) isolation_level: IsolationLevel,
+    pub(crate) generation: Generation,
 }
 
 impl Question for OffsetAt {
@@ -190,9 +187,9 @@ impl Question for OffsetAt {
 
 /// Where did this leader epoch end?
 #[derive(Clone, Copy)]
-pub(in crate::consumer) struct EndOfEpoch {
-    pub(in crate::consumer) epoch: i32,
-    pub(in crate::consumer) generation: Generation,
+pub(crate) struct EndOfEpoch {
+    pub(crate) epoch: i32,
+    pub(crate) generation: Generation,
 }
 
 impl Question for EndOfEpoch {

@@ -13,11 +13,11 @@ use crate::group::Subscription;
 use crate::protocol::ErrorCode;
 
 /// The mark of each topic, by name.
-pub(in crate::consumer) type Marks = BTreeMap<Arc<str>, StartMark>;
+pub(crate) type Marks = BTreeMap<Arc<str>, StartMark>;
 
 /// It stays empty, and gives no marks, unless `track` is called, which is done only under `OffsetReset::Latest`.
 #[derive(Default)]
-pub(in crate::consumer) struct Origins {
+pub(crate) struct Origins {
     topics: BTreeMap<String, TopicOrigin>,
     subscription: Option<SubscriptionOrigin>,
     /// How many partitions have been taken for old ones.
@@ -53,7 +53,7 @@ struct SubscriptionOrigin {
 
 impl Origins {
     /// Takes up a change of subscription. `assigned` stands in for one if the application assigns the partitions.
-    pub(in crate::consumer) fn track<'a>(
+    pub(crate) fn track<'a>(
         &mut self,
         subscription: &Subscription,
         assigned: impl Iterator<Item = &'a TopicPartition>,
@@ -100,7 +100,7 @@ impl Origins {
     }
 
     /// Takes up what the metadata says now.
-    pub(in crate::consumer) fn observe(
+    pub(crate) fn observe(
         &mut self,
         subscription: &Subscription,
         assignment: &Assignment,
@@ -146,19 +146,19 @@ impl Origins {
         }
     }
 
-    pub(in crate::consumer) fn on_new_cluster(&mut self) {
+    pub(crate) fn on_new_cluster(&mut self) {
         for known in self.topics.values_mut() {
             known.on_recreated();
         }
     }
 
     /// Whether `start_of` can be asked about this topic yet.
-    pub(in crate::consumer) fn knows(&self, topic: &str) -> bool {
+    pub(crate) fn knows(&self, topic: &str) -> bool {
         self.topics.contains_key(topic)
     }
 
     /// Takes up a mark from the group's commit for `topic`.
-    pub(in crate::consumer) fn adopt(&mut self, topic: &str, mark: &StartMark) {
+    pub(crate) fn adopt(&mut self, topic: &str, mark: &StartMark) {
         if let Some(known) = self.topics.get_mut(topic) {
             let old_partitions = if known.identity == mark.topic { mark.old_partitions } else { 0 };
             known.old_partitions = known.old_partitions.min(old_partitions);
@@ -174,24 +174,19 @@ impl Origins {
     }
 
     /// Whether a commit with this mark was made for an earlier topic of the same name.
-    pub(in crate::consumer) fn is_from_predecessor(&self, topic: &str, mark: &StartMark) -> bool {
+    pub(crate) fn is_from_predecessor(&self, topic: &str, mark: &StartMark) -> bool {
         self.topics.get(topic).is_some_and(|known| known.identity != mark.topic)
     }
 
     /// The group begins to read now, unless it has already. It counts from before any request that a fault could delay.
-    pub(in crate::consumer) fn on_first_lookup(&mut self, now_ms: u64) {
+    pub(crate) fn on_first_lookup(&mut self, now_ms: u64) {
         if let Some(origin) = &mut self.subscription {
             origin.began_ms.get_or_insert(now_ms);
         }
     }
 
     /// Where a partition with no committed offset starts.
-    pub(in crate::consumer) fn start_of(
-        &mut self,
-        partition: &TopicPartition,
-        has_group: bool,
-        now_ms: u64,
-    ) -> Reset {
+    pub(crate) fn start_of(&mut self, partition: &TopicPartition, has_group: bool, now_ms: u64) -> Reset {
         let Some(mark) = self.begin(partition.topic(), now_ms) else { return Reset::to(OffsetQuery::End) };
         let is_stored = self.subscription.as_ref().is_some_and(|origin| origin.is_stored);
         let began_ms = mark.topic_began_ms.min(now_ms) as i64;
@@ -217,12 +212,12 @@ impl Origins {
         self.topics.get_mut(partition.topic()).is_some_and(|topic| topic.started.insert(partition.partition))
     }
 
-    pub(in crate::consumer) fn assumptions(&self) -> u64 {
+    pub(crate) fn assumptions(&self) -> u64 {
         self.assumptions
     }
 
     /// The partitions that were taken for old ones, and that a mark has shown to be new since.
-    pub(in crate::consumer) fn take_misjudged(&mut self) -> Vec<TopicPartition> {
+    pub(crate) fn take_misjudged(&mut self) -> Vec<TopicPartition> {
         let old_topics = self.subscription.as_ref().map_or(u64::MAX, |origin| origin.old_topics);
         let mut misjudged = Vec::new();
         for (name, topic) in &mut self.topics {
@@ -234,13 +229,13 @@ impl Origins {
     }
 
     /// The topics that did not exist, or not with their present id, when the group began.
-    pub(in crate::consumer) fn new_topics(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn new_topics(&self) -> impl Iterator<Item = &str> {
         self.topics.iter().filter(|(_, topic)| topic.old_partitions == 0).map(|(name, _)| name.as_str())
     }
 
     /// The mark to store with each topic of these partitions, which the group has begun to read by `now_ms`.
     /// A topic that is no longer subscribed to keeps its last mark.
-    pub(in crate::consumer) fn marks<'a>(
+    pub(crate) fn marks<'a>(
         &mut self,
         partitions: impl Iterator<Item = &'a TopicPartition>,
         assignment: &Assignment,
@@ -266,7 +261,8 @@ impl Origins {
 
     /// A topic's mark, without its filter.
     fn begin(&mut self, topic: &str, now_ms: u64) -> Option<StartMark> {
-        let (known, origin) = (self.topics.get_mut(topic)?, self.subscription.as_mut()?);
+        let known = self.topics.get_mut(topic)?;
+        let origin = self.subscription.as_mut()?;
         let subscription_began_ms = *origin.began_ms.get_or_insert(now_ms);
         known.check_against(origin.old_topics);
         Some(StartMark {

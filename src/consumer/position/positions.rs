@@ -14,7 +14,7 @@ use crate::protocol::ErrorCode;
 const LATE_MS: i64 = 1000;
 
 /// Applies `offset_reset`, and makes the ListOffsets and OffsetForLeaderEpoch requests that positions need.
-pub(in crate::consumer) struct Positions {
+pub(crate) struct Positions {
     policy: OffsetReset,
     has_group: bool,
     isolation_level: IsolationLevel,
@@ -23,7 +23,7 @@ pub(in crate::consumer) struct Positions {
 }
 
 impl Positions {
-    pub(in crate::consumer) fn new(config: &ConsumerConfig) -> Self {
+    pub(crate) fn new(config: &ConsumerConfig) -> Self {
         Self {
             policy: config.offset_reset,
             has_group: config.common.group_id.is_some(),
@@ -33,16 +33,16 @@ impl Positions {
         }
     }
 
-    pub(in crate::consumer) fn isolation_level(&self) -> IsolationLevel {
+    pub(crate) fn isolation_level(&self) -> IsolationLevel {
         self.isolation_level
     }
 
-    pub(in crate::consumer) fn set_isolation_level(&mut self, level: IsolationLevel) {
+    pub(crate) fn set_isolation_level(&mut self, level: IsolationLevel) {
         self.isolation_level = level;
     }
 
     /// Applies the leaders' responses. With `can_commit`, the consumer can have a start stored when it needs to.
-    pub(in crate::consumer) fn collect(
+    pub(crate) fn collect(
         &mut self,
         can_commit: bool,
         assignment: &mut Assignment,
@@ -78,7 +78,7 @@ impl Positions {
     }
 
     /// Asks for what each unplaced partition needs. It returns those that need their committed offsets.
-    pub(in crate::consumer) fn send(
+    pub(crate) fn send(
         &mut self,
         origins: &mut Origins,
         assignment: &mut Assignment,
@@ -178,7 +178,7 @@ impl Positions {
     }
 
     /// The leader has answered OFFSET_OUT_OF_RANGE to a fetch from `offset`.
-    pub(in crate::consumer) fn on_out_of_range(
+    pub(crate) fn on_out_of_range(
         &self,
         partition: TopicPartition,
         offset: i64,

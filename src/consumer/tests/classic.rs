@@ -459,3 +459,67 @@ fn a_topic_that_was_created_again_before_it_was_assigned_starts_at_its_committed
         assert_eq!((rig.events(), rig.position(0)), (vec![], Some(90)));
     });
 }
+
+#[test]
+fn grp_8_one_eager_assignor_in_the_list_makes_the_member_eager() {
+    for (config, revoked) in [
+        (lively().assignor(CooperativeSticky), &[][..]),
+        (lively().assignor(CooperativeSticky).assignor(RoundRobin), &["revoked [t-0, t-1]"]),
+        (lively(), &["revoked [t-0, t-1]"]),
+    ] {
+        subscribed(config.auto_commit(false), |rig| {
+            rig.settle_in();
+            rig.serve_heartbeat(ErrorCode::REBALANCE_IN_PROGRESS);
+            rig.assert_events(revoked);
+            let owned = from_wire(subscription(&rig.expect::<JoinGroupRequest>()).owned_partitions);
+            assert_eq!(owned, if revoked.is_empty() { vec![t(0), t(1)] } else { vec![] });
+        });
+    }
+}
+
+#[test]
+fn grp_8_a_cooperative_member_first_revokes_only_the_topics_that_it_has_dropped() {
+    rig(in_group().assignor(CooperativeSticky).auto_commit(false), |rig| {
+        rig.consumer.subscribe(["t", "u"]).unwrap();
+        let join = rig.expect::<JoinGroupRequest>();
+        rig.answer(&join, &joined(&join, 1));
+        let sync = rig.expect::<SyncGroupRequest>();
+        rig.answer(&sync, &given(&[t(0), TopicPartition::new("u", 0)]));
+        rig.assert_events(&["assigned [t-0, u-0]"]);
+
+        rig.consumer.subscribe(["t"]).unwrap();
+        rig.assert_events(&["revoked [u-0]"]);
+        assert_eq!(from_wire(subscription(&rig.expect::<JoinGroupRequest>()).owned_partitions), [t(0)]);
+    });
+}
+
+/// Gives everything to the first member, whoever owns it.
+struct Greedy;
+
+impl Assignor for Greedy {
+    fn name(&self) -> &str {
+        "greedy"
+    }
+
+    fn is_cooperative(&self) -> bool {
+        true
+    }
+
+    fn assign(
+        &self,
+        members: &[GroupMember],
+        _: &std::collections::BTreeMap<String, i32>,
+        _: &crate::client::Cluster,
+    ) -> Vec<MemberAssignment> {
+        let mut assignments = vec![MemberAssignment::default(); members.len()];
+        assignments[0].partitions = vec![t(0), t(1), t(2)];
+        assignments
+    }
+}
+
+#[test]
+fn grp_9_the_leader_holds_back_what_any_cooperative_assignor_takes_from_its_owner() {
+    subscribed(in_group().assignor(Greedy), |rig| {
+        assert_eq!(lead(rig, &[other("x", &["t"], &[t(1)])], false), [vec![t(0), t(2)], vec![]]);
+    });
+}

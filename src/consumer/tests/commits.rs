@@ -255,3 +255,17 @@ fn an_old_topics_offset_is_not_committed_to_a_new_one_of_its_name() {
         assert_eq!((rig.pass(5 * SECOND) < 9, rig.unseen(ApiKey::OFFSET_COMMIT)), (true, 0));
     });
 }
+
+#[test]
+fn commit_done_sends_only_the_partitions_that_have_moved() {
+    reading(with_group().auto_commit(false).fetch_max_wait(HOUR / 2), 3, |rig| {
+        rig.serve(vec![data(0, batch(0..2)), data(1, vec![]), data(2, vec![])]);
+        rig.events();
+        _ = rig.consumer.commit_done().unwrap();
+        assert_eq!(rig.serve_commit(ErrorCode::NONE).offsets(), [(0, 2), (1, 0), (2, 0)]);
+        rig.serve(vec![data(0, vec![]), data(2, vec![]), data(1, batch(0..1))]);
+        rig.assert_events(&["committed", "t-1 [0]"]);
+        _ = rig.consumer.commit_done().unwrap();
+        assert_eq!(rig.serve_commit(ErrorCode::NONE).offsets(), [(1, 1)]);
+    });
+}

@@ -260,3 +260,18 @@ fn a_session_for_topics_with_no_id_keeps_to_versions_with_names() {
         assert_eq!((second.session(), second.listed(), second.seen.header.api_version), ((7, 1), vec![], 12));
     });
 }
+
+#[test]
+fn an_idle_partition_is_neither_listed_in_a_fetch_nor_queued_for_any_part() {
+    reading(config().fetch_max_wait(HOUR / 2), 3, |rig| {
+        let first = rig.expect::<FetchRequest>();
+        let at_end = [0, 1, 2].map(|index| data(index, vec![]).high_watermark(0));
+        rig.answer(&first, &of_t(at_end.into()).session_id(7));
+        let second = rig.expect::<FetchRequest>();
+        rig.answer(&second, &of_t(vec![data(1, batch(0..1)).high_watermark(1)]).session_id(7));
+        assert!(rig.consumer.assignment.ready().iter().eq([&t(1)]));
+        rig.assert_events(&["t-1 [0]"]);
+        assert_eq!(rig.expect::<FetchRequest>().listed(), [(1, 1)]);
+        assert!(!rig.consumer.assignment.has_refetch() && !rig.consumer.assignment.has_unplaced());
+    });
+}

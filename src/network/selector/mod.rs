@@ -227,13 +227,13 @@ impl KSelector {
     }
 
     /// When a connection that we made will renew its session, or when an accepted one's expires.
-    pub fn session_deadline(&self, id: ConnectionId) -> Option<Instant> {
+    pub(crate) fn session_deadline(&self, id: ConnectionId) -> Option<Instant> {
         self.channel(id)?.good_until().map(|until| self.time.to_instant(until))
     }
 
     /// Whether an accepted connection's session has a lifetime, and that is over. It should then be closed,
     /// unless its next frame asks for a [renewal](Self::reauthenticate).
-    pub fn is_session_expired(&self, id: ConnectionId) -> bool {
+    pub(crate) fn is_session_expired(&self, id: ConnectionId) -> bool {
         self.channel(id).and_then(KafkaChannel::good_until).is_some_and(|until| until <= self.time.read())
     }
 
@@ -241,7 +241,7 @@ impl KSelector {
     /// No frame is delivered or sent until that is done.
     ///
     /// Returns `false`, and does nothing, if the session has no lifetime or a send is under way.
-    pub fn reauthenticate(&mut self, id: ConnectionId, frame: Bytes) -> bool {
+    pub(crate) fn reauthenticate(&mut self, id: ConnectionId, frame: Bytes) -> bool {
         let can_renew = self.channel(id).is_some_and(KafkaChannel::can_renew);
         if can_renew {
             self.change(id.slot, |channel| channel.prompt_login(Some(frame)));

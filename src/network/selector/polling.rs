@@ -56,7 +56,8 @@ impl KSelector {
     }
 
     fn read_events(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let (since_last_poll, has_work) = (self.time.lap(), self.schedule.active.len() > 0);
+        let since_last_poll = self.time.lap();
+        let has_work = self.schedule.active.len() > 0;
         // A send that follows straight on a receive needs no system call before its write. A nested caller
         // would gain nothing, since it may have been woken for events and would have to come back for them.
         if has_work
@@ -155,7 +156,8 @@ impl KSelector {
             self.offered_overdraft.take_if(|offered| *offered == slot);
         }
 
-        let (traffic, elapsed) = (channel.take_traffic(), self.time.lap());
+        let traffic = channel.take_traffic();
+        let elapsed = self.time.lap();
         let has_connected = !was_connected && channel.is_connected();
         self.found.turns.push((channel.id, traffic, elapsed));
         self.counters.bytes_sent += traffic.sent;
@@ -195,7 +197,8 @@ impl KSelector {
 
     #[cold]
     fn disconnect(&mut self, slot: usize, state: ChannelState, cause: DisconnectCause) {
-        let (id, peer) = (self.channels[slot].id, self.channels[slot].peer);
+        let id = self.channels[slot].id;
+        let peer = self.channels[slot].peer;
         log::debug!("{id} with {peer} ended in state {state:?}: {cause}");
         let send_abandoned = self.remove(slot);
         self.found.disconnected.push(Disconnect { id, peer, state, cause, send_abandoned });

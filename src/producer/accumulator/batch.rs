@@ -10,26 +10,26 @@ use crate::producer::{DeliveryError, FailureCause};
 use crate::record::{Compressor, Fields, ProducerStamp, RecordBatchBuilder};
 
 /// What a batch costs beside its buffers: itself, its places in queues, and its part of a request and a response.
-pub(in crate::producer) const OVERHEAD: usize = 768;
+pub(crate) const OVERHEAD: usize = 768;
 
 /// When a batch's first record was sent. A batch that takes records over from another inherits this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::producer) struct Origin {
-    pub(in crate::producer) ordinal: u64,
-    pub(in crate::producer) created: Instant,
+pub(crate) struct Origin {
+    pub(crate) ordinal: u64,
+    pub(crate) created: Instant,
 }
 
 /// Batches sort by the age of their first records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::producer) struct BatchId {
-    pub(in crate::producer) origin: Origin,
-    pub(in crate::producer) serial: u64,
+pub(crate) struct BatchId {
+    pub(crate) origin: Origin,
+    pub(crate) serial: u64,
 }
 
 /// A record on its way into a batch.
-pub(in crate::producer) struct Entry<'a> {
-    pub(in crate::producer) fields: Fields<'a>,
-    pub(in crate::producer) tag: u64,
+pub(crate) struct Entry<'a> {
+    pub(crate) fields: Fields<'a>,
+    pub(crate) tag: u64,
 }
 
 impl Entry<'_> {
@@ -39,7 +39,7 @@ impl Entry<'_> {
     }
 }
 
-pub(in crate::producer) enum State {
+pub(crate) enum State {
     /// It takes more records.
     Open,
     Queued,
@@ -60,33 +60,33 @@ enum Body {
 
 /// What each record touches comes first, so that it shares cache lines.
 #[repr(C)]
-pub(in crate::producer) struct Batch {
-    pub(in crate::producer) state: State,
+pub(crate) struct Batch {
+    pub(crate) state: State,
     body: Body,
     /// Before compression.
-    pub(in crate::producer) size: usize,
-    pub(in crate::producer) receipts: Receipts,
-    pub(in crate::producer) id: BatchId,
+    pub(crate) size: usize,
+    pub(crate) receipts: Receipts,
+    pub(crate) id: BatchId,
     /// `None` while its records wait for the partitioner.
-    pub(in crate::producer) partition: Option<i32>,
+    pub(crate) partition: Option<i32>,
     /// What the body is charged for.
     capacity: usize,
     /// How much of that was taken on a guess that the batch would grow.
-    pub(in crate::producer) guessed: usize,
-    pub(in crate::producer) listeners: Vec<Listener>,
-    pub(in crate::producer) stamp: Option<ProducerStamp>,
-    pub(in crate::producer) attempts: u32,
+    pub(crate) guessed: usize,
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) stamp: Option<ProducerStamp>,
+    pub(crate) attempts: u32,
     /// The worst that any attempt may have done.
-    pub(in crate::producer) delivery: Delivery,
+    pub(crate) delivery: Delivery,
     /// It comes from a batch that may be stored whole, so a broker would not know it for a duplicate.
-    pub(in crate::producer) is_doubtful_piece: bool,
+    pub(crate) is_doubtful_piece: bool,
     /// An earlier batch halted the partition.
-    pub(in crate::producer) is_doomed: bool,
+    pub(crate) is_doomed: bool,
 }
 
 impl Batch {
     /// What [`open`](Self::open) charges for a buffer of this capacity.
-    pub(in crate::producer) fn cost(capacity: usize) -> usize {
+    pub(crate) fn cost(capacity: usize) -> usize {
         OVERHEAD + capacity + Self::receipts_for(capacity)
     }
 
@@ -94,7 +94,7 @@ impl Batch {
         if capacity < 4096 { 0 } else { (capacity / 32).min(8 << 10) }
     }
 
-    pub(in crate::producer) fn open(
+    pub(crate) fn open(
         id: BatchId,
         partition: Option<i32>,
         limit: usize,
@@ -123,39 +123,39 @@ impl Batch {
     }
 
     /// What it counts for in the budget, apart from its listeners.
-    pub(in crate::producer) fn charge(&self) -> usize {
+    pub(crate) fn charge(&self) -> usize {
         OVERHEAD + self.capacity + self.receipts.capacity()
     }
 
-    pub(in crate::producer) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
     }
 
-    pub(in crate::producer) fn is_sealed(&self) -> bool {
+    pub(crate) fn is_sealed(&self) -> bool {
         matches!(self.body, Body::Sealed(_))
     }
 
     /// Its size in a request, once any compression is done.
-    pub(in crate::producer) fn wire_size(&self) -> usize {
+    pub(crate) fn wire_size(&self) -> usize {
         if let Body::Sealed(bytes) = &self.body { bytes.len() } else { self.size }
     }
 
-    pub(in crate::producer) fn is_unsent(&self) -> bool {
+    pub(crate) fn is_unsent(&self) -> bool {
         matches!(self.state, State::Open | State::Queued)
     }
 
-    pub(in crate::producer) fn has_finished(&self) -> bool {
+    pub(crate) fn has_finished(&self) -> bool {
         matches!(self.state, State::Stored(_) | State::Failed(_))
     }
 
     /// Why it has failed. If a broker blamed single records, this is what it had against the first.
-    pub(in crate::producer) fn failure(&self) -> Option<&FailureCause> {
+    pub(crate) fn failure(&self) -> Option<&FailureCause> {
         let State::Failed(errors) = &self.state else { return None };
         Some(&errors.blamed.errors.first().unwrap_or(&errors.shared).cause)
     }
 
     /// Starts loading the part of its buffer that a record of `size` bytes would go to.
-    pub(in crate::producer) fn prefetch_buffer(&self, size: usize) {
+    pub(crate) fn prefetch_buffer(&self, size: usize) {
         if let Body::Plain(builder) = &self.body {
             builder.prefetch(size);
         }
@@ -163,7 +163,7 @@ impl Batch {
 
     /// Adds a record if that needs no more memory, and gives its size.
     #[inline(always)]
-    pub(in crate::producer) fn append_in_place(&mut self, entry: &Entry<'_>) -> Option<usize> {
+    pub(crate) fn append_in_place(&mut self, entry: &Entry<'_>) -> Option<usize> {
         let (State::Open, Body::Plain(builder), true) =
             (&self.state, &mut self.body, self.receipts.has_room())
         else {
@@ -176,13 +176,13 @@ impl Batch {
     }
 
     /// The size that it would have with this record, if it is open and the record fits its limit.
-    pub(in crate::producer) fn size_with(&self, entry: &Entry<'_>) -> Option<usize> {
+    pub(crate) fn size_with(&self, entry: &Entry<'_>) -> Option<usize> {
         let (State::Open, Body::Plain(builder)) = (&self.state, &self.body) else { return None };
         builder.size_with(&entry.fields)
     }
 
     /// How much more it must be charged to hold `size` bytes and one more receipt.
-    pub(in crate::producer) fn growth(&self, size: usize, pool: &BufferPool) -> usize {
+    pub(crate) fn growth(&self, size: usize, pool: &BufferPool) -> usize {
         self.capacity_for(size, pool) - self.capacity + self.receipts.growth()
     }
 
@@ -190,7 +190,7 @@ impl Batch {
         if size <= self.capacity { self.capacity } else { pool.capacity_for(size) }
     }
 
-    pub(in crate::producer) fn grow(&mut self, size: usize, pool: &mut BufferPool) {
+    pub(crate) fn grow(&mut self, size: usize, pool: &mut BufferPool) {
         let before = self.receipts.capacity();
         let capacity = self.capacity_for(size, pool);
         self.receipts.grow();
@@ -203,11 +203,7 @@ impl Batch {
     }
 
     /// The batch as it goes on the wire. `stamp` is given when it is numbered, for the first time or again.
-    pub(in crate::producer) fn seal(
-        &mut self,
-        compressor: &mut Compressor,
-        stamp: Option<ProducerStamp>,
-    ) -> Bytes {
+    pub(crate) fn seal(&mut self, compressor: &mut Compressor, stamp: Option<ProducerStamp>) -> Bytes {
         self.stamp = stamp.or(self.stamp);
         let sealed = match (&mut self.body, stamp) {
             (Body::Sealed(bytes), None) => return bytes.clone(),
@@ -226,11 +222,11 @@ impl Batch {
         bytes
     }
 
-    pub(in crate::producer) fn fail(&mut self, cause: FailureCause) {
+    pub(crate) fn fail(&mut self, cause: FailureCause) {
         self.fail_with(cause, Blamed::default());
     }
 
-    pub(in crate::producer) fn fail_with(&mut self, cause: FailureCause, blamed: Blamed<FailureCause>) {
+    pub(crate) fn fail_with(&mut self, cause: FailureCause, blamed: Blamed<FailureCause>) {
         if let State::InFlight { .. } = self.state {
             self.delivery = Delivery::PerhapsWritten;
         }
@@ -241,7 +237,7 @@ impl Batch {
     }
 
     /// Takes the records out, uncompressed. Their charge stays.
-    pub(in crate::producer) fn take_records(&mut self) -> RecordBatchBuilder {
+    pub(crate) fn take_records(&mut self) -> RecordBatchBuilder {
         match std::mem::replace(&mut self.body, Body::Sealed(Bytes::new())) {
             Body::Plain(builder) => builder,
             Body::Sealed(bytes) => RecordBatchBuilder::reopen(bytes.into()),
@@ -249,7 +245,7 @@ impl Batch {
     }
 
     /// Gives the body back to the pool, unless a write may still read it.
-    pub(in crate::producer) fn release_body(&mut self, pool: &mut BufferPool) {
+    pub(crate) fn release_body(&mut self, pool: &mut BufferPool) {
         pool.release(std::mem::take(&mut self.capacity));
         if let Body::Sealed(bytes) = std::mem::replace(&mut self.body, Body::Sealed(Bytes::new()))
             && bytes.is_unique()
@@ -260,10 +256,7 @@ impl Batch {
 
     /// Hands each record on, with its listener, and gives the charge to release.
     #[must_use]
-    pub(in crate::producer) fn dissolve(
-        mut self,
-        mut take: impl FnMut(Entry<'_>, Option<Listener>),
-    ) -> usize {
+    pub(crate) fn dissolve(mut self, mut take: impl FnMut(Entry<'_>, Option<Listener>)) -> usize {
         let records = self.take_records();
         let mut listeners = std::mem::take(&mut self.listeners).into_iter().peekable();
         for ((record, receipt), index) in records.records().zip(self.receipts.iter()).zip(0..) {
@@ -274,7 +267,7 @@ impl Batch {
     }
 
     /// Gives the last record's result to `listener`.
-    pub(in crate::producer) fn listen(&mut self, listener: Listener) {
+    pub(crate) fn listen(&mut self, listener: Listener) {
         self.listeners.push(Listener { index: self.receipts.len() - 1, ..listener });
     }
 }

@@ -21,7 +21,7 @@ use crate::producer::{FailureCause, SendError, Topic, TopicRef};
 use crate::record::RecordBatchBuilder;
 
 /// It tells the other parts nothing directly. What has happened waits in its queues, for the `Producer` to pass on.
-pub(in crate::producer) struct RecordAccumulator {
+pub(crate) struct RecordAccumulator {
     settings: Settings,
     topics: Topics,
     store: BatchStore,
@@ -43,15 +43,15 @@ pub(in crate::producer) struct RecordAccumulator {
 
 /// The queue that a record goes to.
 #[derive(Clone, Copy)]
-pub(in crate::producer) enum Home {
+pub(crate) enum Home {
     Partition(PartitionId),
-    /// That of the records which wait for the metadata of the topic in this slot, with the partition that this one names.
+    /// The queue of the records that wait for the metadata of the topic in this slot, with the partition that this one names.
     Waiting(usize, Option<i32>),
 }
 
 /// What it holds.
 impl RecordAccumulator {
-    pub(in crate::producer) fn new(settings: Settings, clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(settings: Settings, clock: Arc<dyn Clock>) -> Self {
         Self {
             topics: Topics::default(),
             store: BatchStore::new(&settings),
@@ -67,20 +67,20 @@ impl RecordAccumulator {
         }
     }
 
-    pub(in crate::producer) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Settings {
         &self.settings
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn topics(&self) -> &Topics {
+    pub(crate) fn topics(&self) -> &Topics {
         &self.topics
     }
 
-    pub(in crate::producer) fn pool(&mut self) -> &mut BufferPool {
+    pub(crate) fn pool(&mut self) -> &mut BufferPool {
         &mut self.store.pool
     }
 
-    pub(in crate::producer) fn buffer_used(&self) -> usize {
+    pub(crate) fn buffer_used(&self) -> usize {
         self.store.pool.used()
     }
 
@@ -89,26 +89,26 @@ impl RecordAccumulator {
     }
 
     /// Whether every batch has finished.
-    pub(in crate::producer) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.store.ledger.is_empty()
     }
 
     /// Whether every record that `mark` covers has finished.
-    pub(in crate::producer) fn has_finished_through(&self, mark: u64) -> bool {
+    pub(crate) fn has_finished_through(&self, mark: u64) -> bool {
         self.store.ledger.has_finished_through(mark)
     }
 
-    pub(in crate::producer) fn now(&self) -> Instant {
+    pub(crate) fn now(&self) -> Instant {
         self.now
     }
 
-    pub(in crate::producer) fn read_clock(&mut self) -> Instant {
+    pub(crate) fn read_clock(&mut self) -> Instant {
         self.now = self.clock.now();
         self.now
     }
 
     /// Comes before and after each round of I/O.
-    pub(in crate::producer) fn on_poll(&mut self, now: Instant) {
+    pub(crate) fn on_poll(&mut self, now: Instant) {
         self.unstage();
         self.now = now;
         self.stage.on_poll(now);
@@ -116,21 +116,21 @@ impl RecordAccumulator {
     }
 
     /// When a poll has work that no other part knows of.
-    pub(in crate::producer) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         let can_place = !self.placeable.is_empty() && self.may_place();
         if can_place || !self.wanted.is_empty() { Some(self.now) } else { self.stage.deadline() }
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn has_changed(&self) -> bool {
+    pub(crate) fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }
 
-    pub(in crate::producer) fn pop_changed(&mut self) -> Option<PartitionId> {
+    pub(crate) fn pop_changed(&mut self) -> Option<PartitionId> {
         self.changed.pop_front()
     }
 
-    pub(in crate::producer) fn pop_finished(&mut self) -> Option<(Topic, Batch)> {
+    pub(crate) fn pop_finished(&mut self) -> Option<(Topic, Batch)> {
         let finished = self.finished.pop_front();
         if finished.is_none() {
             self.finished.shrink_to(64);
@@ -139,12 +139,12 @@ impl RecordAccumulator {
     }
 
     /// Has the `Sender` look at a partition again.
-    pub(in crate::producer) fn touch(&mut self, id: PartitionId) {
+    pub(crate) fn touch(&mut self, id: PartitionId) {
         self.changed.push_back(id);
     }
 
     /// The partitions that have batches.
-    pub(in crate::producer) fn busy_partitions(&self) -> BTreeSet<PartitionId> {
+    pub(crate) fn busy_partitions(&self) -> BTreeSet<PartitionId> {
         self.store.ledger.placed.values().copied().collect()
     }
 }
@@ -152,7 +152,7 @@ impl RecordAccumulator {
 /// A record's way into a batch.
 impl RecordAccumulator {
     #[inline(always)]
-    pub(in crate::producer) fn slot_for(&mut self, topic: &TopicRef<'_>) -> Result<usize, SendError> {
+    pub(crate) fn slot_for(&mut self, topic: &TopicRef<'_>) -> Result<usize, SendError> {
         self.topics.slot_for(topic, self.settings.batch_size)
     }
 
@@ -160,7 +160,7 @@ impl RecordAccumulator {
     ///
     /// With `may_stage`, the record may wait on the stage first. If this returns `None`, the stage is empty.
     #[inline(always)]
-    pub(in crate::producer) fn append_in_place(
+    pub(crate) fn append_in_place(
         &mut self,
         id: PartitionId,
         entry: &Entry<'_>,
@@ -191,7 +191,7 @@ impl RecordAccumulator {
     }
 
     /// Moves the staged records to their batches. It comes before anything else that looks at a batch.
-    pub(in crate::producer) fn unstage(&mut self) {
+    pub(crate) fn unstage(&mut self) {
         let Some(group) = self.stage.take() else { return };
         for &(id, _, size) in &group.targets {
             if let Some(batch) = self.topics[id.topic].partitions[id.index].batches.back() {
@@ -213,7 +213,7 @@ impl RecordAccumulator {
     }
 
     /// Refuses a record that could never be sent.
-    pub(in crate::producer) fn check_size(&self, entry: &Entry<'_>) -> Result<(), SendError> {
+    pub(crate) fn check_size(&self, entry: &Entry<'_>) -> Result<(), SendError> {
         let size = RecordBatchBuilder::size_alone(&entry.fields);
         let Settings { max_request_size, buffer_memory, .. } = self.settings;
         if size > max_request_size {
@@ -226,7 +226,7 @@ impl RecordAccumulator {
     }
 
     /// Accepts a record that may need more memory or a new batch, and returns what it adds to that batch's size.
-    pub(in crate::producer) fn append(&mut self, home: Home, entry: &Entry<'_>) -> Result<usize, SendError> {
+    pub(crate) fn append(&mut self, home: Home, entry: &Entry<'_>) -> Result<usize, SendError> {
         self.unstage();
         let topic = &self.topics[home.slot()];
         let halted = |partition| Err(SendError::Halted { topic: topic.handle.name().to_owned(), partition });
@@ -244,12 +244,7 @@ impl RecordAccumulator {
     }
 
     /// Moves a record on that was accepted at `origin`, and returns what it adds to its batch's size.
-    pub(in crate::producer) fn append_accepted(
-        &mut self,
-        home: Home,
-        entry: &Entry<'_>,
-        origin: Origin,
-    ) -> usize {
+    pub(crate) fn append_accepted(&mut self, home: Home, entry: &Entry<'_>, origin: Origin) -> usize {
         self.put(home, entry, Age::Accepted(origin)).expect("a record that was accepted is always given room")
     }
 
@@ -313,7 +308,7 @@ impl RecordAccumulator {
     }
 
     /// The queue's last batch takes no more records, so it need not linger.
-    pub(in crate::producer) fn close_last(&mut self, home: Home) {
+    pub(crate) fn close_last(&mut self, home: Home) {
         let Some(batch) = queue_of(&mut self.topics, home).back_mut().filter(|batch| batch.is_open()) else {
             return;
         };
@@ -327,19 +322,19 @@ impl RecordAccumulator {
     }
 
     /// Gives the result of the record that has just gone to `home` to a listener.
-    pub(in crate::producer) fn listen(&mut self, home: Home, listener: Listener) {
+    pub(crate) fn listen(&mut self, home: Home, listener: Listener) {
         self.unstage();
         queue_of(&mut self.topics, home).back_mut().expect("it has the record").listen(listener);
     }
 
     /// Ends the linger of every record sent so far, and returns a mark that covers them.
-    pub(in crate::producer) fn hurry(&mut self) -> u64 {
+    pub(crate) fn hurry(&mut self) -> u64 {
         self.unstage();
         self.hurried_through = self.store.ledger.mark();
         self.hurried_through
     }
 
-    pub(in crate::producer) fn hurried_through(&self) -> u64 {
+    pub(crate) fn hurried_through(&self) -> u64 {
         self.hurried_through
     }
 }
@@ -347,11 +342,7 @@ impl RecordAccumulator {
 /// A batch's way out.
 impl RecordAccumulator {
     /// The place of the partition's next batch, if only its linger could hold it back, and when that ends.
-    pub(in crate::producer) fn sendable(
-        &self,
-        id: PartitionId,
-        identity: Option<Identity>,
-    ) -> Option<(usize, Instant)> {
+    pub(crate) fn sendable(&self, id: PartitionId, identity: Option<Identity>) -> Option<(usize, Instant)> {
         let partition = self.topics.partition(id).filter(|it| it.backoff_end(self.now).is_none())?;
         let place = partition.next_to_send(&self.settings, identity)?;
         let batch = partition.batch(place);
@@ -370,7 +361,7 @@ impl RecordAccumulator {
     }
 
     /// Changes a partition, unless its topic has been forgotten. The batches that this finishes leave from its front.
-    pub(in crate::producer) fn update<T>(
+    pub(crate) fn update<T>(
         &mut self,
         id: PartitionId,
         change: impl FnOnce(&mut Partition) -> T,
@@ -391,7 +382,7 @@ impl RecordAccumulator {
     }
 
     /// Like `update`, for a broker's answer. A split comes first, while the batch is still at its place.
-    pub(in crate::producer) fn apply_answer(
+    pub(crate) fn apply_answer(
         &mut self,
         id: PartitionId,
         apply: impl FnOnce(&mut Partition) -> Verdict,
@@ -420,7 +411,7 @@ impl RecordAccumulator {
     }
 
     /// Fails every batch, in flight or not.
-    pub(in crate::producer) fn fail_all(&mut self, cause: &FailureCause) {
+    pub(crate) fn fail_all(&mut self, cause: &FailureCause) {
         self.unstage();
         while let Some((_, &id)) = self.store.ledger.placed.first_key_value() {
             self.update(id, |partition| partition.fail_first(usize::MAX, cause));
@@ -430,7 +421,7 @@ impl RecordAccumulator {
     }
 
     /// The others go on until they finish, so that none is left on its way when a transaction ends.
-    pub(in crate::producer) fn fail_never_sent(&mut self, cause: &FailureCause) {
+    pub(crate) fn fail_never_sent(&mut self, cause: &FailureCause) {
         self.unstage();
         self.fail_all_waiting(cause);
         for id in self.busy_partitions() {
@@ -439,7 +430,7 @@ impl RecordAccumulator {
     }
 
     /// Lifts a halt from one partition, or from the whole topic.
-    pub(in crate::producer) fn resume(&mut self, slot: usize, only: Option<i32>) {
+    pub(crate) fn resume(&mut self, slot: usize, only: Option<i32>) {
         let topic = &mut self.topics[slot];
         for (partition, index) in topic.partitions.iter_mut().zip(0..) {
             if only.is_none_or(|only| only == index) {
@@ -453,21 +444,21 @@ impl RecordAccumulator {
 
 /// Topics, and the records that wait for their metadata.
 impl RecordAccumulator {
-    pub(in crate::producer) fn want_metadata(&mut self, slot: usize) {
+    pub(crate) fn want_metadata(&mut self, slot: usize) {
         self.wanted.insert(slot);
     }
 
-    pub(in crate::producer) fn pop_wanted(&mut self) -> Option<usize> {
+    pub(crate) fn pop_wanted(&mut self) -> Option<usize> {
         self.wanted.pop_first()
     }
 
     /// The topics that have records waiting for metadata.
-    pub(in crate::producer) fn waiting_topics(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn waiting_topics(&self) -> impl Iterator<Item = usize> {
         self.store.ledger.waiting.values().copied()
     }
 
     /// Takes up what the metadata says of a topic, its leaders aside. `refusal` is an error that will not pass.
-    pub(in crate::producer) fn update_topic(
+    pub(crate) fn update_topic(
         &mut self,
         slot: usize,
         id: Uuid,
@@ -497,13 +488,13 @@ impl RecordAccumulator {
     }
 
     /// The cluster was replaced, or the topic was created again.
-    pub(in crate::producer) fn on_new_log(&mut self, slot: usize, may_keep_numbers: bool) {
+    pub(crate) fn on_new_log(&mut self, slot: usize, may_keep_numbers: bool) {
         for partition in &mut self.topics[slot].partitions {
             partition.on_new_log(may_keep_numbers);
         }
     }
 
-    pub(in crate::producer) fn forget_topic(&mut self, slot: usize) {
+    pub(crate) fn forget_topic(&mut self, slot: usize) {
         debug_assert!(self.topics[slot].is_unused());
         self.topics.remove(slot);
         self.wanted.remove(&slot);
@@ -517,7 +508,7 @@ impl RecordAccumulator {
 
     /// Takes out the next waiting batch whose records can be given partitions, with its topic's slot.
     /// Its charge is the caller's to release.
-    pub(in crate::producer) fn take_placeable(&mut self) -> Option<(usize, Batch)> {
+    pub(crate) fn take_placeable(&mut self) -> Option<(usize, Batch)> {
         loop {
             let slot = *self.placeable.first()?;
             let topic = &self.topics[slot];
@@ -555,7 +546,7 @@ impl RecordAccumulator {
         self.review_waiting(slot);
     }
 
-    pub(in crate::producer) fn fail_all_waiting(&mut self, cause: &FailureCause) {
+    pub(crate) fn fail_all_waiting(&mut self, cause: &FailureCause) {
         while let Some((_, &slot)) = self.store.ledger.waiting.first_key_value() {
             self.fail_waiting(slot, cause, |_| true);
         }

@@ -11,7 +11,7 @@ const IDLE_SLACK: usize = 1 << 20;
 /// The producer's byte budget, and the buffers that wait within it to be used again.
 ///
 /// It only counts. The caller asks [`has_room`](Self::has_room) first, unless it must not fail.
-pub(in crate::producer) struct BufferPool {
+pub(crate) struct BufferPool {
     limit: usize,
     used: usize,
     batch_size: usize,
@@ -21,30 +21,30 @@ pub(in crate::producer) struct BufferPool {
 }
 
 impl BufferPool {
-    pub(in crate::producer) fn new(limit: usize, batch_size: usize) -> Self {
+    pub(crate) fn new(limit: usize, batch_size: usize) -> Self {
         Self { limit, batch_size, used: 0, idle: Shelf::default(), next_sweep: None }
     }
 
-    pub(in crate::producer) fn used(&self) -> usize {
+    pub(crate) fn used(&self) -> usize {
         self.used
     }
 
-    pub(in crate::producer) fn has_room(&self, bytes: usize) -> bool {
+    pub(crate) fn has_room(&self, bytes: usize) -> bool {
         self.used.saturating_add(bytes) <= self.limit
     }
 
-    pub(in crate::producer) fn charge(&mut self, bytes: usize) {
+    pub(crate) fn charge(&mut self, bytes: usize) {
         self.used += bytes;
         // Every full batch needs a buffer of class 0, and grows through the small sizes, so those are kept.
         self.idle.shrink_to(self.limit.saturating_add(IDLE_SLACK).saturating_sub(self.used));
     }
 
-    pub(in crate::producer) fn release(&mut self, bytes: usize) {
+    pub(crate) fn release(&mut self, bytes: usize) {
         self.used -= bytes;
     }
 
     /// The capacity to take for `size` bytes: a power of two or the batch size, so that buffers can be reused.
-    pub(in crate::producer) fn capacity_for(&self, size: usize) -> usize {
+    pub(crate) fn capacity_for(&self, size: usize) -> usize {
         let rounded = size.next_power_of_two().max(SMALLEST);
         if size <= self.batch_size {
             rounded.min(self.batch_size)
@@ -56,14 +56,14 @@ impl BufferPool {
     }
 
     /// Charges for an empty buffer.
-    pub(in crate::producer) fn take(&mut self, capacity: usize) -> Vec<u8> {
+    pub(crate) fn take(&mut self, capacity: usize) -> Vec<u8> {
         let reused = self.class(capacity).and_then(|class| self.idle.take(class..class + 1));
         self.charge(capacity);
         reused.unwrap_or_else(|| Vec::with_capacity(capacity))
     }
 
     /// Keeps a buffer whose charge has been released, if there is room for it.
-    pub(in crate::producer) fn recycle(&mut self, mut buffer: Vec<u8>) {
+    pub(crate) fn recycle(&mut self, mut buffer: Vec<u8>) {
         let capacity = buffer.capacity();
         if self.used + self.idle.bytes() + capacity <= self.limit.saturating_add(IDLE_SLACK)
             && let Some(class) = self.class(capacity)
@@ -73,7 +73,7 @@ impl BufferPool {
         }
     }
 
-    pub(in crate::producer) fn sweep(&mut self, now: Instant) {
+    pub(crate) fn sweep(&mut self, now: Instant) {
         if Some(now) >= self.next_sweep {
             self.next_sweep = Some(after(now, Shelf::SWEEP_INTERVAL));
             self.idle.sweep(now);

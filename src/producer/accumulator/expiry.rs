@@ -12,7 +12,7 @@ use crate::producer::FailureCause;
 use crate::producer::settings::Settings;
 use crate::protocol::ErrorCode;
 
-pub(in crate::producer) fn next_expiry(accumulator: &RecordAccumulator) -> Option<Instant> {
+pub(crate) fn next_expiry(accumulator: &RecordAccumulator) -> Option<Instant> {
     let ledger = accumulator.ledger();
     let settings = accumulator.settings();
     let (waiting_timeout, _) = waiting_timeout(settings);
@@ -23,7 +23,7 @@ pub(in crate::producer) fn next_expiry(accumulator: &RecordAccumulator) -> Optio
 }
 
 /// `id_error` is why there is no producer id, if that is so.
-pub(in crate::producer) fn expire(
+pub(crate) fn expire(
     accumulator: &mut RecordAccumulator,
     id_error: Option<&FailureCause>,
     client: &NetworkClient,
@@ -83,7 +83,7 @@ fn obstacle(
 }
 
 /// Why a topic's metadata is lacking, if that is known.
-pub(in crate::producer) fn why_unknown(topic: &str, client: &NetworkClient) -> Option<FailureCause> {
+pub(crate) fn why_unknown(topic: &str, client: &NetworkClient) -> Option<FailureCause> {
     let refusal = client.metadata().cluster().topic(topic).and_then(TopicMetadata::error);
     refusal
         .map(FailureCause::from)

@@ -4,10 +4,10 @@ use std::time::Instant;
 use super::batch::{BatchId, Origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::producer) struct PartitionId {
+pub(crate) struct PartitionId {
     /// The topic's slot.
-    pub(in crate::producer) topic: usize,
-    pub(in crate::producer) index: usize,
+    pub(crate) topic: usize,
+    pub(crate) index: usize,
 }
 
 /// Every batch that has not finished, oldest first. So timeouts and flushes need look only at the front.

@@ -18,7 +18,7 @@ use crate::protocol::ErrorCode;
 use crate::record::Compressor;
 
 #[derive(Default)]
-pub(in crate::producer) struct Partition {
+pub(crate) struct Partition {
     /// Every batch that has not been reported, oldest first. One that is sent or retried keeps its place.
     pub(super) batches: BatchQueue,
     in_flight: usize,
@@ -49,23 +49,23 @@ struct Leader {
 
 /// What a response to one batch calls for, beyond the partition itself.
 #[derive(Default)]
-pub(in crate::producer) struct Verdict {
-    pub(in crate::producer) is_stored: bool,
+pub(crate) struct Verdict {
+    pub(crate) is_stored: bool,
     /// The batch at this place is too large, and is to be split.
-    pub(in crate::producer) split_at: Option<usize>,
+    pub(crate) split_at: Option<usize>,
     /// The broker takes nothing under this producer id.
-    pub(in crate::producer) refused_id: Option<i64>,
+    pub(crate) refused_id: Option<i64>,
     /// The leader lacks records that were acknowledged. This is the last offset that was, if it is known.
-    pub(in crate::producer) loss_after: Option<Option<i64>>,
+    pub(crate) loss_after: Option<Option<i64>>,
 }
 
 impl Partition {
     #[inline(always)]
-    pub(in crate::producer) fn route(&self) -> Option<Key> {
+    pub(crate) fn route(&self) -> Option<Key> {
         self.leader.route
     }
 
-    pub(in crate::producer) fn set_leader(&mut self, route: Option<Key>, epoch: Option<i32>) {
+    pub(crate) fn set_leader(&mut self, route: Option<Key>, epoch: Option<i32>) {
         if (route, epoch) != (self.leader.route, self.leader.epoch) {
             self.leader = Leader { route, epoch, changes: self.leader.changes.wrapping_add(1) };
             self.pipelines = false;
@@ -79,30 +79,30 @@ impl Partition {
     }
 
     /// How many batches it has, in flight or not.
-    pub(in crate::producer) fn queued(&self) -> usize {
+    pub(crate) fn queued(&self) -> usize {
         self.batches.len()
     }
 
     /// How many batches are not in flight.
-    pub(in crate::producer) fn unsent(&self) -> usize {
+    pub(crate) fn unsent(&self) -> usize {
         self.batches.len() - self.in_flight
     }
 
     /// What its batches count for in the budget.
-    pub(in crate::producer) fn charge(&self) -> usize {
+    pub(crate) fn charge(&self) -> usize {
         self.batches.charge()
     }
 
-    pub(in crate::producer) fn batch(&self, place: usize) -> &Batch {
+    pub(crate) fn batch(&self, place: usize) -> &Batch {
         &self.batches[place]
     }
 
     /// Whether its newest batch is open, and has room for this record within its limit.
-    pub(in crate::producer) fn newest_takes(&self, entry: &Entry<'_>) -> bool {
+    pub(crate) fn newest_takes(&self, entry: &Entry<'_>) -> bool {
         self.batches.back().and_then(|batch| batch.size_with(entry)).is_some()
     }
 
-    pub(in crate::producer) fn backoff_end(&self, now: Instant) -> Option<Instant> {
+    pub(crate) fn backoff_end(&self, now: Instant) -> Option<Instant> {
         self.backoff_until.filter(|&until| now < until)
     }
 
@@ -145,17 +145,17 @@ impl Partition {
     }
 
     /// Whether the batch at `place` has yet to be numbered, and only a new epoch would let it be.
-    pub(in crate::producer) fn needs_new_epoch(&self, place: usize, identity: Identity) -> bool {
+    pub(crate) fn needs_new_epoch(&self, place: usize, identity: Identity) -> bool {
         self.batches[place].stamp.is_none() && self.sequence.is_broken_under(identity)
     }
 
     /// Compresses the batch at `place`, which must be closed, and returns its size.
-    pub(in crate::producer) fn compress(&mut self, place: usize, compressor: &mut Compressor) -> usize {
+    pub(crate) fn compress(&mut self, place: usize, compressor: &mut Compressor) -> usize {
         self.batches[place].seal(compressor, None).len()
     }
 
     /// Numbers the closed batch at `place` if it needs that, and returns the bytes that go in `request`.
-    pub(in crate::producer) fn send(
+    pub(crate) fn send(
         &mut self,
         place: usize,
         request: u64,
@@ -180,12 +180,12 @@ impl Partition {
         batch.seal(compressor, stamp)
     }
 
-    pub(in crate::producer) fn has_batch_in(&self, request: u64) -> bool {
+    pub(crate) fn has_batch_in(&self, request: u64) -> bool {
         self.find_in_flight(request).is_some()
     }
 
     /// Does nothing if it has no batch in that request any more. `answer` is given the batch's record count.
-    pub(in crate::producer) fn on_answer(
+    pub(crate) fn on_answer(
         &mut self,
         request: u64,
         answer: impl FnOnce(u32) -> Answer,
@@ -303,7 +303,7 @@ impl Partition {
         self.largest_stored = 0;
     }
 
-    pub(in crate::producer) fn fail_at(&mut self, place: usize, cause: FailureCause) {
+    pub(crate) fn fail_at(&mut self, place: usize, cause: FailureCause) {
         debug_assert!(self.batches[place].is_unsent());
         self.batches[place].fail(cause);
     }

@@ -9,20 +9,20 @@ use crate::protocol::messages::ProducePartitionResponse;
 /// How many different messages are kept for the records of one batch. Further ones get only the code.
 const MAX_MESSAGES: usize = 4;
 
-pub(in crate::producer) type Answer = Result<Position, Setback>;
+pub(crate) type Answer = Result<Position, Setback>;
 
 #[derive(Clone)]
-pub(in crate::producer) struct Setback {
-    pub(in crate::producer) cause: FailureCause,
-    pub(in crate::producer) delivery: Delivery,
-    pub(in crate::producer) is_retriable: bool,
-    pub(in crate::producer) objection: Option<Objection>,
-    pub(in crate::producer) blamed: Blamed<FailureCause>,
+pub(crate) struct Setback {
+    pub(crate) cause: FailureCause,
+    pub(crate) delivery: Delivery,
+    pub(crate) is_retriable: bool,
+    pub(crate) objection: Option<Objection>,
+    pub(crate) blamed: Blamed<FailureCause>,
 }
 
 /// What a broker has against a batch's producer id, epoch or sequence number.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::producer) enum Objection {
+pub(crate) enum Objection {
     /// It expects another sequence number. Under a new epoch it would expect 0.
     Sequence,
     /// It does not know the producer, and gives no log start. Kafka says so if the partition has just moved away.
@@ -72,7 +72,7 @@ fn blamed(response: &ProducePartitionResponse, record_count: u32) -> Blamed<Fail
 
 impl Setback {
     /// What a broker's result for one partition says of a batch of `record_count` records.
-    pub(in crate::producer) fn check(response: &ProducePartitionResponse, record_count: u32) -> Answer {
+    pub(crate) fn check(response: &ProducePartitionResponse, record_count: u32) -> Answer {
         let code = response.error_code;
         if let ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER = code {
             let known = |value: i64| (value >= 0).then_some(value);
@@ -94,7 +94,7 @@ impl Setback {
         Self { cause, delivery, is_retriable: true, objection: None, blamed: Blamed::default() }
     }
 
-    pub(in crate::producer) fn omitted() -> Self {
+    pub(crate) fn omitted() -> Self {
         let cause = FailureCause::broker(
             ErrorCode::UNKNOWN_SERVER_ERROR,
             Some("the response left the partition out"),

@@ -14,14 +14,14 @@ use crate::producer::record::Naming;
 use crate::producer::{SendError, Topic, TopicRef};
 
 #[derive(Default)]
-pub(in crate::producer) struct Topics {
+pub(crate) struct Topics {
     topics: Slab<TopicState>,
     slots: BTreeMap<Box<str>, usize>,
     /// Over all topics.
     partition_count: usize,
 }
 
-pub(in crate::producer) struct TopicState {
+pub(crate) struct TopicState {
     pub(super) handle: Topic,
     pub(super) id: Uuid,
     /// Every partition ever seen. A topic that is created again with fewer leaves some behind.
@@ -72,20 +72,20 @@ impl Topics {
         Ok(slot)
     }
 
-    pub(in crate::producer) fn find(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.slots.get(name).copied()
     }
 
-    pub(in crate::producer) fn get(&self, slot: usize) -> Option<&TopicState> {
+    pub(crate) fn get(&self, slot: usize) -> Option<&TopicState> {
         self.topics.get(slot)
     }
 
-    pub(in crate::producer) fn iter(&self) -> impl Iterator<Item = (usize, &TopicState)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &TopicState)> {
         self.topics.iter()
     }
 
     /// `None` if the topic has been forgotten since the id was noted.
-    pub(in crate::producer) fn partition(&self, id: PartitionId) -> Option<&Partition> {
+    pub(crate) fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topics.get(id.topic)?.partitions.get(id.index)
     }
 
@@ -133,46 +133,46 @@ impl IndexMut<usize> for Topics {
 }
 
 impl TopicState {
-    pub(in crate::producer) fn handle(&self) -> &Topic {
+    pub(crate) fn handle(&self) -> &Topic {
         &self.handle
     }
 
-    pub(in crate::producer) fn id(&self) -> Uuid {
+    pub(crate) fn id(&self) -> Uuid {
         self.id
     }
 
     /// The partitions that the metadata lists now.
     #[inline(always)]
-    pub(in crate::producer) fn listed(&self) -> &[Partition] {
+    pub(crate) fn listed(&self) -> &[Partition] {
         &self.partitions[..self.count]
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.count
     }
 
-    pub(in crate::producer) fn batch(&self, partition: usize, place: usize) -> &Batch {
+    pub(crate) fn batch(&self, partition: usize, place: usize) -> &Batch {
         self.partitions[partition].batch(place)
     }
 
     /// How many partitions it has ever had.
-    pub(in crate::producer) fn known_count(&self) -> usize {
+    pub(crate) fn known_count(&self) -> usize {
         self.partitions.len()
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.is_open
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn batch_size(&self) -> usize {
+    pub(crate) fn batch_size(&self) -> usize {
         self.batch_size
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn lists(&self, partition: i32) -> bool {
+    pub(crate) fn lists(&self, partition: i32) -> bool {
         usize::try_from(partition).is_ok_and(|index| index < self.count)
     }
 
@@ -180,7 +180,7 @@ impl TopicState {
         self.lists(batch.partition.unwrap_or(0))
     }
 
-    pub(in crate::producer) fn has_records(&self) -> bool {
+    pub(crate) fn has_records(&self) -> bool {
         !self.waiting.is_empty() || self.partitions.iter().any(|partition| partition.queued() > 0)
     }
 
@@ -189,7 +189,7 @@ impl TopicState {
     }
 
     /// Whether nothing would be lost by forgetting it.
-    pub(in crate::producer) fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         !self.handle.is_shared() && !self.has_halt() && !self.has_records()
     }
 }

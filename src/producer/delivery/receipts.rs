@@ -7,14 +7,14 @@ const LONGEST: usize = 20;
 const TAIL: usize = 59;
 
 #[derive(Clone, Copy, Default)]
-pub(in crate::producer) struct Receipt {
-    pub(in crate::producer) tag: u64,
-    pub(in crate::producer) timestamp: i64,
+pub(crate) struct Receipt {
+    pub(crate) tag: u64,
+    pub(crate) timestamp: i64,
 }
 
 /// Each receipt as its difference from the last, which is mostly two bytes.
 #[repr(C)]
-pub(in crate::producer) struct Receipts {
+pub(crate) struct Receipts {
     last: Receipt,
     count: u32,
     tail_len: u8,
@@ -24,7 +24,7 @@ pub(in crate::producer) struct Receipts {
 }
 
 impl Receipts {
-    pub(in crate::producer) fn with_capacity(bytes: usize) -> Self {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self {
             last: Receipt::default(),
             count: 0,
@@ -34,16 +34,16 @@ impl Receipts {
         }
     }
 
-    pub(in crate::producer) fn len(&self) -> u32 {
+    pub(crate) fn len(&self) -> u32 {
         self.count
     }
 
-    pub(in crate::producer) fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.earlier.capacity()
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.tail_has_room() || self.earlier.capacity() - self.earlier.len() >= TAIL
     }
 
@@ -53,16 +53,16 @@ impl Receipts {
     }
 
     /// How many more bytes it should take before the next receipt.
-    pub(in crate::producer) fn growth(&self) -> usize {
+    pub(crate) fn growth(&self) -> usize {
         if self.has_room() { 0 } else { self.capacity().max(2 * TAIL) }
     }
 
-    pub(in crate::producer) fn grow(&mut self) {
+    pub(crate) fn grow(&mut self) {
         self.earlier.reserve_exact(self.capacity() + self.growth() - self.earlier.len());
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn push(&mut self, receipt: Receipt) {
+    pub(crate) fn push(&mut self, receipt: Receipt) {
         if !self.tail_has_room() {
             self.earlier.extend_from_slice(&self.tail[..std::mem::take(&mut self.tail_len).into()]);
         }
@@ -82,7 +82,7 @@ impl Receipts {
     }
 
     #[inline]
-    pub(in crate::producer) fn iter(&self) -> impl Iterator<Item = Receipt> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Receipt> {
         let mut rest = &self.earlier[..];
         let mut tail = &self.tail[..self.tail_len.into()];
         let mut last = Receipt::default();

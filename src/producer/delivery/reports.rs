@@ -16,7 +16,7 @@ use crate::producer::{
 };
 
 #[derive(Default)]
-pub(in crate::producer) struct DeliveryReports {
+pub(crate) struct DeliveryReports {
     /// Events that listeners and interceptors have yet to see.
     pending: VecDeque<Report>,
     /// Events for the application, each with its charge.
@@ -40,28 +40,28 @@ struct Report {
 
 impl DeliveryReports {
     #[inline(always)]
-    pub(in crate::producer) fn on_accepted(&mut self) {
+    pub(crate) fn on_accepted(&mut self) {
         self.counters.accepted += 1;
     }
 
-    pub(in crate::producer) fn on_refused_as_full(&mut self) {
+    pub(crate) fn on_refused_as_full(&mut self) {
         self.counters.refused_as_full += 1;
     }
 
-    pub(in crate::producer) fn counters(&self) -> &RecordCounters {
+    pub(crate) fn counters(&self) -> &RecordCounters {
         &self.counters
     }
 
-    pub(in crate::producer) fn has_pending(&self) -> bool {
+    pub(crate) fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }
 
-    pub(in crate::producer) fn unread_charge(&self) -> usize {
+    pub(crate) fn unread_charge(&self) -> usize {
         self.unread_charge
     }
 
     /// Turns a batch that has finished into its event. A failed one keeps its records, and their charge.
-    pub(in crate::producer) fn on_finished(
+    pub(crate) fn on_finished(
         &mut self,
         topic: Topic,
         mut batch: Batch,
@@ -103,26 +103,24 @@ impl DeliveryReports {
     }
 
     /// Queues an event that is no batch's. It holds `bytes` beside itself.
-    pub(in crate::producer) fn announce(&mut self, event: Event, bytes: usize, pool: &mut BufferPool) {
+    pub(crate) fn announce(&mut self, event: Event, bytes: usize, pool: &mut BufferPool) {
         let charge = size_of::<Report>() + bytes;
         pool.charge(charge);
         self.pending.push_back(Report { event, listeners: Vec::new(), charge });
     }
 
     /// Sets the `send_and_wait` whose result is to be kept for `take_result`.
-    pub(in crate::producer) fn set_waiter(&mut self, waiter: Option<OperationId>) {
+    pub(crate) fn set_waiter(&mut self, waiter: Option<OperationId>) {
         self.waiter = waiter;
         self.result = None;
     }
 
-    pub(in crate::producer) fn take_result(
-        &mut self,
-    ) -> Option<Result<RecordMetadata<'static>, DeliveryError>> {
+    pub(crate) fn take_result(&mut self) -> Option<Result<RecordMetadata<'static>, DeliveryError>> {
         self.result.take()
     }
 
     /// How many records have failed without the caller knowing yet.
-    pub(in crate::producer) fn unread_failures(&self) -> usize {
+    pub(crate) fn unread_failures(&self) -> usize {
         self.events
             .iter()
             .map(|(event, _)| if let Event::Failed(batch) = event { batch.record_count() } else { 0 })
@@ -130,7 +128,7 @@ impl DeliveryReports {
     }
 
     /// The first record that has failed without the caller knowing yet.
-    pub(in crate::producer) fn unread_record_failure(&self) -> Option<EarlierFailure> {
+    pub(crate) fn unread_record_failure(&self) -> Option<EarlierFailure> {
         let mut failure = self.events.iter().find_map(|(event, _)| {
             let Event::Failed(batch) = event else { return None };
             let failed = batch.records().next()?;
@@ -140,23 +138,19 @@ impl DeliveryReports {
         Some(failure)
     }
 
-    pub(in crate::producer) fn unread_transaction_error(&self) -> Option<TransactionError> {
+    pub(crate) fn unread_transaction_error(&self) -> Option<TransactionError> {
         self.events.iter().find_map(|(event, _)| match event {
             Event::Transaction { result: Err(error), .. } => Some(error.clone()),
             _ => None,
         })
     }
 
-    pub(in crate::producer) fn pop(&mut self, pool: &mut BufferPool) -> Option<Event> {
+    pub(crate) fn pop(&mut self, pool: &mut BufferPool) -> Option<Event> {
         self.take(0, pool)
     }
 
     /// Takes the newest event that `picks` takes, out of turn.
-    pub(in crate::producer) fn extract(
-        &mut self,
-        picks: impl Fn(&Event) -> bool,
-        pool: &mut BufferPool,
-    ) -> Option<Event> {
+    pub(crate) fn extract(&mut self, picks: impl Fn(&Event) -> bool, pool: &mut BufferPool) -> Option<Event> {
         self.take(self.events.iter().rposition(|(event, _)| picks(event))?, pool)
     }
 
@@ -170,7 +164,7 @@ impl DeliveryReports {
         Some(event)
     }
 
-    pub(in crate::producer) fn dispatch(&mut self, interceptors: &mut Interceptors, pool: &mut BufferPool) {
+    pub(crate) fn dispatch(&mut self, interceptors: &mut Interceptors, pool: &mut BufferPool) {
         while let Some(Report { mut event, listeners, charge }) = self.pending.pop_front() {
             pool.release(listeners.iter().map(|listener| listener.charge).sum());
             let has_audience = !listeners.is_empty() || !interceptors.chain.is_empty();
@@ -200,7 +194,7 @@ impl DeliveryReports {
     }
 
     /// Not during a `send_and_wait`, whose result would be lost. The next poll does it then.
-    pub(in crate::producer) fn resume_panic(&mut self, other: Option<Box<dyn Any + Send>>) {
+    pub(crate) fn resume_panic(&mut self, other: Option<Box<dyn Any + Send>>) {
         self.panic = self.panic.take().or(other);
         if self.waiter.is_none()
             && let Some(panic) = self.panic.take()

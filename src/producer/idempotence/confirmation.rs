@@ -11,7 +11,7 @@ use crate::protocol::ApiKey;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 #[derive(Clone, Copy, Default)]
-pub(in crate::producer) enum Confirmation {
+pub(crate) enum Confirmation {
     #[default]
     Lacking,
     /// The metadata request with this number is younger than the connection.
@@ -24,7 +24,7 @@ pub(in crate::producer) enum Confirmation {
 
 impl Confirmation {
     /// Says whether batches may go to a destination that is ready. If not, the metadata is on its way.
-    pub(in crate::producer) fn advance(&mut self, to: &Destination, client: &mut NetworkClient) -> bool {
+    pub(crate) fn advance(&mut self, to: &Destination, client: &mut NetworkClient) -> bool {
         let Some(session) = client.session_id(to.key()) else { return false };
         *self = match *self {
             Self::Given(given) if given == session => return true,
@@ -36,7 +36,7 @@ impl Confirmation {
         matches!(self, Self::Given(_))
     }
 
-    pub(in crate::producer) fn is_awaited(&self, to: &Destination, client: &NetworkClient) -> bool {
+    pub(crate) fn is_awaited(&self, to: &Destination, client: &NetworkClient) -> bool {
         let Self::Requested { session, request } = *self else { return false };
         client.session_id(to.key()) == Some(session) && !client.metadata().has_confirmed_ids(request)
     }

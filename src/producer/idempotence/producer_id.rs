@@ -11,13 +11,13 @@ use crate::protocol::ErrorCode;
 use crate::protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::producer) struct Identity {
-    pub(in crate::producer) id: i64,
-    pub(in crate::producer) epoch: i16,
+pub(crate) struct Identity {
+    pub(crate) id: i64,
+    pub(crate) epoch: i16,
 }
 
 /// The id of a producer without transactions. It asks any broker for one, and bumps the epoch by itself.
-pub(in crate::producer) struct ProducerId {
+pub(crate) struct ProducerId {
     state: State,
     retry: Retry,
     backoff: Backoff,
@@ -35,7 +35,7 @@ enum State {
 }
 
 impl ProducerId {
-    pub(in crate::producer) fn new(backoff: Backoff, rng: Rng) -> Self {
+    pub(crate) fn new(backoff: Backoff, rng: Rng) -> Self {
         Self {
             state: State::Needed,
             retry: Retry::default(),
@@ -46,16 +46,16 @@ impl ProducerId {
         }
     }
 
-    pub(in crate::producer) fn last_error(&self) -> Option<&FailureCause> {
+    pub(crate) fn last_error(&self) -> Option<&FailureCause> {
         self.last_error.as_ref()
     }
 
-    pub(in crate::producer) fn current(&self) -> Option<Identity> {
+    pub(crate) fn current(&self) -> Option<Identity> {
         if let State::Known(identity) = self.state { Some(identity) } else { None }
     }
 
     /// Moves to the next epoch, which needs no request. After the last one there is no id until a new one comes.
-    pub(in crate::producer) fn bump_epoch(&mut self) -> Option<Identity> {
+    pub(crate) fn bump_epoch(&mut self) -> Option<Identity> {
         let Identity { id, epoch } = self.current()?;
         log::debug!("producer id {id} leaves epoch {epoch}");
         self.state = epoch.checked_add(1).map_or(State::Needed, |epoch| State::Known(Identity { id, epoch }));
@@ -63,35 +63,30 @@ impl ProducerId {
     }
 
     /// Has a new id asked for. Batches that have the old one keep it.
-    pub(in crate::producer) fn renew(&mut self) {
+    pub(crate) fn renew(&mut self) {
         if !matches!(self.state, State::BackingOff) {
             self.state = State::Needed;
         }
     }
 
     /// Has a new id asked for, unless that has been done since a batch was given `id`.
-    pub(in crate::producer) fn give_up(&mut self, id: i64) {
+    pub(crate) fn give_up(&mut self, id: i64) {
         if self.current().is_some_and(|current| current.id == id) {
             self.renew();
         }
     }
 
     /// Whether the client has a connection that may lead to another cluster than the one that gave the id.
-    pub(in crate::producer) fn predates_a_session(&self, client: &NetworkClient) -> bool {
+    pub(crate) fn predates_a_session(&self, client: &NetworkClient) -> bool {
         self.sessions_begun < client.sessions_begun()
     }
 
     /// After a failure it is asked for again only while there are records, so that an idle producer sleeps.
-    pub(in crate::producer) fn deadline(&self, has_records: bool) -> Option<Instant> {
+    pub(crate) fn deadline(&self, has_records: bool) -> Option<Instant> {
         self.retry.not_before().filter(|_| has_records && matches!(self.state, State::BackingOff))
     }
 
-    pub(in crate::producer) fn ask_if_needed(
-        &mut self,
-        client: &mut NetworkClient,
-        has_records: bool,
-        now: Instant,
-    ) {
+    pub(crate) fn ask_if_needed(&mut self, client: &mut NetworkClient, has_records: bool, now: Instant) {
         if self.deadline(has_records).is_some_and(|until| until <= now) {
             self.state = State::Needed;
         }
@@ -106,17 +101,13 @@ impl ProducerId {
         }
     }
 
-    pub(in crate::producer) fn awaits(&self, request: RequestId) -> bool {
+    pub(crate) fn awaits(&self, request: RequestId) -> bool {
         matches!(&self.state, State::Requested(ticket) if ticket.id() == request)
     }
 
     /// # Errors
     /// If asking again will not help the records that wait now.
-    pub(in crate::producer) fn on_response(
-        &mut self,
-        response: ClientResponse,
-        now: Instant,
-    ) -> Result<(), FailureCause> {
+    pub(crate) fn on_response(&mut self, response: ClientResponse, now: Instant) -> Result<(), FailureCause> {
         let State::Requested(ticket) = &self.state else { return Ok(()) };
         let (is_retriable, cause) = match ticket.redeem(response) {
             Err(error) => (error.is_retriable(), FailureCause::Request(error)),

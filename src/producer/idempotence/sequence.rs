@@ -3,7 +3,7 @@ use crate::record::ProducerStamp;
 
 /// One partition's sequence numbers.
 #[derive(Default)]
-pub(in crate::producer) struct Sequence {
+pub(crate) struct Sequence {
     identity: Option<Identity>,
     next: i32,
     /// The broker may expect an earlier number than ours, since a numbered batch failed and no later one has been stored.
@@ -12,23 +12,23 @@ pub(in crate::producer) struct Sequence {
 }
 
 impl Sequence {
-    pub(in crate::producer) fn producer_id(&self) -> Option<i64> {
+    pub(crate) fn producer_id(&self) -> Option<i64> {
         self.identity.map(|identity| identity.id)
     }
 
     /// Whether the next batch can follow the last, or must start again from 0.
-    pub(in crate::producer) fn continues_under(&self, identity: Identity) -> bool {
+    pub(crate) fn continues_under(&self, identity: Identity) -> bool {
         self.identity == Some(identity) && !self.has_gap
     }
 
     /// Whether only a new epoch would let the partition go on.
-    pub(in crate::producer) fn is_broken_under(&self, identity: Identity) -> bool {
+    pub(crate) fn is_broken_under(&self, identity: Identity) -> bool {
         self.identity == Some(identity) && self.has_gap
     }
 
     /// Numbers a batch. The sequence must not be [broken](Self::is_broken_under) under this identity, or the broker
     /// would take the new 0 for a duplicate.
-    pub(in crate::producer) fn next_stamp(&mut self, records: u32, identity: Identity) -> ProducerStamp {
+    pub(crate) fn next_stamp(&mut self, records: u32, identity: Identity) -> ProducerStamp {
         debug_assert!(!self.is_broken_under(identity));
         if self.identity != Some(identity) {
             *self = Self { identity: Some(identity), ..Self::default() };
@@ -39,25 +39,25 @@ impl Sequence {
     }
 
     /// For each numbered batch as it ends, in order.
-    pub(in crate::producer) fn on_finished(&mut self, stamp: ProducerStamp, is_stored: bool) {
+    pub(crate) fn on_finished(&mut self, stamp: ProducerStamp, is_stored: bool) {
         if self.identity == Some(Identity { id: stamp.id, epoch: stamp.epoch }) {
             self.has_gap = !is_stored;
             self.has_stored |= is_stored;
         }
     }
 
-    pub(in crate::producer) fn break_off(&mut self) {
+    pub(crate) fn break_off(&mut self) {
         self.has_gap = true;
     }
 
     /// Whether the oldest batch that has not ended comes straight after one that was acknowledged.
-    pub(in crate::producer) fn follows_stored_batch(&self) -> bool {
+    pub(crate) fn follows_stored_batch(&self) -> bool {
         self.has_stored && !self.has_gap
     }
 }
 
 /// The stamp of the batch that starts `records` after this one's start.
-pub(in crate::producer) fn advanced(stamp: ProducerStamp, records: u32) -> ProducerStamp {
+pub(crate) fn advanced(stamp: ProducerStamp, records: u32) -> ProducerStamp {
     let mut later = stamp;
     later.base_sequence = stamp.base_sequence.wrapping_add_unsigned(records) & i32::MAX;
     later

@@ -9,7 +9,7 @@ use crate::client::Key;
 use crate::producer::accumulator::Partition;
 
 /// What the sticky choice needs to know of the connections that batches wait for.
-pub(in crate::producer) trait Backlogs {
+pub(crate) trait Backlogs {
     /// How many connections there are.
     fn count(&self) -> usize;
 

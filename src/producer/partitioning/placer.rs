@@ -13,7 +13,7 @@ use crate::producer::accumulator::{Entry, Home, PartitionId, RecordAccumulator, 
 use crate::producer::{Record, SendError};
 use crate::record::{Fields, RecordBatchBuilder};
 
-pub(in crate::producer) struct Placer {
+pub(crate) struct Placer {
     built_in: Partitioning,
     custom: Option<Box<dyn Partitioner>>,
     /// By the topic's slot. A topic has one from its first metadata on.
@@ -36,20 +36,20 @@ enum Choice {
 }
 
 impl Placer {
-    pub(in crate::producer) fn new(built_in: Partitioning, rng: Rng) -> Self {
+    pub(crate) fn new(built_in: Partitioning, rng: Rng) -> Self {
         Self { built_in, custom: None, cursors: Vec::new(), rng, panic: None }
     }
 
-    pub(in crate::producer) fn set_partitioner(&mut self, partitioner: Box<dyn Partitioner>) {
+    pub(crate) fn set_partitioner(&mut self, partitioner: Box<dyn Partitioner>) {
         self.custom = Some(partitioner);
     }
 
-    pub(in crate::producer) fn take_panic(&mut self) -> Option<Box<dyn Any + Send>> {
+    pub(crate) fn take_panic(&mut self) -> Option<Box<dyn Any + Send>> {
         self.panic.take()
     }
 
     /// The metadata of the topic in `slot` has been updated. With `None` the topic has been forgotten.
-    pub(in crate::producer) fn on_topic_update(&mut self, slot: usize, topic: Option<&TopicState>) {
+    pub(crate) fn on_topic_update(&mut self, slot: usize, topic: Option<&TopicState>) {
         while self.cursors.len() <= slot {
             self.cursors.push(Cursor { sticky: None, rotation: self.rng.u32(..) as usize });
         }
@@ -59,7 +59,7 @@ impl Placer {
 
     /// Accepts a record, and returns the queue that it has gone to.
     #[inline(always)]
-    pub(in crate::producer) fn append(
+    pub(crate) fn append(
         &mut self,
         record: &Record<'_>,
         timestamp: i64,
@@ -118,7 +118,7 @@ impl Placer {
     }
 
     /// Places the records of one batch that has waited for metadata. Returns false if there was none that can be placed now.
-    pub(in crate::producer) fn place_waiting(
+    pub(crate) fn place_waiting(
         &mut self,
         accumulator: &mut RecordAccumulator,
         backlogs: &impl Backlogs,

@@ -12,7 +12,7 @@ use crate::protocol::ErrorCode;
 use crate::record::{Compression, Compressor};
 
 /// How many bytes one poll may compress, so that none holds the caller's loop for long. The batch that passes this is finished.
-pub(in crate::producer) const PACKED_PER_POLL: usize = 128 << 10;
+pub(crate) const PACKED_PER_POLL: usize = 128 << 10;
 
 pub(super) struct Drain {
     compressor: Compressor,

@@ -21,8 +21,8 @@ use crate::protocol::messages::{
 use crate::protocol::{ErrorCode, VersionRange};
 use crate::record::Compressor;
 
-pub(in crate::producer) struct Sender {
-    pub(in crate::producer) routes: Routes,
+pub(crate) struct Sender {
+    pub(crate) routes: Routes,
     drain: Drain,
     in_flight: BTreeMap<RequestId, InFlight>,
     /// Batches know their request by this count, which they need before it has an id.
@@ -42,7 +42,7 @@ struct InFlight {
 }
 
 impl Sender {
-    pub(in crate::producer) fn new(settings: Settings, compressor: Compressor, rng: Rng) -> Self {
+    pub(crate) fn new(settings: Settings, compressor: Compressor, rng: Rng) -> Self {
         Self {
             routes: Routes::new(settings),
             drain: Drain::new(compressor),
@@ -54,17 +54,17 @@ impl Sender {
         }
     }
 
-    pub(in crate::producer) fn counters(&self) -> &BatchCounters {
+    pub(crate) fn counters(&self) -> &BatchCounters {
         &self.drain.counters
     }
 
     /// The `PossibleLoss` events that responses have given cause for.
-    pub(in crate::producer) fn take_warnings(&mut self) -> Vec<Event> {
+    pub(crate) fn take_warnings(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.warnings)
     }
 
     /// Sends a request on each connection that can take one and has one due.
-    pub(in crate::producer) fn send(
+    pub(crate) fn send(
         &mut self,
         accumulator: &mut RecordAccumulator,
         guarantee: &mut Guarantee,
@@ -135,11 +135,11 @@ impl Sender {
         self.in_flight.insert(ticket.id(), InFlight { ticket, number: self.requests, partitions, slots });
     }
 
-    pub(in crate::producer) fn awaits(&self, request: RequestId) -> bool {
+    pub(crate) fn awaits(&self, request: RequestId) -> bool {
         self.in_flight.contains_key(&request)
     }
 
-    pub(in crate::producer) fn on_response(
+    pub(crate) fn on_response(
         &mut self,
         response: ClientResponse,
         accumulator: &mut RecordAccumulator,

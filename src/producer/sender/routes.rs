@@ -15,7 +15,7 @@ use crate::producer::settings::Settings;
 /// A broker that has had batches for this much longer than their linger, and has acknowledged none, may be hung.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(in crate::producer) struct Routes {
+pub(crate) struct Routes {
     settings: Settings,
     routes: BTreeMap<Key, Route>,
     /// By the topic's slot and the partition's index.
@@ -66,7 +66,7 @@ impl Routes {
     }
 
     /// Gives a partition the route to the leader that the metadata has for it, if any.
-    pub(in crate::producer) fn follow_leader(
+    pub(crate) fn follow_leader(
         &mut self,
         id: PartitionId,
         accumulator: &mut RecordAccumulator,
@@ -77,6 +77,11 @@ impl Routes {
         let leader = known.and_then(|known| cluster.node(known.leader()?));
         accumulator.update(id, |partition| {
             let route = leader.map(|leader| self.assign(leader, partition.route()));
+            if let (Some(topic), Some((former, _))) = (topic, partition.route())
+                && leader.map(Node::id) != Some(former)
+            {
+                log::debug!("partition {}-{} is no longer led by broker {former}", topic.name(), id.index);
+            }
             partition.set_leader(route, known.and_then(PartitionMetadata::leader_epoch));
         });
     }
@@ -105,7 +110,7 @@ impl Routes {
         route.to.key()
     }
 
-    pub(in crate::producer) fn retain_nodes(&mut self, keep: impl Fn(NodeId) -> bool) {
+    pub(crate) fn retain_nodes(&mut self, keep: impl Fn(NodeId) -> bool) {
         for (key, route) in self.routes.extract_if(.., |&(node, _), _| !keep(node)) {
             for id in route.queue {
                 self.listings[id.topic][id.index].queued_on.take_if(|queued_on| *queued_on == key);
@@ -115,11 +120,7 @@ impl Routes {
     }
 
     /// Lines up every partition that has changed, or whose backoff has ended, if it has a batch that may go.
-    pub(in crate::producer) fn schedule(
-        &mut self,
-        accumulator: &mut RecordAccumulator,
-        guarantee: &mut Guarantee,
-    ) {
+    pub(crate) fn schedule(&mut self, accumulator: &mut RecordAccumulator, guarantee: &mut Guarantee) {
         let now = accumulator.now();
         if std::mem::replace(&mut self.hurried_through, accumulator.hurried_through()) != self.hurried_through
         {
@@ -275,7 +276,7 @@ impl Routes {
     }
 
     /// A route that is due but cannot send is left to the client's own deadline.
-    pub(in crate::producer) fn deadline(&self, client: &NetworkClient) -> Option<Instant> {
+    pub(crate) fn deadline(&self, client: &NetworkClient) -> Option<Instant> {
         let now = client.polled_at();
         let can_advance = |route: &Route| {
             client.can_advance(&route.to, now) && !route.confirmation.is_awaited(&route.to, client)

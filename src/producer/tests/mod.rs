@@ -8,6 +8,7 @@ mod lifecycle;
 mod odd_clusters;
 #[cfg(feature = "lz4")]
 mod packing;
+mod parts;
 mod placing;
 mod retries;
 mod settings;

@@ -251,3 +251,40 @@ fn close_and_wait_reports_the_failures_that_were_not_read() {
     assert!(matches!(producer.next_event(), Some(Event::Failed(batch)) if batch.record_count() == 3));
     producer.close_and_wait(MINUTE).unwrap();
 }
+
+/// A driver is woken only when a call brings the deadline forward.
+#[test]
+fn keyed_records_for_many_partitions_bring_the_deadline_forward_only_once() {
+    let site = Site::new(ClusterConfig::new());
+    lock(&site.cluster).create_topic("wide", 300).unwrap();
+    let mut producer = site.producer(defaults().linger(SECOND));
+    producer.send_and_wait(Record::new("wide"), MINUTE).unwrap();
+    site.idle(&mut producer, 2 * SECOND);
+    let mut wakes = 0;
+    for number in 0..100_u64 {
+        let before = producer.next_deadline();
+        producer.send(Record::new("wide").key(&number.to_be_bytes())).unwrap();
+        if before.is_none_or(|before| producer.next_deadline().unwrap() < before) {
+            wakes += 1;
+            producer.poll(Some(Duration::ZERO)).unwrap();
+        }
+        site.sim.sleep(MS);
+    }
+    assert_eq!(wakes, 1);
+}
+
+#[test]
+fn the_update_for_a_new_topic_covers_no_other() {
+    let site = Site::new(ClusterConfig::new());
+    lock(&site.cluster).create_topic("old", 1).unwrap();
+    lock(&site.cluster).create_topic("new", 1).unwrap();
+    let mut producer = site.producer(defaults());
+    producer.send_and_wait(Record::new("old"), MINUTE).unwrap();
+    site.idle(&mut producer, SECOND);
+    let version = producer.client.metadata().version();
+    producer.client.metadata_mut().add_topic("new");
+    while producer.client.metadata().version() == version {
+        producer.client.poll(None).unwrap();
+    }
+    assert!(producer.client.metadata_mut().take_updated_topics().unwrap().iter().eq(["new"]));
+}

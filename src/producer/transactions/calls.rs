@@ -95,10 +95,9 @@ impl Call {
                 let request = AddPartitionsToTxnRequest::default()
                     .v3_and_below_transactional_id(id)
                     .v3_and_below_topics(Vec::from_iter(topics));
-                let (request, count) = (
-                    request.v3_and_below_producer_id(identity.id).v3_and_below_producer_epoch(identity.epoch),
-                    partitions.len(),
-                );
+                let request =
+                    request.v3_and_below_producer_id(identity.id).v3_and_below_producer_epoch(identity.epoch);
+                let count = partitions.len();
                 Sent::of(request, VersionRange::ALL, way, move |response| {
                     let results = response
                         .results_by_topic_v3_and_below

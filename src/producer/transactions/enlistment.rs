@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::producer::accumulator::PartitionId;
 use crate::protocol::VersionRange;
 
-pub(in crate::producer) enum Enlistment {
+pub(crate) enum Enlistment {
     /// Under KIP-890 a leader adds the partition itself, with the first batch.
     Implicit,
     /// Under the first protocol, AddPartitionsToTxn must come first.
@@ -26,14 +26,14 @@ impl Enlistment {
     }
 
     /// From version 12 on, a Produce request tells the broker that the producer follows KIP-890.
-    pub(in crate::producer) fn produce_versions(&self) -> VersionRange {
+    pub(crate) fn produce_versions(&self) -> VersionRange {
         match self {
             Self::Implicit => VersionRange::of(12..),
             Self::Explicit { .. } => VersionRange::of(..12),
         }
     }
 
-    pub(in crate::producer) fn holds_back(&self, id: PartitionId) -> bool {
+    pub(crate) fn holds_back(&self, id: PartitionId) -> bool {
         matches!(self, Self::Explicit { added, .. } if !added.contains(&id))
     }
 
@@ -63,6 +63,24 @@ impl Enlistment {
         if let Self::Explicit { added, wanted } = self {
             wanted.remove(&id);
             added.insert(id);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_protocol_holds_a_partition_back_until_it_is_added() {
+        let id = PartitionId { topic: 0, index: 3 };
+        for is_v2 in [false, true] {
+            let mut enlistment = Enlistment::new(is_v2);
+            enlistment.want(id);
+            assert_eq!((enlistment.holds_back(id), enlistment.wanted().is_some()), (!is_v2, !is_v2));
+            enlistment.on_added(id);
+            enlistment.want(id);
+            assert_eq!((enlistment.holds_back(id), enlistment.wanted()), (false, None));
         }
     }
 }

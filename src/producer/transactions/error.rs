@@ -9,16 +9,15 @@ use crate::producer::FailureCause;
 pub enum TransactionError {
     /// Make the same call again. After a wait that ran out it is still running, and no other call may come first.
     #[error("it has not succeeded yet, so make the same call again: {0}")]
-    Retry(#[source] FailureCause),
+    Retry(FailureCause),
     /// Abort the transaction. Nothing of it will be committed, and the next one may succeed.
     #[error("the transaction has failed, so abort it: {0}")]
-    Abort(#[source] FailureCause),
+    Abort(FailureCause),
     /// Close the producer. A new one with the same id settles the open transaction.
     #[error("{}, so close it: {cause}", if *.may_have_committed { "the commit may have taken effect, and the producer has failed" } else { "the producer has failed" })]
     #[non_exhaustive]
     Fatal {
         /// Why.
-        #[source]
         cause: FailureCause,
         /// Whether a commit was sent whose outcome is unknown. If not, the transaction is not committed.
         may_have_committed: bool,
@@ -29,4 +28,11 @@ pub enum TransactionError {
     /// The producer has no `transactional_id`.
     #[error("transactions need the setting transactional_id")]
     NotTransactional,
+}
+
+impl TransactionError {
+    /// Whether to make the same call again.
+    pub fn is_retriable(&self) -> bool {
+        matches!(self, Self::Retry(_))
+    }
 }

@@ -7,12 +7,13 @@ use fastrand::Rng;
 
 use super::calls::{Answer, Call, Sent};
 use crate::client::{
-    ClientResponse, Coordinator, Delivery, Destination, Lane, NetworkClient, RequestId, Ticket,
+    ClientResponse, Coordinator, CoordinatorKind, Delivery, Destination, Lane, NetworkClient, RequestId,
+    Ticket, only_coordinator_in,
 };
 use crate::common::{Backoff, Retry};
 use crate::producer::FailureCause;
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::protocol::messages::FindCoordinatorResponse;
 
 /// The last transaction's markers are being written, which takes only a moment.
 const CONCURRENT_BACKOFF: Duration = Duration::from_millis(20);
@@ -20,7 +21,7 @@ const CONCURRENT_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_COORDINATORS: usize = 64;
 
 /// A key type and a key, as FindCoordinator takes them.
-pub(super) type Key = (i8, String);
+pub(super) type Key = (CoordinatorKind, String);
 
 pub(super) struct Link {
     coordinators: BTreeMap<Key, Destination>,
@@ -91,10 +92,12 @@ impl Link {
         client: &mut NetworkClient,
         now: Instant,
     ) -> bool {
-        let key =
-            call.group().map_or_else(|| (1, transactional_id.to_owned()), |group| (0, group.to_owned()));
+        let key = call.group().map_or_else(
+            || (CoordinatorKind::Transaction, transactional_id.to_owned()),
+            |group| (CoordinatorKind::Group, group.to_owned()),
+        );
         let Some(to) = self.coordinators.get(&key) else {
-            let request = FindCoordinatorRequest::default().key_type(key.0).key(&*key.1);
+            let request = key.0.request(vec![key.1.clone()]);
             let node = client.least_loaded_node().filter(|node| client.ready(node));
             self.in_flight = node
                 .and_then(|node| client.send(&node, request).ok())
@@ -166,7 +169,7 @@ impl Link {
 }
 
 fn found(response: FindCoordinatorResponse) -> Result<Destination, FailureCause> {
-    let node =
-        Coordinator::in_response(&response).map_err(|(code, message)| FailureCause::broker(code, message))?;
+    let node = only_coordinator_in(response)
+        .map_err(|(code, message)| FailureCause::broker(code, message.as_deref()))?;
     Ok(node.lane(Lane::COORDINATOR))
 }

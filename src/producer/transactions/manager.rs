@@ -17,7 +17,7 @@ use crate::producer::accumulator::{PartitionId, RecordAccumulator};
 use crate::producer::idempotence::Identity;
 use crate::protocol::ErrorCode;
 
-pub(in crate::producer) struct TransactionManager {
+pub(crate) struct TransactionManager {
     id: String,
     timeout_ms: i32,
     state: TransactionState,
@@ -89,7 +89,7 @@ struct Operation {
 
 /// What the application's calls do.
 impl TransactionManager {
-    pub(in crate::producer) fn new(id: String, timeout_ms: i32, backoff: Backoff, rng: Rng) -> Self {
+    pub(crate) fn new(id: String, timeout_ms: i32, backoff: Backoff, rng: Rng) -> Self {
         Self {
             id,
             timeout_ms,
@@ -109,33 +109,30 @@ impl TransactionManager {
     }
 
     #[inline(always)]
-    pub(in crate::producer) fn state(&self) -> TransactionState {
+    pub(crate) fn state(&self) -> TransactionState {
         self.state
     }
 
-    pub(in crate::producer) fn error(&self) -> Option<&TransactionError> {
+    pub(crate) fn error(&self) -> Option<&TransactionError> {
         self.error.as_ref()
     }
 
     /// Why the last request to a coordinator failed, if it did.
-    pub(in crate::producer) fn coordinator_error(&self) -> Option<&FailureCause> {
+    pub(crate) fn coordinator_error(&self) -> Option<&FailureCause> {
         self.link.last_error()
     }
 
-    pub(in crate::producer) fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms as u64)
     }
 
-    pub(in crate::producer) fn begin(
-        &mut self,
-        accumulator: &mut RecordAccumulator,
-    ) -> Result<(), TransactionError> {
+    pub(crate) fn begin(&mut self, accumulator: &mut RecordAccumulator) -> Result<(), TransactionError> {
         self.require(&[Ready], accumulator)?;
         self.enter(InTransaction);
         Ok(())
     }
 
-    pub(in crate::producer) fn add_offsets(
+    pub(crate) fn add_offsets(
         &mut self,
         mut offsets: GroupOffsets,
         accumulator: &mut RecordAccumulator,
@@ -155,7 +152,7 @@ impl TransactionManager {
 
     /// Starts the init, commit or abort that runs in the state `kind`, under `id`. If one of that kind has not finished, or
     /// its result has not been taken, that one is taken up again and keeps its id.
-    pub(in crate::producer) fn start(
+    pub(crate) fn start(
         &mut self,
         kind: TransactionState,
         id: OperationId,
@@ -200,48 +197,48 @@ impl TransactionManager {
     }
 
     /// The result of the operation that a call is waiting for, once it has finished.
-    pub(in crate::producer) fn take_awaited_result(&mut self) -> Option<Result<(), TransactionError>> {
+    pub(crate) fn take_awaited_result(&mut self) -> Option<Result<(), TransactionError>> {
         self.operation.take_if(|operation| operation.result.is_some())?.result
     }
 
-    pub(in crate::producer) fn take_results(&mut self) -> Vec<(OperationId, Result<(), TransactionError>)> {
+    pub(crate) fn take_results(&mut self) -> Vec<(OperationId, Result<(), TransactionError>)> {
         std::mem::take(&mut self.results)
     }
 
     /// Whether `close` has nothing to wait for.
-    pub(in crate::producer) fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         matches!(self.state, Uninitialized | Initializing | Ready | FatalError)
     }
 }
 
 /// What the batches need, and what becomes of them.
 impl TransactionManager {
-    pub(in crate::producer) fn transactional_id(&self) -> &str {
+    pub(crate) fn transactional_id(&self) -> &str {
         &self.id
     }
 
     /// `None` while batches must wait for a new epoch.
-    pub(in crate::producer) fn identity(&self) -> Option<Identity> {
+    pub(crate) fn identity(&self) -> Option<Identity> {
         self.identity.filter(|_| self.bump.is_none())
     }
 
-    pub(in crate::producer) fn enlistment(&self) -> &Enlistment {
+    pub(crate) fn enlistment(&self) -> &Enlistment {
         &self.enlistment
     }
 
-    pub(in crate::producer) fn on_batch_for(&mut self, id: PartitionId) {
+    pub(crate) fn on_batch_for(&mut self, id: PartitionId) {
         self.enlistment.want(id);
     }
 
-    pub(in crate::producer) fn on_batch_sent(&mut self) {
+    pub(crate) fn on_batch_sent(&mut self) {
         self.open.has_sent_batch = true;
     }
 
-    pub(in crate::producer) fn on_sequence_gap(&mut self) {
+    pub(crate) fn on_sequence_gap(&mut self) {
         self.open.has_gap = true;
     }
 
-    pub(in crate::producer) fn on_failed_batch(&mut self, cause: &FailureCause, was_numbered: bool) {
+    pub(crate) fn on_failed_batch(&mut self, cause: &FailureCause, was_numbered: bool) {
         self.open.has_gap |= was_numbered;
         if self.open.failure.is_none() || cause.is_fatal_to_transactions() {
             self.open.failure = Some(cause.clone());
@@ -259,11 +256,11 @@ impl TransactionManager {
 
 /// The requests to the coordinators.
 impl TransactionManager {
-    pub(in crate::producer) fn awaits(&self, id: RequestId) -> bool {
+    pub(crate) fn awaits(&self, id: RequestId) -> bool {
         self.link.awaits(id)
     }
 
-    pub(in crate::producer) fn deadline(&self, now: Instant) -> Option<Instant> {
+    pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
         let must_add = self.enlistment.wanted().is_some()
             && self.call.is_none()
             && matches!(self.state, InTransaction | Committing);
@@ -281,7 +278,7 @@ impl TransactionManager {
         self.state = state;
     }
 
-    pub(in crate::producer) fn advance(
+    pub(crate) fn advance(
         &mut self,
         is_closing: bool,
         client: &mut NetworkClient,
@@ -338,7 +335,7 @@ impl TransactionManager {
         self.next_call(client, accumulator)
     }
 
-    pub(in crate::producer) fn on_response(
+    pub(crate) fn on_response(
         &mut self,
         response: ClientResponse,
         client: &NetworkClient,
@@ -518,11 +515,7 @@ impl TransactionManager {
         self.call.take_if(|call| matches!(call, Call::CommitOffsets { .. }) && !self.link.is_busy());
     }
 
-    pub(in crate::producer) fn fail_transaction(
-        &mut self,
-        cause: FailureCause,
-        accumulator: &mut RecordAccumulator,
-    ) {
+    pub(crate) fn fail_transaction(&mut self, cause: FailureCause, accumulator: &mut RecordAccumulator) {
         if matches!(self.state, InTransaction | Committing) {
             log::warn!("a transaction has failed: {cause}");
             self.enter(AbortableError);
@@ -534,7 +527,7 @@ impl TransactionManager {
 
     /// The cluster or a topic has another id. What the open transaction wrote may be gone, and the producer id may be
     /// somebody else's. A coordinator that does not know the transactional id answers a bump with a new producer id.
-    pub(in crate::producer) fn on_replaced(&mut self, accumulator: &mut RecordAccumulator) {
+    pub(crate) fn on_replaced(&mut self, accumulator: &mut RecordAccumulator) {
         match self.state {
             Uninitialized | Initializing | FatalError => {}
             Ready => self.start_bump(),
@@ -552,7 +545,7 @@ impl TransactionManager {
     /// Nothing shows that the topics in use are in the cluster that gave the producer id. Under the first protocol the
     /// coordinator checks that id before any write. Under KIP-890 a leader does not ask it, if the partition has a
     /// transaction open under the same id and epoch.
-    pub(in crate::producer) fn on_doubt(&mut self, accumulator: &mut RecordAccumulator) {
+    pub(crate) fn on_doubt(&mut self, accumulator: &mut RecordAccumulator) {
         let has_begun = self.open.has_begun || self.call.is_some() || self.open.has_sent_batch;
         match self.state {
             Ready => self.start_bump(),
@@ -568,7 +561,7 @@ impl TransactionManager {
     }
 
     /// For a refusal that an operator can mend, after which another init may succeed.
-    pub(in crate::producer) fn fail_init(&mut self, cause: FailureCause) {
+    pub(crate) fn fail_init(&mut self, cause: FailureCause) {
         if self.state == Initializing && !self.link.is_busy() {
             self.call = None;
             self.enter(Uninitialized);
@@ -576,11 +569,7 @@ impl TransactionManager {
         }
     }
 
-    pub(in crate::producer) fn fail_for_good(
-        &mut self,
-        cause: FailureCause,
-        accumulator: &mut RecordAccumulator,
-    ) {
+    pub(crate) fn fail_for_good(&mut self, cause: FailureCause, accumulator: &mut RecordAccumulator) {
         if self.state != FatalError {
             let may_have_committed = self.open.may_have_committed || self.open.is_commit_in_flight;
             accumulator.fail_all(&cause);

@@ -38,7 +38,7 @@ fn notes<T>(
     properties: &Properties,
     read: fn(&Reader<'_>) -> Result<T, PropertiesError>,
 ) -> Vec<(Level, String)> {
-    let reader = Reader::new(properties, "this client").unwrap();
+    let reader = properties.reader("this client").unwrap();
     read(&reader).unwrap();
     reader.notes()
 }

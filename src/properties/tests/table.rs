@@ -38,7 +38,7 @@ fn asked_by(read: fn(&Reader<'_>) -> bool) -> BTreeSet<&'static str> {
     ];
     let asked = |text: &str| {
         let properties = with(text);
-        let reader = Reader::new(&properties, "").unwrap();
+        let reader = properties.reader("").unwrap();
         (read(&reader), reader.asked.into_inner())
     };
     // Whether TLS then builds depends on the system's roots.

@@ -50,7 +50,7 @@ api! {
         topic_partitions: Vec<DescribedTopicPartitions> [0..],
     }
 
-    /// Those of one topic.
+    /// The partitions of one topic.
     pub struct DescribedTopicPartitions {
         topic_id: Uuid [0..],
         topic_name: String [0..],

@@ -16,7 +16,7 @@ api! {
         max_wait_ms: i32 [0..],
         min_bytes: i32 [0..],
         max_bytes: i32 [0..] = i32::MAX,
-        /// 0 reads everything, and 1 stops at the first open transaction.
+        /// 0 reads everything, and 1 stops at the last stable offset.
         isolation_level: i8 [0..],
         session_id: i32 [7.., ignorable],
         session_epoch: i32 [7.., ignorable] = -1,

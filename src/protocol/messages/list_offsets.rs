@@ -8,7 +8,7 @@ api! {
     /// Asks for the offsets at either end of partitions, or at a time.
     pub struct ListOffsetsRequest {
         replica_id: NodeId [0..] = NodeId::NONE,
-        /// 0 reads everything, and 1 stops at the first open transaction.
+        /// 0 reads everything, and 1 stops at the last stable offset.
         isolation_level: i8 [2..],
         topics: Vec<ListOffsetsTopic> [0..],
         timeout_ms: i32 [10.., ignorable],

@@ -11,7 +11,7 @@ api! {
     /// Appends record batches to partitions that the broker leads.
     pub struct ProduceRequest {
         transactional_id: Option<String> [0..],
-        /// -1 waits for all replicas in sync, 1 for the leader alone, and 0 gets no response.
+        /// -1 waits for all in-sync replicas (ISR), 1 for the leader alone, and 0 gets no response.
         acks: i16 [0..] = -1,
         timeout_ms: i32 [0..],
         topic_data: Vec<ProduceTopic> [0..],

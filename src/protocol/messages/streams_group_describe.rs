@@ -39,7 +39,7 @@ api! {
         subtopologies: Option<Vec<StreamsSubtopology>> [0..],
     }
 
-    /// Those of one of its parts.
+    /// The topics of one subtopology.
     pub struct StreamsSubtopology {
         subtopology_id: String [0..],
         source_topics: Vec<String> [0..],
@@ -113,7 +113,7 @@ api! {
         global_stores: Vec<StreamsGlobalStore> [0..],
     }
 
-    /// Those of one part.
+    /// The tasks of one subtopology.
     pub struct StreamsGraphPart {
         subtopology_id: String [0..],
         nodes: Vec<StreamsGraphNode> [0..],

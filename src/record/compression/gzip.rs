@@ -26,7 +26,8 @@ impl Pack for Packer {
         deflate.reset();
         out.put(&HEADER)?;
         loop {
-            let (rest, before) = (&plain[deflate.total_in() as usize..], deflate.total_out());
+            let rest = &plain[deflate.total_in() as usize..];
+            let before = deflate.total_out();
             let status = deflate.compress(rest, out.spare(STEP), FlushCompress::Finish);
             let written = (deflate.total_out() - before) as usize;
             out.advance(written);

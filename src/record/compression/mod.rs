@@ -3,6 +3,7 @@
 // A build without some codecs leaves parts of their shared plumbing unused.
 #![cfg_attr(not(all(feature = "gzip", feature = "snappy", feature = "lz4", feature = "zstd")), allow(unused))]
 
+mod codec;
 #[cfg(feature = "gzip")]
 mod gzip;
 #[cfg(feature = "lz4")]
@@ -15,46 +16,9 @@ mod zstd;
 
 use std::fmt;
 
-use self::output::{CodecError, Output};
+pub use self::codec::Compression;
+use self::output::{CodecError, Output, Pack};
 use super::{BuildError, RecordErrorKind};
-
-/// How a batch's records are compressed. Java's `compression.type`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Not at all.
-    #[default]
-    None = 0,
-    /// Small and slow.
-    Gzip = 1,
-    /// Fast.
-    Snappy = 2,
-    /// Fast, and the fastest to unpack.
-    Lz4 = 3,
-    /// About as small as gzip, and several times faster. Needs Kafka 2.1.
-    Zstd = 4,
-}
-
-impl Compression {
-    pub(super) fn id(self) -> u8 {
-        self as u8
-    }
-
-    pub(super) fn from_id(id: u8) -> Option<Self> {
-        [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd].get(usize::from(id)).copied()
-    }
-}
-
-impl fmt::Display for Compression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["none", "gzip", "snappy", "lz4", "zstd"][usize::from(self.id())])
-    }
-}
-
-/// One codec's compressing half.
-trait Pack: Send {
-    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError>;
-}
 
 /// A codec's working memory, to be reused from batch to batch.
 pub struct Compressor {

@@ -5,6 +5,11 @@ pub(super) enum CodecError {
     TooLarge,
 }
 
+/// One codec's compressing half.
+pub(super) trait Pack: Send {
+    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError>;
+}
+
 /// A codec's output, up to a limit. The bytes stay initialised when it is cleared, so it is zeroed only once.
 pub(in crate::record) struct Output {
     bytes: Vec<u8>,

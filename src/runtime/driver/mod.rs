@@ -1,5 +1,6 @@
 //! Who polls the clients.
 
+mod job;
 mod thread;
 #[cfg(feature = "tokio")]
 mod tokio;
@@ -8,13 +9,14 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use self::job::Job;
 use super::admin::Calling;
-use super::producer::Writer;
 use super::reader::{Reader, Reading};
-use super::shared::{Driven, Owner, Turns, opaque_debug};
+use super::shared::{Driven, Owner, opaque_debug};
+use super::writer::Writer;
 use super::{AdminHandle, ConsumerHandle, ProducerHandle, ShareConsumerHandle};
 use crate::admin::Admin;
-use crate::common::{Pollable, Waker};
+use crate::common::Pollable;
 use crate::consumer::{Consumer, ShareConsumer};
 use crate::producer::Producer;
 
@@ -30,18 +32,6 @@ enum Kind {
 }
 
 opaque_debug!(Driver);
-
-/// One client, as a driver has it. However the driver ends, the drop ends all that waits on the client.
-struct Job {
-    client: Arc<dyn Turns>,
-    waker: Waker,
-}
-
-impl Drop for Job {
-    fn drop(&mut self) {
-        self.client.stop();
-    }
-}
 
 impl Driver {
     /// Starts one thread, which ends once every clone of this is dropped and every client has closed.
@@ -86,7 +76,8 @@ impl Driver {
 
     fn adopt<D: Driven>(&self, mut driven: D) -> io::Result<Arc<Owner<D>>> {
         let fd: OwnedFd = driven.client().poll_fd().try_clone_to_owned()?;
-        let (waker, owner) = (driven.client().waker(), Owner::new(driven));
+        let waker = driven.client().waker();
+        let owner = Owner::new(driven);
         let job = Job { client: Arc::clone(&owner.0) as _, waker };
         match &self.0 {
             Kind::Thread(inbox) => inbox.add(job, fd)?,

@@ -33,7 +33,8 @@ impl Inbox {
     pub(super) fn spawn() -> io::Result<Self> {
         let poll = Poll::new()?;
         let door = Arc::new(Door { mail: Mutex::default(), bell: mio::Waker::new(poll.registry(), INBOX)? });
-        let (inbox, own_end) = (Self(Arc::clone(&door)), Self(door));
+        let inbox = Self(Arc::clone(&door));
+        let own_end = Self(door);
         std::thread::Builder::new().name("kloop-driver".to_owned()).spawn(move || {
             if let Err(error) = run(poll, &own_end.0) {
                 log::error!("a driver thread's clients are closed, since it failed: {error}");
@@ -87,7 +88,8 @@ impl Running {
 }
 
 fn run(mut poll: Poll, door: &Door) -> io::Result<()> {
-    let (mut events, mut clients) = (Events::with_capacity(64), Slab::<Running>::new());
+    let mut events = Events::with_capacity(64);
+    let mut clients = Slab::<Running>::new();
     loop {
         let (jobs, is_shut) = {
             let mail = &mut *lock(&door.mail);

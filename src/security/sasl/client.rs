@@ -50,7 +50,7 @@ impl ChannelBuilder for SaslChannels {
 struct SaslClientAuthenticator {
     mechanism: Arc<dyn Mechanism>,
     host: String,
-    /// That of the last request.
+    /// The correlation id of the last request.
     header: RequestHeader,
     /// Of SaslAuthenticate, once the broker's are known.
     version: Option<i16>,
@@ -87,11 +87,14 @@ const NO_SASL: &str =
 
 impl SaslClientAuthenticator {
     fn send<R: Request>(&mut self, request: &R, version: i16, next: State) -> io::Result<AuthenticationStep> {
-        let (header, mut out) = (&mut self.header, Writer::new());
-        (header.api_key, header.api_version) = (R::KEY, version);
+        let header = &mut self.header;
+        let mut out = Writer::new();
+        header.api_key = R::KEY;
+        header.api_version = version;
         header.correlation_id = header.correlation_id.checked_add(1).unwrap_or(FIRST_SASL_CORRELATION_ID);
         header.encode(&mut out).and_then(|()| request.encode(version, &mut out)).map_err(io::Error::other)?;
-        (self.state, self.is_answer_due) = (next, true);
+        self.state = next;
+        self.is_answer_due = true;
         Ok(AuthenticationStep::Send(out.into_parts().into()))
     }
 
@@ -140,7 +143,8 @@ impl SaslClientAuthenticator {
 
     fn on_token(&self, response: SaslAuthenticateResponse, attempt: &mut Attempt) -> io::Result<()> {
         if response.error_code.is_error() {
-            let (name, code) = (self.mechanism.name(), response.error_code);
+            let name = self.mechanism.name();
+            let code = response.error_code;
             let said = match response.error_message.filter(|text| !text.is_empty()) {
                 Some(text) => format!("{code}, {text}"),
                 None => code.to_string(),
@@ -148,8 +152,8 @@ impl SaslClientAuthenticator {
             return Err(refusal(format!("check the credentials for {name}, since the broker says: {said}")));
         }
         let lifetime = u64::try_from(response.session_lifetime_ms).ok().filter(|&millis| millis > 0);
-        (attempt.challenge, attempt.lifetime) =
-            (Some(response.auth_bytes.0), lifetime.map(Duration::from_millis));
+        attempt.challenge = Some(response.auth_bytes.0);
+        attempt.lifetime = lifetime.map(Duration::from_millis);
         Ok(())
     }
 

@@ -90,8 +90,8 @@ impl MskIam {
             .to_string()
             .replace(['-', ':'], "");
         let scope = [&timestamp[..8], &region, SERVICE, "aws4_request"];
-        let (key_and_scope, action) =
-            (format!("{}/{}", credentials.access_key_id, scope.join("/")), format!("{SERVICE}:Connect"));
+        let key_and_scope = format!("{}/{}", credentials.access_key_id, scope.join("/"));
+        let action = format!("{SERVICE}:Connect");
         let mut query = BTreeMap::from([
             ("Action", &*action),
             ("X-Amz-Algorithm", ALGORITHM),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::mechanism::*;
 use super::refusal;
 use super::scram::unescape_name;
-use crate::common::BoxError;
+use crate::common::{BoxError, Reply};
 use crate::security::provider::Question;
 use crate::security::{AuthenticationContext, AuthenticationError, Provider, Secret, Verifier};
 
@@ -69,6 +69,12 @@ impl Token {
         let (_, value) =
             auth.expose().split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
         Some((Self { value: value.trim_start().into(), extensions }, acting_as))
+    }
+}
+
+impl Provider<Self> for Token {
+    fn provide(&self, reply: Reply<Self>) {
+        reply.finish(Ok(self.clone()));
     }
 }
 

@@ -7,17 +7,25 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::mechanism::{Identity, ServerExchange, ServerStep};
+use super::mechanism::{Identity, ServerExchange, ServerMechanism, ServerStep};
 use super::{MAX_TOKENS, MIN_BETWEEN_RENEWALS};
 use crate::network::{AuthenticationContext, AuthenticationError, AuthenticationStep, Authenticator};
 use crate::protocol::messages::*;
 use crate::protocol::{ApiKey, ErrorCode, Message, RequestHeader, ResponseHeader, VersionRange, Writer};
 use crate::security::principal::Naming;
 use crate::security::provider::to_io;
-use crate::security::server::Shared;
+
+/// What all the connections of one listener share.
+pub(in crate::security) struct SaslSettings {
+    pub(in crate::security) mechanisms: Vec<Arc<dyn ServerMechanism>>,
+    pub(in crate::security) max_session: Option<Duration>,
+    pub(in crate::security) failure_delay: Duration,
+    pub(in crate::security) max_receive_size: usize,
+    pub(in crate::security) apis: Box<dyn Fn() -> Vec<ApiVersion> + Send + Sync>,
+}
 
 pub(in crate::security) struct SaslServerAuthenticator {
-    shared: Arc<Shared>,
+    settings: Arc<SaslSettings>,
     naming: Naming,
     /// The mechanism, from the first handshake on.
     chosen: Option<usize>,
@@ -33,9 +41,9 @@ pub(in crate::security) struct SaslServerAuthenticator {
 }
 
 impl SaslServerAuthenticator {
-    pub(in crate::security) fn new(shared: Arc<Shared>, naming: Naming) -> Self {
+    pub(in crate::security) fn new(settings: Arc<SaslSettings>, naming: Naming) -> Self {
         Self {
-            shared,
+            settings,
             naming,
             chosen: None,
             exchange: None,
@@ -90,7 +98,7 @@ impl SaslServerAuthenticator {
     }
 
     fn on_api_versions(&mut self, header: &RequestHeader) {
-        let mut apis = (self.shared.apis)();
+        let mut apis = (self.settings.apis)();
         for own in [
             (ApiKey::API_VERSIONS, ApiVersionsRequest::VERSIONS),
             (ApiKey::SASL_HANDSHAKE, SaslHandshakeRequest::VERSIONS),
@@ -115,7 +123,7 @@ impl SaslServerAuthenticator {
         name: &str,
         now: Instant,
     ) -> Result<(), AuthenticationError> {
-        let mechanisms = &self.shared.security.mechanisms;
+        let mechanisms = &self.settings.mechanisms;
         let names = Vec::from_iter(mechanisms.iter().map(|mechanism| mechanism.name().to_owned()));
         let asked = names.iter().position(|known| known == name);
         let is_too_soon = self
@@ -129,8 +137,9 @@ impl SaslServerAuthenticator {
             }
             Some(_) if is_too_soon => (ErrorCode::ILLEGAL_SASL_STATE, "was renewed twice in a second"),
             Some(index) => {
-                (self.chosen, self.exchange, self.is_bare) =
-                    (asked, Some(mechanisms[index].start()), header.api_version == 0);
+                self.chosen = asked;
+                self.exchange = Some(mechanisms[index].start());
+                self.is_bare = header.api_version == 0;
                 (ErrorCode::NONE, "")
             }
         };
@@ -183,7 +192,8 @@ impl SaslServerAuthenticator {
             None => {}
         }
         if let (_, Some(lifetime)) = outcome? {
-            (self.exchange, self.frames) = (None, 0);
+            self.exchange = None;
+            self.frames = 0;
             self.planned.push_back(Ok(AuthenticationStep::Done(lifetime)));
         }
         Ok(())
@@ -195,16 +205,16 @@ impl SaslServerAuthenticator {
         identity: &Identity,
         context: &AuthenticationContext<'_>,
     ) -> Result<Option<Duration>, AuthenticationError> {
-        let security = &self.shared.security;
+        let settings = &self.settings;
         let left = identity.expires_at.map(|time| time.duration_since(context.wall_time)).transpose();
         let left = left.map_err(|_| AuthenticationError::new("the credential has expired"))?;
-        let mechanism = self.chosen.map_or("", |index| security.mechanisms[index].name());
+        let mechanism = self.chosen.map_or("", |index| settings.mechanisms[index].name());
         let principal = self.naming.name(Some((mechanism, &identity.name)), context)?;
         if self.naming.principal.is_some() && self.naming.principal != principal {
             return Err(AuthenticationError::new("a renewal cannot change the principal"));
         }
         self.naming.principal = principal;
-        Ok(left.into_iter().chain(security.max_session).min())
+        Ok(left.into_iter().chain(settings.max_session).min())
     }
 }
 
@@ -219,7 +229,7 @@ impl Authenticator for SaslServerAuthenticator {
             outcome = self.on_token(header, token, context);
         }
         if let Err(error) = outcome {
-            self.planned.push_front(Ok(AuthenticationStep::Delay(self.shared.security.failure_delay)));
+            self.planned.push_front(Ok(AuthenticationStep::Delay(self.settings.failure_delay)));
             self.planned.push_back(Err(error));
         }
         self.planned.pop_front().unwrap_or(Ok(AuthenticationStep::Receive))
@@ -230,6 +240,6 @@ impl Authenticator for SaslServerAuthenticator {
     }
 
     fn max_receive_size(&self) -> usize {
-        self.shared.security.max_receive_size
+        self.settings.max_receive_size
     }
 }

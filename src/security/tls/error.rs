@@ -16,7 +16,6 @@ pub enum TlsError {
         /// Which file.
         what: String,
         /// Why.
-        #[source]
         error: io::Error,
     },
     /// Certificates or a key are not what is wanted.
@@ -30,7 +29,13 @@ pub enum TlsError {
     },
     /// rustls refused the settings.
     #[error("cannot set up TLS: {0}")]
-    Rustls(#[from] Failure),
+    Rustls(Failure),
+}
+
+impl From<Failure> for TlsError {
+    fn from(error: Failure) -> Self {
+        Self::Rustls(error)
+    }
 }
 
 /// What to change after a handshake has failed like this.

@@ -31,7 +31,8 @@ impl TlsIdentity {
     }
 
     pub(super) fn load(&self) -> Result<Arc<SingleCertAndKey>, TlsError> {
-        let (chain, key) = (self.chain.certificates()?, self.key.private_key(self.password.as_ref())?);
+        let chain = self.chain.certificates()?;
+        let key = self.key.private_key(self.password.as_ref())?;
         match CertifiedKey::from_der(chain, key, &crypto()) {
             Ok(certified) => Ok(Arc::new(certified.into())),
             Err(Failure::InconsistentKeys(InconsistentKeys::KeyMismatch)) => Err(self.key.unusable(format_args!(

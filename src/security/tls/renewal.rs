@@ -30,7 +30,8 @@ fn fingerprint(settings: &impl Settings) -> Vec<u8> {
 
 impl<S: Settings> Renewing<S> {
     pub(super) fn new(settings: S) -> Result<Self, TlsError> {
-        let (fingerprint, built) = (fingerprint(&settings), Arc::new(settings.load()?));
+        let fingerprint = fingerprint(&settings);
+        let built = Arc::new(settings.load()?);
         Ok(Self(Mutex::new(State { settings: Some((settings, fingerprint)), built })))
     }
 

@@ -62,8 +62,8 @@ impl Settings for TlsServerConfig {
         let mut config =
             builder.with_client_cert_verifier(verifier).with_cert_resolver(self.identity.load()?);
         // A session that is resumed skips the check of a certificate that may have expired since.
-        (config.session_storage, config.send_tls13_tickets) =
-            (Arc::new(rustls::server::NoServerSessionStorage {}), 0);
+        config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
         Ok(config)
     }
 }

@@ -50,7 +50,9 @@ impl TlsTransport {
     /// So the transport needs no large buffer of its own. Plaintext goes only where the records have been taken
     /// from. What does not fit waits in rustls, and is never more than the one record that had begun before.
     fn read_in_place(&mut self, socket: &mut Socket, buffer: &mut [u8]) -> io::Result<usize> {
-        let (arrived, mut fed, mut filled) = (socket.read(buffer)?, 0, 0);
+        let arrived = socket.read(buffer)?;
+        let mut fed = 0;
+        let mut filled = 0;
         // The first round is due even with no bytes, since that tells rustls of the end of the stream.
         while let count @ 1.. = self.tls.read_tls(&mut &buffer[fed..arrived])? {
             fed += count;

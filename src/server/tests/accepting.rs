@@ -172,3 +172,36 @@ fn an_idle_server_sleeps_and_dropping_it_closes_everything() {
         assert!(clients.iter_mut().all(Client::is_closed));
     });
 }
+
+#[test]
+fn srv_4_one_turn_registers_then_responds_then_receives_then_reports_disconnects() {
+    let sim = Sim::new(1, Conditions::PERFECT);
+    let config = ServerConfig::new();
+    let mut acceptor = Acceptor::on_selector(sim.selector(config.selector.clone()), &config);
+    let mut processor = processor(&sim, &config);
+    acceptor.add_processor(&processor);
+    acceptor.add_listener(listener(&sim, "clients", ADDRESS)).unwrap();
+    let [leaving, mut asking, mut waiting] = [(); 3].map(|()| Client(sim.connect(ADDRESS)));
+    waiting.ask([1]);
+    pass(&sim, Drive::Waiting, &mut acceptor, MS, |_| {});
+    pass(&sim, Drive::Waiting, &mut processor, MS, |_| {});
+    let last = std::iter::from_fn(|| processor.next_event()).last();
+    let Some(ServerEvent::Request(_, responder)) = last else { panic!("{last:?}") };
+
+    // Everything happens in the opposite order, and then the Processor has one turn.
+    drop(leaving);
+    asking.ask([2]);
+    answer(responder);
+    let _new = sim.connect(ADDRESS);
+    pass(&sim, Drive::Waiting, &mut acceptor, MS, |_| {});
+    processor.poll(Some(Duration::ZERO)).unwrap();
+
+    sim.sleep(MS);
+    assert_eq!(waiting.answered(), [1]);
+    let events = Vec::from_iter(std::iter::from_fn(|| processor.next_event()));
+    let is_in_order = matches!(
+        events[..],
+        [ServerEvent::Connected(_), ServerEvent::Request(..), ServerEvent::Disconnected { .. }]
+    );
+    assert!(is_in_order, "{events:?}");
+}

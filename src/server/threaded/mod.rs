@@ -58,10 +58,12 @@ impl SocketServer {
         let mut acceptor = Acceptor::new(&self.config)?;
         acceptor.add_listener(listener)?;
         for _ in 0..self.config.network_threads {
-            let (processor, published) = (Processor::new(&self.config)?, Arc::default());
+            let processor = Processor::new(&self.config)?;
+            let published = Arc::default();
             acceptor.add_processor(&processor);
             self.recorders.push(Arc::clone(&published));
-            let (waker, channel) = (processor.waker(), Arc::clone(&self.channel));
+            let waker = processor.waker();
+            let channel = Arc::clone(&self.channel);
             let mut thread = NetworkThread::new(processor, channel, published);
             self.spawn_loop("kloop-processor", waker, move || thread.turn())?;
         }
@@ -71,7 +73,8 @@ impl SocketServer {
     /// Changes the number of handler threads; at least 1. One that is too many first ends its current request.
     pub fn resize_handlers(&self, threads: usize) -> io::Result<()> {
         self.channel.resize(threads.max(1), || {
-            let (channel, handler) = (Arc::clone(&self.channel), Arc::clone(&self.handler));
+            let channel = Arc::clone(&self.channel);
+            let handler = Arc::clone(&self.handler);
             self.spawn("kloop-handler", move || {
                 while let Some((request, mut responder)) = channel.next() {
                     responder.on_dequeued();
@@ -84,7 +87,9 @@ impl SocketServer {
     /// A snapshot of the counters. The Processors' part may be up to 100 ms old.
     pub fn metrics(&self) -> ServerMetrics {
         let mut sum = Recorder::default();
-        self.recorders.iter().for_each(|recorder| sum.add(&lock(recorder)));
+        for recorder in &self.recorders {
+            sum.add(&lock(recorder));
+        }
         let (queued, handlers) = self.channel.size_and_time();
         sum.counters.request_queue_size += queued;
         ServerMetrics { handlers, ..sum.snapshot() }
@@ -129,7 +134,9 @@ impl Drop for SocketServer {
     fn drop(&mut self) {
         self.channel.close();
         self.is_stopping.store(true, Ordering::SeqCst);
-        self.wakers.iter().for_each(Waker::wake);
+        for waker in &self.wakers {
+            waker.wake();
+        }
     }
 }
 

@@ -47,7 +47,8 @@ impl NetworkThread {
         if *self.publish_at.get_or_insert(now + PUBLISH_EVERY) <= now {
             let mut current = self.processor.current_recorder();
             current.counters.request_queue_size += usize::from(self.refused.is_some());
-            (*lock(&self.published), self.publish_at) = (current, None);
+            *lock(&self.published) = current;
+            self.publish_at = None;
         }
         Ok(())
     }

@@ -144,7 +144,8 @@ impl Fetcher {
                 after(sent_at, self.config.common.fetch_max_wait).min(network.now()),
             );
         }
-        let may_last = !cause.is_retriable() || cause.code() == Some(ErrorCode::SHARE_SESSION_LIMIT_REACHED);
+        let may_last =
+            !cause.is_worth_resending() || cause.code() == Some(ErrorCode::SHARE_SESSION_LIMIT_REACHED);
         if may_last && self.is_news(None, cause.code()) {
             events.error(ConsumerError::Group { cause, is_fatal: false });
         }
@@ -193,7 +194,8 @@ impl Fetcher {
                     topic_id: topic.topic_id,
                     partition: partition.clone(),
                 };
-                let (code, batches) = (result.error_code, result.records.unwrap_or_default());
+                let code = result.error_code;
+                let batches = result.records.unwrap_or_default();
                 self.counters.bytes_fetched += batches.len() as u64;
                 if !code.is_error() {
                     self.reported.remove(&Some(origin.id()));

@@ -57,10 +57,16 @@ pub struct EmbeddedCluster {
 pub enum ClusterError {
     /// Kafka would refuse it with this code.
     #[error("the embedded cluster refused: {0}")]
-    Refused(#[from] ErrorCode),
+    Refused(ErrorCode),
     /// A socket could not be made.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<ErrorCode> for ClusterError {
+    fn from(error: ErrorCode) -> Self {
+        Self::Refused(error)
+    }
 }
 
 impl EmbeddedCluster {

@@ -1,4 +1,4 @@
-//! The simulator's side of the seam.
+//! The simulator as a host.
 
 use std::io::{self, IoSlice};
 use std::net::{Ipv4Addr, SocketAddr};

@@ -188,7 +188,8 @@ impl Sim {
             } else if until.is_some_and(|until| until <= wires.now) {
                 return;
             } else {
-                (wires.now, steps) = (earliest([next, until]).expect("nothing can ever end this wait"), 0);
+                wires.now = earliest([next, until]).expect("nothing can ever end this wait");
+                steps = 0;
             }
         }
     }

@@ -1,22 +1,23 @@
 //! `kloop consume`.
 
+mod ends;
 mod printer;
 mod start;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, Instant};
 
 use kloop::Pollable;
-use kloop::consumer::{Consumer, Event, Notice, TopicPartition};
+use kloop::consumer::{Consumer, Event, Notice};
 use kloop::properties::Properties;
 use rustix::event::PollFlags;
 
+use self::ends::Ends;
 use self::printer::Printer;
 use self::start::Starts;
-use crate::Result;
 use crate::arguments::Consume;
 use crate::outage::Outage;
+use crate::result::Result;
 use crate::settings::{PATIENCE, set_unless_set};
 use crate::waiting::Waiter;
 
@@ -43,18 +44,14 @@ pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
         consumer.assign(starts.partitions.clone())?;
         starts.apply(&mut consumer)?;
     }
-    let (printer, waiter) = (Printer::new(options)?, Waiter::new()?);
-    let mut reader = Reader {
-        consumer,
-        printer,
-        waiter,
-        starts,
-        ended: BTreeSet::new(),
-        is_at_end: false,
-        stall: Stall::None,
-        outage: Outage::default(),
-    };
-    let (read, flushed) = (reader.read(), reader.flush());
+    let mut ends = Ends::default();
+    ends.on_assigned(consumer.assignment());
+    let printer = Printer::new(options)?;
+    let waiter = Waiter::new()?;
+    let mut reader =
+        Reader { consumer, printer, waiter, starts, ends, stall: Stall::None, outage: Outage::default() };
+    let read = reader.read();
+    let flushed = reader.flush();
     let closed = reader.close();
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match read.and(flushed) {
@@ -68,9 +65,7 @@ struct Reader<'a> {
     printer: Printer<'a>,
     waiter: Waiter,
     starts: Starts,
-    /// The partitions whose end has been reached.
-    ended: BTreeSet<TopicPartition>,
-    is_at_end: bool,
+    ends: Ends,
     stall: Stall,
     outage: Outage,
 }
@@ -84,7 +79,7 @@ enum Stall {
 
 impl Reader<'_> {
     fn is_finished(&self) -> bool {
-        self.is_at_end || self.printer.has_all() || self.waiter.is_interrupted()
+        self.ends.are_all_reached() || self.printer.has_all() || self.waiter.is_interrupted()
     }
 
     fn read(&mut self) -> Result<()> {
@@ -127,24 +122,25 @@ impl Reader<'_> {
             _ if !self.printer.is_backed_up() => self.resume()?,
             Stall::None => self.stall = Stall::Until(Instant::now() + GRACE),
             Stall::Until(at) if Instant::now() < at => {}
-            Stall::Until(_) | Stall::Paused => self.pause()?,
+            Stall::Until(_) => self.pause()?,
+            Stall::Paused => {}
         }
         Ok(!matches!(self.stall, Stall::Until(_)))
     }
 
-    /// Call it before each event, since a rebalance may have brought more partitions.
     fn pause(&mut self) -> Result<()> {
         self.stall = Stall::Paused;
-        Ok(Vec::from_iter(self.consumer.assignment().cloned())
-            .iter()
-            .try_for_each(|it| self.consumer.pause(it))?)
+        for partition in Vec::from_iter(self.consumer.assignment().cloned()) {
+            self.consumer.pause(&partition)?;
+        }
+        Ok(())
     }
 
     fn resume(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.stall, Stall::None) == Stall::Paused {
-            Vec::from_iter(self.consumer.paused().cloned())
-                .iter()
-                .try_for_each(|it| self.consumer.resume(it))?;
+            for partition in Vec::from_iter(self.consumer.paused().cloned()) {
+                self.consumer.resume(&partition)?;
+            }
         }
         Ok(())
     }
@@ -154,18 +150,18 @@ impl Reader<'_> {
             Event::Records(records) => self.printer.print(records),
             Event::Assigned(_) => {
                 self.starts.apply(&mut self.consumer)?;
-                self.review_end();
+                self.ends.on_assigned(self.consumer.assignment());
+                if self.stall == Stall::Paused {
+                    self.pause()?;
+                }
             }
-            Event::PartitionEnd { partition, .. } => {
-                self.ended.insert(partition);
-                self.review_end();
-            }
+            Event::PartitionEnd { partition, .. } => self.ends.on_end(partition),
             Event::Revoked(revoked) => {
-                revoked.partitions().iter().for_each(|partition| _ = self.ended.remove(partition));
+                self.ends.on_revoked(revoked.partitions());
                 self.printer.release_once_written(revoked);
             }
             Event::Lost(partitions) => {
-                partitions.iter().for_each(|partition| _ = self.ended.remove(partition));
+                self.ends.on_revoked(&partitions);
                 self.printer.warn(LOST);
             }
             // `-c` leaves the rest of a batch.
@@ -177,13 +173,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A member with no partitions may be about to get some.
-    fn review_end(&mut self) {
-        let mut assigned = self.consumer.assignment().peekable();
-        self.is_at_end =
-            assigned.peek().is_some() && assigned.all(|partition| self.ended.contains(partition));
-    }
-
     /// Writes out what has been taken, however slowly, unless an interrupt sets a limit.
     fn flush(&mut self) -> Result<()> {
         while self.printer.output.backlog() > 0 {
@@ -191,7 +180,10 @@ impl Reader<'_> {
                 return Err("standard output took no more; what it has not taken is not committed".into());
             }
             // A member that reads no events loses its place, and with it the last commit.
-            while let Some(event) = self.pause().map(|()| self.consumer.next_event())? {
+            if self.stall != Stall::Paused {
+                self.pause()?;
+            }
+            while let Some(event) = self.consumer.next_event() {
                 self.handle(event).unwrap_or_else(|error| self.printer.warn(error));
             }
             let cutoff = self.waiter.cutoff();

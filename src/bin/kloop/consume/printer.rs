@@ -19,12 +19,12 @@ pub(super) struct Printer<'a> {
     pub(super) output: Output,
     options: &'a Consume,
     /// Each with the mark that the output must reach first.
-    duties: VecDeque<(u64, Duty)>,
+    after_writes: VecDeque<(u64, AfterWrite)>,
     printed: u64,
     progress: ProgressBar,
 }
 
-enum Duty {
+enum AfterWrite {
     Mark { records: Records, through: i64 },
     Release(Revoked),
 }
@@ -32,7 +32,7 @@ enum Duty {
 impl<'a> Printer<'a> {
     pub(super) fn new(options: &'a Consume) -> io::Result<Self> {
         let progress = console::progress(&io::stdout(), "read");
-        Ok(Self { output: Output::new()?, options, duties: VecDeque::new(), printed: 0, progress })
+        Ok(Self { output: Output::new()?, options, after_writes: VecDeque::new(), printed: 0, progress })
     }
 
     fn room(&self) -> u64 {
@@ -51,14 +51,16 @@ impl<'a> Printer<'a> {
         let mut through = -1;
         for record in records.iter().take(self.room().try_into().unwrap_or(usize::MAX)) {
             self.print_one(records.partition(), &record);
-            (through, self.printed) = (record.offset(), self.printed + 1);
+            through = record.offset();
+            self.printed += 1;
         }
-        self.duties.push_back((self.output.mark(), Duty::Mark { records, through }));
+        self.after_writes.push_back((self.output.mark(), AfterWrite::Mark { records, through }));
     }
 
     #[inline]
     fn print_one(&mut self, partition: &TopicPartition, record: &Record<'_>) {
-        let (out, is_terminal) = (&mut self.output.buffer, self.output.is_terminal);
+        let out = &mut self.output.buffer;
+        let is_terminal = self.output.is_terminal;
         if self.options.json {
             let start = out.len();
             json::write(out, partition, record);
@@ -81,16 +83,16 @@ impl<'a> Printer<'a> {
     }
 
     pub(super) fn release_once_written(&mut self, revoked: Revoked) {
-        self.duties.push_back((self.output.mark(), Duty::Release(revoked)));
+        self.after_writes.push_back((self.output.mark(), AfterWrite::Release(revoked)));
     }
 
     pub(super) fn write(&mut self) -> io::Result<()> {
         let result = self.output.write();
-        let due = self.duties.partition_point(|&(mark, _)| mark <= self.output.written());
-        for (_, duty) in self.duties.drain(..due) {
-            match duty {
-                Duty::Mark { records, through } => records.done_through(through),
-                Duty::Release(revoked) => drop(revoked),
+        let due = self.after_writes.partition_point(|&(mark, _)| mark <= self.output.written());
+        for (_, action) in self.after_writes.drain(..due) {
+            match action {
+                AfterWrite::Mark { records, through } => records.done_through(through),
+                AfterWrite::Release(revoked) => drop(revoked),
             }
         }
         self.progress.set_position(self.printed);

@@ -7,8 +7,9 @@ use kloop::consumer::{Consumer, IsolationLevel, OffsetQuery, Seek, TopicPartitio
 use kloop::properties::Properties;
 
 use crate::arguments::{Consume, Start};
+use crate::result::Result;
 use crate::settings::PATIENCE;
-use crate::{Result, settings, topics};
+use crate::{settings, topics};
 
 pub(super) struct Starts {
     pub(super) partitions: Vec<TopicPartition>,
@@ -19,7 +20,8 @@ pub(super) struct Starts {
 impl Starts {
     /// Fails if the cluster cannot be used or a topic is missing, where a consumer would wait.
     pub(super) fn look_up(properties: &Properties, options: &Consume) -> Result<Self> {
-        let (mut admin, mut partitions) = (settings::admin(properties)?, Vec::new());
+        let mut admin = settings::admin(properties)?;
+        let mut partitions = Vec::new();
         for (name, topic) in topics::describe(&mut admin, &options.topics)? {
             let count = topic.partitions().len() as i32;
             match options.partition {

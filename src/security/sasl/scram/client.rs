@@ -58,7 +58,8 @@ impl Scram {
                 "the user's SCRAM credential has {iterations} iterations; set it again with 4096 to 16384"
             )));
         }
-        let (hash, salted) = (self.hash, self.salted(&(first.password.clone(), salt, iterations)));
+        let hash = self.hash;
+        let salted = self.salted(&(first.password.clone(), salt, iterations));
         let credential = ScramCredential::from_salted_password(hash, &salted, Vec::new(), iterations);
         let unproven = format!("c=biws,r={nonces}");
         let transcript = [&first.bare, challenge, &unproven].join(",");

@@ -91,7 +91,8 @@ impl ScramCredential {
     /// # Errors
     /// If the system has no random numbers.
     pub fn new(hash: ScramHash, password: &Secret) -> io::Result<Self> {
-        let (salt, iterations) = (nonce()?.into_bytes(), *ITERATIONS.start());
+        let salt = nonce()?.into_bytes();
+        let iterations = *ITERATIONS.start();
         Ok(Self::from_salted_password(hash, &hash.salted(password, &salt, iterations), salt, iterations))
     }
 

@@ -97,8 +97,8 @@ impl Checking {
             return Ok(ServerStep::Wait);
         };
 
-        let (credential, nonces) =
-            (found.unwrap_or_else(|| self.mechanism.decoy(&user)), [their_nonce, &nonce()?].concat());
+        let credential = found.unwrap_or_else(|| self.mechanism.decoy(&user));
+        let nonces = [their_nonce, &nonce()?].concat();
         let challenge =
             format!("r={nonces},s={},i={}", BASE64.encode(&credential.salt), credential.iterations);
         let transcript = [bare, &challenge].join(",");

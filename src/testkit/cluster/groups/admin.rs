@@ -39,7 +39,8 @@ impl GroupCoordinator {
             return response.error_code(code);
         }
         let lower = |filter: &[String]| BTreeSet::from_iter(filter.iter().map(|it| it.to_ascii_lowercase()));
-        let (states, types) = (lower(&request.states_filter), lower(&request.types_filter));
+        let states = lower(&request.states_filter);
+        let types = lower(&request.types_filter);
         let passes = |filter: &BTreeSet<String>, value: &str| {
             filter.is_empty() || filter.contains(&value.to_ascii_lowercase())
         };

@@ -19,7 +19,7 @@ const MAX_METADATA: usize = 4096;
 #[derive(Default)]
 pub(super) struct Commits {
     by_partition: BTreeMap<PartitionId, Commit>,
-    /// Those of open transactions, with the producer's id.
+    /// The offsets of open transactions, with the producer's id.
     pending: BTreeMap<(PartitionId, i64), Commit>,
     last_serial: u64,
     size: usize,

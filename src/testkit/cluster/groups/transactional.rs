@@ -20,7 +20,8 @@ impl Group {
         request: &TxnOffsetCommitRequest,
         partitions: &[PartitionId],
     ) -> Result<(), ErrorCode> {
-        let (member, epoch) = (request.member_id.as_str(), request.generation_id_or_member_epoch);
+        let member = request.member_id.as_str();
+        let epoch = request.generation_id_or_member_epoch;
         let instance_id = request.group_instance_id.as_deref();
         let has_members = self.classic.has_members() || self.consumer.has_members();
         if epoch < 0 && (!has_members || (member.is_empty() && instance_id.is_none())) {
@@ -50,8 +51,8 @@ impl GroupCoordinator {
         let mut allowed = admit(&request.group_id, context, topics);
         if allowed.is_ok() && !known.is_empty() {
             let producer = Identity { id: request.producer_id, epoch: request.producer_epoch };
-            let (group, dialect) =
-                (Participant::Group(request.group_id.clone()), Dialect::of(context.version, 5));
+            let group = Participant::Group(request.group_id.clone());
+            let dialect = Dialect::of(context.version, 5);
             allowed = transactions.admit_write(&request.transactional_id, producer, group, dialect);
         }
         let topics = self.change_group(&request.group_id, topics, |group, around| {

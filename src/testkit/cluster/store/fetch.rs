@@ -134,7 +134,8 @@ impl LogStore {
         }
         let limit =
             room.limit.saturating_sub(room.used).min(wanted.partition_max_bytes.try_into().unwrap_or(0));
-        let (mut records, mut read_to) = (Vec::new(), wanted.fetch_offset);
+        let mut records = Vec::new();
+        let mut read_to = wanted.fetch_offset;
         let end = partition.readable_end(isolation_level);
         for (next_offset, batch) in log.from(wanted.fetch_offset).take_while(|&&(next, _)| next <= end) {
             // A response's first batch comes whole. After that Kafka cuts at the limit, and clients must cope.

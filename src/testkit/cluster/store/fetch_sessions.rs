@@ -74,7 +74,8 @@ impl FetchSessions {
         session.update(request, now);
         if session.topics.is_empty() {
             self.by_id.remove(&key);
-            (request.session_epoch, request.topics) = (CLOSING, Vec::new());
+            request.session_epoch = CLOSING;
+            request.topics = Vec::new();
         } else if self.usage(context.node).1 > MAX_BYTES {
             self.by_id.remove(&key);
             return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
@@ -148,7 +149,8 @@ impl FetchSessions {
 
 impl Session {
     fn update(&mut self, request: &FetchRequest, now: Instant) {
-        (self.next_epoch, self.used_at) = (following(self.next_epoch), now);
+        self.next_epoch = following(self.next_epoch);
+        self.used_at = now;
         for topic in &request.topics {
             let entries = self.topics.entry((topic.topic.clone(), topic.topic_id)).or_default();
             for given in &topic.partitions {
@@ -161,7 +163,9 @@ impl Session {
         }
         for topic in &request.forgotten_topics_data {
             if let Some(entries) = self.topics.get_mut(&(topic.topic.clone(), topic.topic_id)) {
-                topic.partitions.iter().for_each(|index| _ = entries.remove(index));
+                for index in topic.partitions.iter() {
+                    entries.remove(index);
+                }
             }
         }
         self.topics.retain(|_, entries| !entries.is_empty());
@@ -177,7 +181,8 @@ impl Session {
         let mut all = Vec::from_iter(all);
         all.sort_unstable_by_key(|(_, entry)| entry.turn);
         let runs = all.chunk_by(|one, next| one.0 == next.0).map(|run| {
-            let ((name, id), partitions) = (run[0].0, run.iter().map(|(_, entry)| entry.wanted.clone()));
+            let (name, id) = run[0].0;
+            let partitions = run.iter().map(|(_, entry)| entry.wanted.clone());
             FetchTopic::default().topic(name.as_str()).topic_id(*id).partitions(Vec::from_iter(partitions))
         });
         runs.collect()

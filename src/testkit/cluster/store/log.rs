@@ -23,7 +23,8 @@ pub(in crate::testkit::cluster) struct Log {
 impl Log {
     /// Copies the batch, so that the request's buffer can return to the pool. Gives its base offset.
     pub(super) fn append(&mut self, batch: &Batch<'_>, epoch: i32) -> i64 {
-        let (base_offset, mut stored) = (self.end, batch.as_bytes().to_vec());
+        let base_offset = self.end;
+        let mut stored = batch.as_bytes().to_vec();
         // Neither field is under the checksum.
         stored[..8].copy_from_slice(&base_offset.to_be_bytes());
         stored[12..16].copy_from_slice(&epoch.to_be_bytes());
@@ -44,7 +45,8 @@ impl Log {
 
     pub(super) fn drop_oldest(&mut self) {
         if let Some((next_offset, bytes)) = self.batches.pop_front() {
-            (self.start, self.size) = (next_offset, self.size - bytes.len() - OVERHEAD);
+            self.start = next_offset;
+            self.size = self.size - bytes.len() - OVERHEAD;
         }
     }
 

@@ -29,7 +29,8 @@ impl Partition {
 
     pub(in crate::testkit::cluster) fn elect(&mut self, leader: Option<NodeId>) {
         self.replicas.extend(leader.filter(|leader| !self.replicas.contains(leader)));
-        (self.leader, self.epoch) = (leader, self.epoch + 1);
+        self.leader = leader;
+        self.epoch += 1;
         self.log.begin_epoch(self.epoch);
     }
 
@@ -61,7 +62,9 @@ impl Partition {
 
     pub(super) fn append_marker(&mut self, marker: Marker, writer: Identity, timestamp: i64) {
         let bytes = marker.to_batch(writer.id, writer.epoch, 0, timestamp).expect("a marker fits in a batch");
-        Batches::new(&bytes).flatten().for_each(|batch| _ = self.append(&batch));
+        for batch in Batches::new(&bytes).flatten() {
+            self.append(&batch);
+        }
     }
 
     pub(super) fn drop_oldest(&mut self) {

@@ -87,7 +87,8 @@ impl LogStore {
 
     fn elect(&mut self, topic: &str, index: i32, election: i8) -> Result<(), ErrorCode> {
         let partition = self.topics.partition(topic, index)?;
-        let (leader, first) = (partition.leader, partition.replicas[0]);
+        let leader = partition.leader;
+        let first = partition.replicas[0];
         // A partition here has a leader for as long as any replica runs.
         if election != PREFERRED {
             return Err(

@@ -110,8 +110,8 @@ impl LogStore {
             return Ok(());
         }
         partition.producers.note_attempt(stamp);
-        let (producer, dialect) =
-            (Identity { id: stamp.id, epoch: stamp.epoch }, Dialect::of(context.version, 12));
+        let producer = Identity { id: stamp.id, epoch: stamp.epoch };
+        let dialect = Dialect::of(context.version, 12);
         match transactions.admit_write(id, producer, Participant::Partition(topic.to_owned(), index), dialect)
         {
             // Older clients would not retry the true code.

@@ -155,7 +155,8 @@ impl Topics {
         let settings = Settings::of(&wanted.configs).map_err(|(code, _)| code)?;
         let placement =
             if wanted.assignments.is_empty() { self.place(wanted)? } else { self.follow(wanted)? };
-        let (count, replicas) = (placement.len(), placement[0].len());
+        let count = placement.len();
+        let replicas = placement[0].len();
         if validate_only {
             return Ok((Uuid::ZERO, count, replicas));
         }
@@ -173,7 +174,8 @@ impl Topics {
         validate_only: bool,
     ) -> Result<(), ErrorCode> {
         let old = &self.by_name.get(&wanted.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?.partitions;
-        let (width, total) = (old[0].replicas.len(), usize::try_from(wanted.count).unwrap_or(0));
+        let width = old[0].replicas.len();
+        let total = usize::try_from(wanted.count).unwrap_or(0);
         require(total > old.len(), ErrorCode::INVALID_PARTITIONS)?;
         let placement = match &wanted.assignments {
             None => self.spread(total - old.len(), width, old.len())?,

@@ -46,7 +46,7 @@ pub(super) struct Transaction {
 enum Phase {
     Empty,
     Open { expires_at: Instant },
-    Ending { marker: Marker, writer: Identity, markers_at: Instant },
+    Preparing { marker: Marker, writer: Identity, markers_at: Instant },
     Ended(Marker),
 }
 
@@ -91,7 +91,7 @@ impl Transaction {
     /// `None` while no transaction is under way.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         match self.phase {
-            Phase::Open { expires_at: at } | Phase::Ending { markers_at: at, .. } => Some(at),
+            Phase::Open { expires_at: at } | Phase::Preparing { markers_at: at, .. } => Some(at),
             Phase::Empty | Phase::Ended(_) => None,
         }
     }
@@ -110,13 +110,14 @@ impl Transaction {
             // Kafka does this before it looks at the claimed epoch.
             self.fence(around);
         }
-        self.check_not_ending()?;
+        self.check_not_preparing()?;
         if !is_retry {
             require(claimed.is_none_or(|claimed| claimed == self.producer), ErrorCode::PRODUCER_FENCED)?;
             self.bump(around);
             self.previous = claimed;
         }
-        (self.timeout, self.phase) = (timeout, Phase::Empty);
+        self.timeout = timeout;
+        self.phase = Phase::Empty;
         Ok(self.producer)
     }
 
@@ -127,7 +128,7 @@ impl Transaction {
         mut added: BTreeSet<Participant>,
         around: &Surroundings<'_>,
     ) -> Result<(), ErrorCode> {
-        self.check_not_ending()?;
+        self.check_not_preparing()?;
         self.check_identity(producer)?;
         added.retain(|participant| !self.participants.contains(participant));
         let size: usize = added.iter().map(Participant::size).sum();
@@ -142,7 +143,7 @@ impl Transaction {
 
     pub(super) fn verify(&self, producer: Identity, participant: &Participant) -> Result<(), ErrorCode> {
         self.check_identity(producer)?;
-        self.check_not_ending()?;
+        self.check_not_preparing()?;
         require(self.participants.contains(participant), ErrorCode::TRANSACTION_ABORTABLE)
     }
 
@@ -154,7 +155,7 @@ impl Transaction {
         around: &Surroundings<'_>,
     ) -> Result<Identity, ErrorCode> {
         self.check_identity(producer)?;
-        self.check_not_ending()?;
+        self.check_not_preparing()?;
         match self.phase {
             Phase::Open { .. } => self.decide(marker, producer, around),
             phase => require(phase == Phase::Ended(marker), ErrorCode::INVALID_TXN_STATE)?,
@@ -175,7 +176,7 @@ impl Transaction {
             self.previous == Some(producer) && self.producer.epoch == 0
         };
         require(is_one_behind || producer.id == self.producer.id, ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
-        self.check_not_ending()?;
+        self.check_not_preparing()?;
         if is_one_behind && let Phase::Ended(ended) = self.phase {
             return require(ended == marker, ErrorCode::INVALID_TXN_STATE).map(|()| self.producer);
         }
@@ -198,9 +199,10 @@ impl Transaction {
 
     /// Completes the transaction if its markers are due. The caller writes them.
     pub(super) fn take_markers(&mut self, now: Instant) -> Option<(Marker, Identity, BTreeSet<Participant>)> {
-        let Phase::Ending { marker, writer, markers_at } = self.phase else { return None };
+        let Phase::Preparing { marker, writer, markers_at } = self.phase else { return None };
         (markers_at <= now).then(|| {
-            (self.phase, self.size) = (Phase::Ended(marker), 0);
+            self.phase = Phase::Ended(marker);
+            self.size = 0;
             (marker, writer, mem::take(&mut self.participants))
         })
     }
@@ -210,8 +212,8 @@ impl Transaction {
         require(producer.epoch == self.producer.epoch, ErrorCode::PRODUCER_FENCED)
     }
 
-    fn check_not_ending(&self) -> Result<(), ErrorCode> {
-        require(!matches!(self.phase, Phase::Ending { .. }), ErrorCode::CONCURRENT_TRANSACTIONS)
+    fn check_not_preparing(&self) -> Result<(), ErrorCode> {
+        require(!matches!(self.phase, Phase::Preparing { .. }), ErrorCode::CONCURRENT_TRANSACTIONS)
     }
 
     /// The coordinator's own abort. Under KIP-890 it looks like the producer's, who can therefore carry on.
@@ -219,13 +221,14 @@ impl Transaction {
         if around.has_kip_890 {
             self.decide_and_bump(Marker::Abort, around);
         } else {
-            (self.producer, self.previous) = (self.one_epoch_on(), None);
+            self.producer = self.one_epoch_on();
+            self.previous = None;
             self.decide(Marker::Abort, self.producer, around);
         }
     }
 
     fn decide(&mut self, marker: Marker, writer: Identity, around: &Surroundings<'_>) {
-        self.phase = Phase::Ending { marker, writer, markers_at: after(around.now, around.marker_delay) };
+        self.phase = Phase::Preparing { marker, writer, markers_at: after(around.now, around.marker_delay) };
     }
 
     fn decide_and_bump(&mut self, marker: Marker, around: &mut Surroundings<'_>) {

@@ -38,7 +38,8 @@ impl ClassicGroup {
         caller: Caller,
         around: &mut Surroundings<'_>,
     ) {
-        let (mut id, version) = (request.member_id.clone(), caller.context.version);
+        let mut id = request.member_id.clone();
+        let version = caller.context.version;
         if id.is_empty() {
             let name = request.group_instance_id.as_deref().unwrap_or(&client.id);
             id = format!("{name:.MAX_NAME_CHARS$}-{:?}", around.random_id());
@@ -77,7 +78,8 @@ impl ClassicGroup {
         version: i16,
         around: &Surroundings<'_>,
     ) -> Result<Admission, ErrorCode> {
-        let (instance_id, now) = (request.group_instance_id.as_deref(), around.now);
+        let instance_id = request.group_instance_id.as_deref();
+        let now = around.now;
         require(request.protocols.len() <= MAX_PROTOCOLS, ErrorCode::INVALID_REQUEST)?;
         require(self.is_compatible(request), ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
         let terms = Terms::of(request);
@@ -180,7 +182,8 @@ impl ClassicGroup {
         match present().find(|(id, _)| **id == self.leader).or_else(|| present().next()) {
             Some((leader, _)) => (self.phase, self.leader) = (Phase::CompletingRebalance, leader.clone()),
             None if self.members.is_empty() => {
-                (self.phase, self.protocol_type) = (Phase::Empty, String::new())
+                self.phase = Phase::Empty;
+                self.protocol_type = String::new();
             }
             None => {
                 // Only absent static members remain, and none can lead. A timeout of zero must not spin.
@@ -192,7 +195,9 @@ impl ClassicGroup {
         self.protocol = self.vote();
         let mut callers = Vec::new();
         for (id, member) in &mut self.members {
-            (member.heard_at, member.is_new, member.owes_sync) = (now, false, true);
+            member.heard_at = now;
+            member.is_new = false;
+            member.owes_sync = true;
             member.assignment = Bytes::new();
             callers.extend(member.waiting_join.take().map(|caller| (id.clone(), caller)));
         }

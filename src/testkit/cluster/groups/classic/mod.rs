@@ -98,7 +98,8 @@ impl ClassicGroup {
         request: &OffsetCommitRequest,
         now: Instant,
     ) -> Result<(), ErrorCode> {
-        let (generation, phase) = (request.generation_id_or_member_epoch, self.phase);
+        let generation = request.generation_id_or_member_epoch;
+        let phase = self.phase;
         if generation < 0 && phase == Phase::Empty {
             return Ok(());
         }
@@ -126,7 +127,8 @@ impl ClassicGroup {
 
     /// The caller rebalances, once for all who leave together.
     fn leave(&mut self, leaving: &LeavingMember) -> Result<(), ErrorCode> {
-        let (id, instance_id) = (self.members.id_of(leaving), leaving.group_instance_id.as_deref());
+        let id = self.members.id_of(leaving);
+        let instance_id = leaving.group_instance_id.as_deref();
         if self.promised.remove(&id).is_none() {
             self.members.member(&id, instance_id)?;
             self.remove(|other, _| other == id);

@@ -43,7 +43,8 @@ impl ClassicGroup {
     ) -> Result<&mut Member, ErrorCode> {
         let is_consistent = request.protocol_type.as_ref().is_none_or(|given| *given == self.protocol_type)
             && request.protocol_name.as_ref().is_none_or(|given| *given == self.protocol);
-        let (phase, instance_id) = (self.phase, request.group_instance_id.as_deref());
+        let phase = self.phase;
+        let instance_id = request.group_instance_id.as_deref();
         let member = self.current_member(&request.member_id, instance_id, request.generation_id)?;
         require(is_consistent, ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
         require(phase != Phase::PreparingRebalance, ErrorCode::REBALANCE_IN_PROGRESS)?;

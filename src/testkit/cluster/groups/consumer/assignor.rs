@@ -46,7 +46,8 @@ impl Assignor<'_> {
 
     /// Takes from whoever has most, until nobody has anything to give. Gives whether anything moved.
     fn level(&mut self) -> bool {
-        let (mut givers, mut has_moved) = (self.by_load.clone(), false);
+        let mut givers = self.by_load.clone();
+        let mut has_moved = false;
         while let Some((load, giver)) = givers.pop_last() {
             let mut poorer = self.by_load.iter().take_while(|&&(other, _)| other + 1 < load);
             let found = poorer.find_map(|&(taker_load, taker)| {

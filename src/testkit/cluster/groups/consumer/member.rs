@@ -75,7 +75,8 @@ impl Member {
         }
         self.revocation = None;
         if self.epoch != group_epoch {
-            (self.previous_epoch, self.epoch) = (self.epoch, group_epoch);
+            self.previous_epoch = self.epoch;
+            self.epoch = group_epoch;
         }
         let before = self.assigned.len();
         for &id in &self.target {
@@ -87,7 +88,9 @@ impl Member {
     }
 
     pub(super) fn step_away(&mut self) {
-        (self.epoch, self.previous_epoch, self.revocation) = (AWAY, AWAY, None);
+        self.epoch = AWAY;
+        self.previous_epoch = AWAY;
+        self.revocation = None;
     }
 
     pub(super) fn restart_timers(&mut self, now: Instant, session_timeout: Duration) {

@@ -54,7 +54,9 @@ impl ConsumerGroup {
 
     pub(super) fn fail_over(&mut self, around: &Surroundings<'_>) {
         let timeout = around.config.group_session_timeout;
-        self.members.values_mut().for_each(|member| member.restart_timers(around.now, timeout));
+        for member in self.members.values_mut() {
+            member.restart_timers(around.now, timeout);
+        }
     }
 
     /// An older epoch will do for partitions that the member has held ever since (KIP-1251).
@@ -94,7 +96,8 @@ impl ConsumerGroup {
                 topics.flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index))),
             )
         });
-        let (change, instance_id) = (Change::of(request)?, request.instance_id.as_deref());
+        let change = Change::of(request)?;
+        let instance_id = request.instance_id.as_deref();
         around.check_room(id.len() + change.size())?;
         if request.member_epoch == JOINING {
             self.join(id, instance_id)?;
@@ -160,10 +163,9 @@ impl ConsumerGroup {
             wanted.map(|(name, topic)| (topic.id, (name.clone(), topic.partitions.len() as i32))),
         );
         let mut placed = BTreeMap::<_, i32>::new();
-        self.members
-            .values()
-            .flat_map(|member| &member.target)
-            .for_each(|(id, _)| *placed.entry(id).or_default() += 1);
+        for (id, _) in self.members.values().flat_map(|member| &member.target) {
+            *placed.entry(id).or_default() += 1;
+        }
         if self.is_stale || !placed.into_iter().eq(wanted.iter().map(|(id, &(_, count))| (id, count))) {
             let shares = self.members.values_mut();
             let shares =
@@ -171,7 +173,8 @@ impl ConsumerGroup {
             assignor::assign(&wanted, shares.collect());
             self.epoch = self.epoch.saturating_add(1);
         }
-        (self.is_stale, self.topics_version) = (false, topics.version);
+        self.is_stale = false;
+        self.topics_version = topics.version;
     }
 
     fn reconcile(&mut self, id: &str, owned: Owned<'_>, now: Instant) -> bool {

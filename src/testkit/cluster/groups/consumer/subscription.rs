@@ -41,10 +41,12 @@ impl Change {
 impl Subscription {
     /// Gives whether anything is different now.
     pub(super) fn apply(&mut self, change: Change) -> bool {
-        let (mut is_different, names_size) = (false, change.size());
+        let mut is_different = false;
+        let names_size = change.size();
         if let Some(names) = change.names {
             is_different |= names != self.names;
-            (self.names, self.names_size) = (names, names_size);
+            self.names = names;
+            self.names_size = names_size;
         }
         if let Some(pattern) = change.pattern {
             is_different |= pattern.as_ref().map(Regex::as_str) != self.pattern.as_ref().map(Regex::as_str);

@@ -1,0 +1,121 @@
+//! The producer's parts, each alone and with no network.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::client::{Cluster, Key};
+use crate::common::Uuid;
+use crate::network::SelectorConfig;
+use crate::producer::accumulator::{Entry, Home, PartitionId, RecordAccumulator};
+use crate::producer::delivery::{DeliveryReports, Listener, ListenerKind};
+use crate::producer::interceptor::Interceptors;
+use crate::producer::partitioning::{Backlogs, Placer};
+use crate::record::{Fields, Headers};
+use crate::testkit::sim::{Conditions, Sim};
+
+fn accumulator(config: ProducerConfig) -> RecordAccumulator {
+    let selector = Sim::new(1, Conditions::PERFECT).selector(SelectorConfig::new());
+    RecordAccumulator::new(config.check().unwrap(), Arc::clone(selector.clock()))
+}
+
+fn add_topic(accumulator: &mut RecordAccumulator, name: &str, partitions: usize) -> usize {
+    let slot = accumulator.slot_for(&name.into()).unwrap();
+    accumulator.update_topic(slot, Uuid::ZERO, partitions, None);
+    slot
+}
+
+fn append(accumulator: &mut RecordAccumulator, id: PartitionId, tag: u64) -> Result<usize, SendError> {
+    let fields = Fields { timestamp: 0, key: None, value: Some(&[0; 100]), headers: Headers::default() };
+    accumulator.append(Home::Partition(id), &Entry { fields, tag })
+}
+
+fn changed(accumulator: &mut RecordAccumulator) -> Vec<PartitionId> {
+    std::iter::from_fn(|| accumulator.pop_changed()).collect()
+}
+
+#[test]
+fn the_accumulator_queues_a_partition_once_a_batch_and_no_idle_one() {
+    let mut accumulator = accumulator(config());
+    let id = PartitionId { topic: add_topic(&mut accumulator, "wide", 10_000), index: 7 };
+    for tag in 0..100 {
+        append(&mut accumulator, id, tag).unwrap();
+    }
+    assert_eq!(changed(&mut accumulator), [id]);
+    assert!(accumulator.busy_partitions().into_iter().eq([id]));
+}
+
+#[test]
+fn a_batch_lingers_until_it_is_hurried() {
+    let mut accumulator = accumulator(config().linger(SECOND).idempotence(false));
+    let id = PartitionId { topic: add_topic(&mut accumulator, "t", 1), index: 0 };
+    append(&mut accumulator, id, 0).unwrap();
+    let now = accumulator.now();
+    assert_eq!(accumulator.sendable(id, None), Some((0, now + SECOND)));
+    accumulator.hurry();
+    assert_eq!(accumulator.sendable(id, None), Some((0, now)));
+}
+
+#[test]
+fn reports_give_each_record_to_its_callback_or_the_event_and_then_free_the_budget() {
+    let mut accumulator = accumulator(config());
+    let id = PartitionId { topic: add_topic(&mut accumulator, "t", 1), index: 0 };
+    let (tell, told) = std::sync::mpsc::channel();
+    append(&mut accumulator, id, 1).unwrap();
+    append(&mut accumulator, id, 2).unwrap();
+    let callback = move |outcome: Outcome<'_>| tell.send(outcome.unwrap_err().record.tag).unwrap();
+    accumulator.listen(
+        Home::Partition(id),
+        Listener { index: 0, charge: 0, kind: ListenerKind::Callback(Box::new(callback)) },
+    );
+    append(&mut accumulator, id, 3).unwrap();
+    accumulator.fail_all(&FailureCause::Closed);
+
+    let mut reports = DeliveryReports::default();
+    let now = accumulator.now();
+    let (topic, batch) = accumulator.pop_finished().unwrap();
+    reports.on_finished(topic, batch, accumulator.pool(), now);
+    assert!(told.try_recv().is_err(), "the application's code runs only in dispatch");
+    reports.dispatch(&mut Interceptors::default(), accumulator.pool());
+    assert_eq!(told.try_recv(), Ok(2));
+    assert_eq!(accumulator.buffer_used(), reports.unread_charge());
+    let Some(Event::Failed(failed)) = reports.pop(accumulator.pool()) else { panic!() };
+    assert!(failed.records().map(|failed| failed.record.tag).eq([1, 3]));
+    assert_eq!(accumulator.buffer_used(), 0);
+}
+
+struct NoBacklogs;
+
+impl Backlogs for NoBacklogs {
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn load(&self, _: Key, _: Instant) -> Option<(bool, usize)> {
+        None
+    }
+}
+
+#[test]
+fn the_placer_keeps_records_until_their_topic_is_known_and_then_places_them_as_it_would_have() {
+    let mut accumulator = accumulator(config());
+    let mut placer = Placer::new(Partitioning::default(), Rng::with_seed(1));
+    let cluster = Cluster::default();
+    let record = Record::new("t").key("k");
+    let Ok(Home::Waiting(slot, None)) = placer.append(&record, 0, &mut accumulator, &NoBacklogs, &cluster)
+    else {
+        panic!()
+    };
+    assert_eq!(accumulator.pop_wanted(), Some(slot));
+    assert!(!placer.place_waiting(&mut accumulator, &NoBacklogs, &cluster));
+
+    accumulator.update_topic(slot, Uuid::ZERO, 50, None);
+    placer.on_topic_update(slot, accumulator.topics().get(slot));
+    while placer.place_waiting(&mut accumulator, &NoBacklogs, &cluster) {}
+    let Ok(Home::Partition(id)) = placer.append(&record, 0, &mut accumulator, &NoBacklogs, &cluster) else {
+        panic!()
+    };
+    assert!(accumulator.busy_partitions().into_iter().eq([id]));
+}
