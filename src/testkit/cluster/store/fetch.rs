@@ -37,11 +37,11 @@ impl LogStore {
         responses: &mut Responses,
     ) {
         let now = self.clock.now();
-        let expanded = match context.injected() {
+        let applied = match context.injected() {
             Err(code) if is_session_error(code) => Err(code),
-            _ => self.fetch_sessions.expand(&mut call.request, context, now),
+            _ => self.fetch_sessions.apply(&mut call.request, context, now),
         };
-        if let Err(code) = expanded {
+        if let Err(code) = applied {
             return responses.send(refusal(code, context), context, call.responder, now);
         }
         let deadline = after(
@@ -58,19 +58,19 @@ impl LogStore {
     /// Enforces retention, and answers the fetches that have enough or have waited long enough.
     pub(in crate::testkit::cluster) fn advance(&mut self, now: Instant, responses: &mut Responses) {
         let has_changed = self.changed_at.take().is_some();
-        if has_changed {
-            self.topics.enforce_retention(self.config.retention_bytes);
-        }
+        self.enforce_retention();
         for fetch in Vec::from_iter(self.fetches.extract_if(.., |fetch| has_changed || fetch.deadline <= now))
         {
             self.answer_or_wait(fetch, now, responses);
         }
     }
 
-    fn answer_or_wait(&mut self, fetch: WaitingFetch, now: Instant, responses: &mut Responses) {
+    fn answer_or_wait(&mut self, mut fetch: WaitingFetch, now: Instant, responses: &mut Responses) {
+        let has_session = self.fetch_sessions.expand(&mut fetch.request, fetch.context);
         let (response, bytes) = self.read(&fetch.request, fetch.context);
         let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
-        let is_final = response.responses.is_empty() || results.any(|result| result.error_code.is_error());
+        let is_final = response.responses.is_empty() && !has_session
+            || results.any(|result| result.error_code.is_error());
         if is_final
             || fetch.deadline <= now
             || bytes >= fetch.request.min_bytes.min(fetch.request.max_bytes).try_into().unwrap_or(0)

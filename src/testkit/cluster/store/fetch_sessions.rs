@@ -1,6 +1,6 @@
 //! Fetch sessions (KIP-227): a broker remembers what a client reads, so that each side sends only changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -26,12 +26,16 @@ pub(super) struct FetchSessions {
     rng: Rng,
 }
 
+/// A topic is named by its name or by its id, and the other is empty.
+type TopicKey = (String, Uuid);
+
 struct Session {
     next_epoch: i32,
     is_by_id: bool,
     used_at: Instant,
-    /// A topic is named by its name or by its id, and the other is empty.
-    topics: BTreeMap<(String, Uuid), BTreeMap<i32, Entry>>,
+    topics: BTreeMap<TopicKey, BTreeMap<i32, Entry>>,
+    /// The partitions that may have news. The client has heard all there is to say of the others, so they are not read.
+    unsettled: BTreeSet<(TopicKey, i32)>,
     last_turn: u64,
     size: usize,
 }
@@ -53,8 +57,8 @@ impl FetchSessions {
         self.by_id.retain(|&(owner, _), _| owner != node);
     }
 
-    /// Applies a request to its session. An incremental request then lists all the session's partitions.
-    pub(super) fn expand(
+    /// Applies a request to its session.
+    pub(super) fn apply(
         &mut self,
         request: &mut FetchRequest,
         context: Context,
@@ -79,10 +83,37 @@ impl FetchSessions {
         } else if self.usage(context.node).1 > MAX_BYTES {
             self.by_id.remove(&key);
             return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
-        } else {
-            request.topics = self.by_id[&key].in_order();
         }
         Ok(())
+    }
+
+    /// Has an incremental request list the partitions that may have news. Returns whether it is one that may wait for some.
+    pub(super) fn expand(&mut self, request: &mut FetchRequest, context: Context) -> bool {
+        let session = self.by_id.get_mut(&(context.node, request.session_id));
+        let is_incremental = !matches!(request.session_epoch, OPENING | CLOSING);
+        let Some(session) = session.filter(|_| is_incremental) else { return false };
+        if context.injected().is_err() {
+            session.unsettle_all();
+        }
+        request.topics = session.unsettled_in_order();
+        true
+    }
+
+    /// The log or the leader of one partition is about to change.
+    pub(super) fn on_change(&mut self, name: &str, id: Uuid, index: i32) {
+        for session in self.by_id.values_mut() {
+            let topic = if session.is_by_id { (String::new(), id) } else { (name.to_owned(), Uuid::ZERO) };
+            if session.topics.get(&topic).is_some_and(|entries| entries.contains_key(&index)) {
+                session.unsettled.insert((topic, index));
+            }
+        }
+    }
+
+    /// Any partition may have changed.
+    pub(super) fn on_any_change(&mut self) {
+        for session in self.by_id.values_mut() {
+            session.unsettle_all();
+        }
     }
 
     /// Opens the session that a full request asked for, or leaves only the news in an incremental response.
@@ -123,6 +154,7 @@ impl FetchSessions {
             is_by_id: context.version >= FIRST_VERSION_BY_ID,
             used_at: now,
             topics: BTreeMap::new(),
+            unsettled: BTreeSet::new(),
             last_turn: 0,
             size: 0,
         };
@@ -154,6 +186,7 @@ impl Session {
         for topic in &request.topics {
             let entries = self.topics.entry((topic.topic.clone(), topic.topic_id)).or_default();
             for given in &topic.partitions {
+                self.unsettled.insert(((topic.topic.clone(), topic.topic_id), given.partition));
                 self.last_turn += 1;
                 let fresh = Entry { turn: self.last_turn, wanted: FetchPartition::default(), bounds: None };
                 // Without its unknown tags, which would keep the request's buffer from the pool.
@@ -165,20 +198,28 @@ impl Session {
             if let Some(entries) = self.topics.get_mut(&(topic.topic.clone(), topic.topic_id)) {
                 for index in topic.partitions.iter() {
                     entries.remove(index);
+                    self.unsettled.remove(&((topic.topic.clone(), topic.topic_id), *index));
                 }
             }
         }
         self.topics.retain(|_, entries| !entries.is_empty());
-        // The name counts for each partition, since reading in turn may repeat it for each.
-        let sizes =
-            self.topics.iter().map(|((name, _), entries)| entries.len() * (size_of::<Entry>() + name.len()));
+        // The name counts for each partition, since `unsettled` and a response may each repeat it.
+        let sizes = self
+            .topics
+            .iter()
+            .map(|((name, _), entries)| entries.len() * (size_of::<(Entry, TopicKey)>() + 2 * name.len()));
         self.size = sizes.sum();
     }
 
-    fn in_order(&self) -> Vec<FetchTopic> {
-        let all =
-            self.topics.iter().flat_map(|(topic, entries)| entries.values().map(move |entry| (topic, entry)));
-        let mut all = Vec::from_iter(all);
+    fn unsettle_all(&mut self) {
+        for (topic, entries) in &self.topics {
+            self.unsettled.extend(entries.keys().map(|&index| (topic.clone(), index)));
+        }
+    }
+
+    fn unsettled_in_order(&self) -> Vec<FetchTopic> {
+        let mut all =
+            Vec::from_iter(self.unsettled.iter().map(|(topic, index)| (topic, &self.topics[topic][index])));
         all.sort_unstable_by_key(|(_, entry)| entry.turn);
         let runs = all.chunk_by(|one, next| one.0 == next.0).map(|run| {
             let (name, id) = run[0].0;
@@ -201,7 +242,8 @@ impl Session {
 
     fn keep_news(&mut self, response: &mut FetchResponse) {
         for topic in &mut response.responses {
-            let Some(entries) = self.topics.get_mut(&(topic.topic.clone(), topic.topic_id)) else { continue };
+            let key = (topic.topic.clone(), topic.topic_id);
+            let Some(entries) = self.topics.get_mut(&key) else { continue };
             topic.partitions.retain(|result| {
                 let Some(entry) = entries.get_mut(&result.partition_index) else { return false };
                 let has_data = result.records.as_ref().is_some_and(|records| !records.is_empty());
@@ -209,6 +251,9 @@ impl Session {
                     // To the back, so that a busy partition cannot starve the others.
                     self.last_turn += 1;
                     entry.turn = self.last_turn;
+                }
+                if !result.error_code.is_error() && entry.wanted.fetch_offset == result.high_watermark {
+                    self.unsettled.remove(&(key.clone(), result.partition_index));
                 }
                 let bounds = (result.log_start_offset, result.high_watermark);
                 entry.bounds.replace(bounds) != Some(bounds) || has_data || result.error_code.is_error()

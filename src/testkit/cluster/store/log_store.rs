@@ -35,6 +35,10 @@ pub(in crate::testkit::cluster) struct LogStore {
     /// When a log or a leader changed, if the waiting fetches have not looked since.
     pub(super) changed_at: Option<Instant>,
     has_deletions: bool,
+    /// The partitions that have changed since retention was last enforced, each with the size that its log had.
+    former_sizes: Vec<(String, i32, usize)>,
+    /// All logs together were no larger than this then.
+    size_bound: usize,
 }
 
 pub(super) struct WaitingFetch {
@@ -62,6 +66,8 @@ impl LogStore {
             fetches: Vec::new(),
             changed_at: None,
             has_deletions: false,
+            former_sizes: Vec::new(),
+            size_bound: 0,
         }
     }
 
@@ -86,7 +92,7 @@ impl LogStore {
     pub(in crate::testkit::cluster) fn delete_topic(&mut self, name: &str) -> Result<Uuid, ErrorCode> {
         let id = self.topics.delete(name)?;
         self.has_deletions = true;
-        self.on_change();
+        self.on_any_change();
         Ok(id)
     }
 
@@ -101,7 +107,9 @@ impl LogStore {
         topic: &str,
         index: i32,
     ) -> Result<&mut Partition, ErrorCode> {
-        self.on_change();
+        self.former_sizes.push((topic.to_owned(), index, self.topics.partition(topic, index)?.log.size));
+        self.changed_at = Some(self.clock.now());
+        self.fetch_sessions.on_change(topic, self.topics.by_name[topic].id, index);
         self.topics.partition_mut(topic, index)
     }
 
@@ -124,7 +132,7 @@ impl LogStore {
         node: NodeId,
         is_running: bool,
     ) -> Result<(), ErrorCode> {
-        self.on_change();
+        self.on_any_change();
         self.topics.set_running(node, is_running)?;
         if !is_running {
             self.fetches.retain(|fetch| fetch.context.node != node);
@@ -145,7 +153,20 @@ impl LogStore {
         self.clock.wall_time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
 
-    fn on_change(&mut self) {
+    /// It looks at every log only once they may have outgrown the limit.
+    pub(super) fn enforce_retention(&mut self) {
+        for (topic, index, former_size) in self.former_sizes.drain(..) {
+            let size = self.topics.partition(&topic, index).map_or(0, |partition| partition.log.size);
+            self.size_bound = self.size_bound.saturating_add(size.saturating_sub(former_size));
+        }
+        if self.size_bound > self.config.retention_bytes {
+            self.size_bound = self.topics.enforce_retention(self.config.retention_bytes);
+            self.fetch_sessions.on_any_change();
+        }
+    }
+
+    fn on_any_change(&mut self) {
+        self.fetch_sessions.on_any_change();
         self.changed_at = Some(self.clock.now());
     }
 }

@@ -268,13 +268,14 @@ impl Topics {
             .ok_or(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
     }
 
-    /// Drops the oldest batches of the largest logs until all fit in `limit`.
-    pub(super) fn enforce_retention(&mut self, limit: usize) {
+    /// Drops the oldest batches of the largest logs until all fit in `limit`, and returns their size.
+    pub(super) fn enforce_retention(&mut self, limit: usize) -> usize {
         let mut all = Vec::from_iter(self.by_name.values_mut().flat_map(|topic| &mut topic.partitions));
         while all.iter().map(|partition| partition.log.size).sum::<usize>() > limit
             && let Some(largest) = all.iter_mut().max_by_key(|partition| partition.log.size)
         {
             largest.drop_oldest();
         }
+        all.iter().map(|partition| partition.log.size).sum()
     }
 }
