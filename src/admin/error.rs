@@ -37,6 +37,11 @@ impl AdminError {
     /// Whether the same call may succeed later. Look at [`delivery`](Self::delivery) before repeating a change.
     pub fn is_retriable(&self) -> bool {
         match &self.kind {
+            // Kafka calls these retriable for a client whose metadata is stale, but a call has looked afresh.
+            AdminErrorKind::Broker {
+                code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID,
+                ..
+            } => false,
             AdminErrorKind::Broker { code, .. } => code.is_retriable(),
             AdminErrorKind::Request(error) => error.is_retriable(),
             AdminErrorKind::Connection(error) => error.is_retriable(),

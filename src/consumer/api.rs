@@ -12,7 +12,7 @@ use super::group::Group;
 use super::pacer::Pacer;
 use super::position::{Origins, Positions};
 use super::queries::Queries;
-use super::stage::{Stage, TopicSources};
+use super::snapshot::{Snapshot, TopicSources};
 use super::topics::Topics;
 use super::{ConsumerConfig, ConsumerMetrics, Event, Interceptor, Seek};
 use crate::client::{ConfigError, Network, NetworkClient, OffsetQuery};
@@ -70,7 +70,7 @@ pub struct Consumer {
     /// What the topics whose metadata is being fetched were worked out from.
     pub(super) tracked: TopicSources,
     /// Where the parts stood when the last turn began.
-    pub(super) last_stage: Option<Stage>,
+    pub(super) last_snapshot: Option<Snapshot>,
 }
 
 impl Consumer {
@@ -104,7 +104,7 @@ impl Consumer {
             queries: Queries::default(),
             interceptors: Vec::new(),
             tracked: TopicSources::default(),
-            last_stage: None,
+            last_snapshot: None,
             group,
             network,
             config,

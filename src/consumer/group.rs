@@ -31,7 +31,7 @@ pub(super) struct Group {
 
 /// Where each part of the group stands. While this keeps changing, another turn may be able to do more.
 #[derive(PartialEq)]
-pub(super) struct Stage {
+pub(super) struct Snapshot {
     member: membership::Stage,
     allows_membership: bool,
     is_revoking: bool,
@@ -61,8 +61,8 @@ impl Group {
         }
     }
 
-    pub(super) fn stage(&self) -> Stage {
-        Stage {
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot {
             member: self.member.stage(),
             allows_membership: self.liveness.allows_membership(),
             is_revoking: self.rebalance.is_revoking(),

@@ -19,7 +19,7 @@ mod position;
 mod queries;
 mod rebalance;
 mod records;
-mod stage;
+mod snapshot;
 mod topics;
 mod transactions;
 mod typed;

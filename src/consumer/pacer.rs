@@ -42,11 +42,11 @@ struct Round {
     /// Some topic has given all the records that it may.
     has_full_topic: bool,
     last_event: Span,
-    stage: Stage,
+    phase: Phase,
 }
 
 #[derive(Clone, Copy)]
-enum Stage {
+enum Phase {
     Working,
     /// A poll has come before `next_event` was called again, as on a handle.
     WorkingAmidPolls,
@@ -123,7 +123,7 @@ impl Pacer {
 
     /// The application has come back for an event.
     pub(super) fn on_return(&mut self, now: Instant) {
-        if matches!(self.round, Some(Round { stage: Stage::WorkingAmidPolls, .. })) {
+        if matches!(self.round, Some(Round { phase: Phase::WorkingAmidPolls, .. })) {
             self.end_round(now);
         }
     }
@@ -140,7 +140,7 @@ impl Pacer {
             records_by_topic: BTreeMap::new(),
             has_full_topic: false,
             last_event: (records.partition().clone(), 0..0),
-            stage: Stage::Working,
+            phase: Phase::Working,
         });
         if round.last_event.0 != *records.partition() {
             round.last_event.0 = records.partition().clone();
@@ -150,18 +150,18 @@ impl Pacer {
         *round.records_by_topic.entry(Arc::clone(&records.partition().topic)).or_default() +=
             records.record_count();
         round.has_full_topic |= fills_topic;
-        round.stage = Stage::Working;
+        round.phase = Phase::Working;
     }
 
     pub(super) fn on_drained(&mut self, now: Instant, poll_by: Option<Instant>) {
-        if let Some(round) = self.round.as_mut().filter(|round| matches!(round.stage, Stage::Working)) {
-            round.stage = Stage::Drained { at: now, poll_by };
+        if let Some(round) = self.round.as_mut().filter(|round| matches!(round.phase, Phase::Working)) {
+            round.phase = Phase::Drained { at: now, poll_by };
         }
     }
 
     pub(super) fn on_cut_short(&mut self) {
         if let Some(round) = &mut self.round {
-            round.stage = Stage::CutShort;
+            round.phase = Phase::CutShort;
         }
     }
 
@@ -172,17 +172,17 @@ impl Pacer {
             self.topic_paces.retain(|topic, _| assigned.contains(&**topic));
         }
         let Some(round) = &mut self.round else { return };
-        match round.stage {
-            Stage::Working | Stage::WorkingAmidPolls => {
-                round.stage = Stage::WorkingAmidPolls;
+        match round.phase {
+            Phase::Working | Phase::WorkingAmidPolls => {
+                round.phase = Phase::WorkingAmidPolls;
                 // A wait is part of the work only for as long as the records are unfinished.
                 if !assignment.get(&round.last_event.0).is_ok_and(|state| state.progress().has_open()) {
                     round.started += duration;
                 }
             }
-            Stage::CutShort => self.end_round(entered),
+            Phase::CutShort => self.end_round(entered),
             // The time since may have been a wait in the caller's own loop. Such a wait would have ended on time.
-            Stage::Drained { at, poll_by } => {
+            Phase::Drained { at, poll_by } => {
                 let is_late = poll_by.is_some_and(|by| entered > after(by.max(at), self.deadlines.target));
                 self.end_round(if is_late { entered } else { at });
             }

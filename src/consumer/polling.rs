@@ -9,7 +9,7 @@ use super::assignment::{CommitNeed, Position};
 use super::commit::Purpose;
 use super::fetcher::next_records;
 use super::group::Group;
-use super::stage::{Stage, TopicSources};
+use super::snapshot::{Snapshot, TopicSources};
 use super::{Consumer, Event};
 use crate::client::MetadataError;
 use crate::common::{Life, Pollable, TopicPartition, Uuid, Waker, impl_as_fd};
@@ -96,7 +96,7 @@ impl Consumer {
 
     /// The order of work after each round of I/O.
     fn turn(&mut self) {
-        self.last_stage = Some(self.stage());
+        self.last_snapshot = Some(self.snapshot());
         for (partition, offset) in self.assignment.take_unfinished() {
             self.events.notice(Notice::Unfinished { partition, offset });
         }
@@ -236,8 +236,12 @@ impl Consumer {
         }
     }
 
-    fn stage(&self) -> Stage {
-        Stage { life: self.life, topics: self.topic_sources(), group: self.group.as_ref().map(Group::stage) }
+    fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            life: self.life,
+            topics: self.topic_sources(),
+            group: self.group.as_ref().map(Group::snapshot),
+        }
     }
 
     /// Whether a turn could do something without waiting for a broker or a timer.
@@ -250,7 +254,7 @@ impl Consumer {
         };
         match self.life {
             Life::Open if has_queued() => true,
-            Life::Open | Life::Closing { .. } => self.last_stage != Some(self.stage()),
+            Life::Open | Life::Closing { .. } => self.last_snapshot != Some(self.snapshot()),
             Life::Closed => false,
         }
     }

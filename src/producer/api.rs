@@ -1,4 +1,4 @@
-//! [`Producer`]'s calls, and a record's way in. `polling` has the order of one poll, and `waiting` the calls that wait.
+//! [`Producer`]'s calls, and how `send` accepts a record. `polling` has the order of one poll, and `waiting` the calls that wait.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -237,7 +237,7 @@ impl Producer {
         };
         let home = accepted.map_err(|error| self.on_refusal(error))?;
         self.reports.on_accepted();
-        // That is so only if a batch has been opened or closed.
+        // Most records join an open batch, and leave nothing to settle.
         if self.accumulator.has_changed() {
             self.settle();
         }

@@ -43,6 +43,10 @@ impl Driven for Calling {
         self.is_closed
     }
 
+    fn free_room(&self) -> usize {
+        usize::from(!self.admin.is_full())
+    }
+
     fn abandon(&mut self, waiters: &mut Waiters) {
         self.admin.close_now();
         self.collect(waiters);
@@ -81,7 +85,7 @@ impl AdminHandle {
         self.run(None, make).await
     }
 
-    /// Like [`call`](Self::call), with a deadline of its own.
+    /// Like [`call`](Self::call), with a deadline of its own. That counts from when the call begins, after any wait for a place.
     pub async fn call_within<T: Send + 'static>(
         &self,
         timeout: Duration,

@@ -24,6 +24,7 @@ mod driver;
 mod pending_record;
 mod producer;
 mod reader;
+mod room_queue;
 mod share;
 mod shared;
 mod waiters;

@@ -28,6 +28,11 @@ pub(super) trait Driven: Send + 'static {
 
     fn is_closed(&self) -> bool;
 
+    /// What it has for those who wait for room.
+    fn free_room(&self) -> usize {
+        0
+    }
+
     /// Ends whatever is still open, since no poll will follow.
     fn abandon(&mut self, _: &mut Waiters) {}
 }
@@ -125,8 +130,8 @@ impl<D: Driven> Shared<D> {
             let found = look(state);
             state.stir();
             match found {
-                Some(_) => state.waiters.remove(place),
-                None => state.waiters.add(want, place, cx.waker()),
+                Some(_) => state.waiters.remove(place, || state.driven.free_room()),
+                None => state.waiters.add(want, place, cx.waker(), || state.driven.free_room()),
             }
             found.map_or(Poll::Pending, Poll::Ready)
         })
@@ -135,7 +140,7 @@ impl<D: Driven> Shared<D> {
     #[inline]
     pub(super) fn give_up(&self, place: &mut Option<Place>) {
         if place.is_some() {
-            self.lock(|state| state.waiters.remove(place));
+            self.lock(|state| state.waiters.remove(place, || state.driven.free_room()));
         }
     }
 

@@ -127,7 +127,7 @@ impl Driven for Writer {
         // A refusal makes every batch hurry, so waking those who wait when nothing was freed would spin.
         if has_news || self.producer.buffer_used() < self.used_when_full {
             self.used_when_full = 0;
-            waiters.offer_room(self.producer.buffer_free());
+            waiters.offer_room(self.free_room());
         }
     }
 
@@ -138,6 +138,10 @@ impl Driven for Writer {
 
     fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    fn free_room(&self) -> usize {
+        self.producer.buffer_free()
     }
 
     fn abandon(&mut self, waiters: &mut Waiters) {

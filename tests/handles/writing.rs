@@ -147,3 +147,28 @@ fn when_tokio_shuts_down_every_future_ends() {
         while consumer.next_event().await.is_some() {}
     });
 }
+
+#[test]
+fn senders_that_wait_for_a_missing_topic_hold_up_no_others() {
+    let runtime = tokio_runtime();
+    let cluster =
+        kloop::testkit::EmbeddedCluster::new(kloop::testkit::ClusterConfig::new().auto_create_topics(false));
+    let mut cluster = cluster.unwrap();
+    cluster.create_topic(TOPIC, 1).unwrap();
+    let rig = Rig { driver: Driver::tokio(runtime.handle().clone()), cluster: cluster.spawn().unwrap() };
+    let producer = rig.producer(|it| {
+        it.buffer_memory(128 << 10).metadata_timeout(10 * PATIENCE).delivery_timeout(20 * PATIENCE)
+    });
+    let send = |topic: &'static str, size: usize| {
+        let producer = producer.clone();
+        runtime.spawn(
+            async move { producer.send(Record::new(topic).value(&vec![0; size])).await.unwrap().await },
+        )
+    };
+    runtime.block_on(producer.partitions_for(TOPIC)).unwrap();
+    let _stuck = [(); 5].map(|()| send("missing", 40_000));
+    for sent in [(); 50].map(|()| send(TOPIC, 20_000)) {
+        let result = runtime.block_on(async { tokio::time::timeout(PATIENCE, sent).await });
+        result.expect("it hangs").unwrap().unwrap();
+    }
+}

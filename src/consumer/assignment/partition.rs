@@ -199,7 +199,7 @@ impl PartitionState {
     pub(crate) fn on_seek(&mut self) {
         self.was_sought = true;
         self.completion.progress.on_seek();
-        self.completion.stored.forget_explicit();
+        self.completion.stored.on_seek();
     }
 
     /// Starts again at `reset`, unless the application has chosen the position. Returns whether it did.

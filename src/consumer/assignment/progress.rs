@@ -126,7 +126,8 @@ impl Progress {
         lock(&self.state).is_seeking = true;
     }
 
-    /// The position has jumped to `offset`. That may excuse the latest `Records`, until `end_excuse`.
+    /// The position has jumped to `offset`. After a seek past all that was read, dropping the latest `Records` without
+    /// `done` holds no commit back, until `end_excuse` is called in the next `next_event`.
     pub(super) fn on_move(&self, offset: i64) {
         let mut state = lock(&self.state);
         // What lies ahead will be given out again, and the position holds the commit back until then.

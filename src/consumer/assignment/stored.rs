@@ -12,6 +12,8 @@ pub(crate) struct Stored {
     explicit: Option<Offset>,
     /// A restart could not find this start again, so no record is given out until it is committed.
     lacks_start: bool,
+    /// The position was sought since the last commit. The application may mean to undo a change made from outside.
+    was_sought: bool,
     /// How often something has happened that may make the next commit differ from what is stored.
     changes: u64,
 }
@@ -49,6 +51,16 @@ impl Stored {
         self.changes += 1;
     }
 
+    /// Whether committing `offset` would be sure to change nothing.
+    pub(super) fn has(&self, offset: &Offset) -> bool {
+        !self.was_sought && self.offset.as_ref() == Some(offset)
+    }
+
+    pub(super) fn on_seek(&mut self) {
+        self.was_sought = true;
+        self.forget_explicit();
+    }
+
     /// For a seek, a reset or a truncation, when it is decided on. A commit that is made during its lookup still holds.
     pub(crate) fn forget_explicit(&mut self) {
         self.explicit = None;
@@ -78,6 +90,7 @@ impl Stored {
         }
         self.offset = Some(offset.clone());
         self.mark = mark;
+        self.was_sought = false;
         self.changes += 1;
     }
 

@@ -341,7 +341,7 @@ impl Assignment {
             // Asked first, since another thread may finish records at any moment.
             let is_unfinished = state.progress().first_unfinished().is_some();
             let Some(offset) = state.committable() else { return true };
-            let is_news = !is_settled || state.stored().offset() != Some(&offset);
+            let is_news = !is_settled || !state.stored().has(&offset);
             if is_news {
                 offsets.push((partition.clone(), offset));
             }

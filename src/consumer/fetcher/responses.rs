@@ -17,7 +17,7 @@ use crate::record::RecordErrorKind;
 #[derive(Default)]
 pub(super) struct Arrival {
     /// How many fetches there have been.
-    pub(super) fetch: u64,
+    pub(super) fetch_count: u64,
     pub(super) bytes: usize,
     pub(super) largest_batch: Option<usize>,
     pub(super) errors: Vec<ConsumerError>,
@@ -153,7 +153,7 @@ impl Reader<'_> {
             self.arrival.bytes += records.len();
             let aborted = result.aborted_transactions.filter(|_| reads_committed).map(Aborted::new);
             let push = |state: &mut PartitionState| {
-                state.on_records(records, aborted.unwrap_or_default(), self.arrival.fetch)
+                state.on_records(records, aborted.unwrap_or_default(), self.arrival.fetch_count)
             };
             *largest = self.assignment.update(partition, push).flatten().max(*largest);
             return false;
@@ -190,7 +190,7 @@ impl Reader<'_> {
         if state.is_readable() {
             self.assignment.stalls().on_error(partition, error.clone(), self.network.now());
         }
-        self.assignment.update(partition, |state| state.on_fetch_error(self.arrival.fetch));
+        self.assignment.update(partition, |state| state.on_fetch_error(self.arrival.fetch_count));
         match code {
             ErrorCode::OFFSET_OUT_OF_RANGE | ErrorCode::CORRUPT_MESSAGE if is_leader => {
                 // What is buffered may be all that is left of those records, so the application gets it first.

@@ -86,7 +86,7 @@ impl Fetcher {
         network: &mut Network,
         events: &mut Events<Event>,
     ) -> Vec<(TopicPartition, i64)> {
-        let mut arrival = Arrival { fetch: self.counters.fetches, ..Arrival::default() };
+        let mut arrival = Arrival { fetch_count: self.counters.fetches, ..Arrival::default() };
         for (&node, broker) in &mut self.brokers {
             read_response(node, broker, &self.settings, &mut arrival, assignment, network);
         }

@@ -257,7 +257,7 @@ fn an_old_topics_offset_is_not_committed_to_a_new_one_of_its_name() {
 }
 
 #[test]
-fn commit_done_sends_only_the_partitions_that_have_moved() {
+fn commit_done_sends_only_the_partitions_that_have_moved_or_were_sought() {
     reading(with_group().auto_commit(false).fetch_max_wait(HOUR / 2), 3, |rig| {
         rig.serve(vec![data(0, batch(0..2)), data(1, vec![]), data(2, vec![])]);
         rig.events();
@@ -267,5 +267,8 @@ fn commit_done_sends_only_the_partitions_that_have_moved() {
         rig.assert_events(&["committed", "t-1 [0]"]);
         _ = rig.consumer.commit_done().unwrap();
         assert_eq!(rig.serve_commit(ErrorCode::NONE).offsets(), [(1, 1)]);
+        rig.consumer.seek(&t(2), 0).unwrap();
+        _ = rig.consumer.commit_done().unwrap();
+        assert_eq!(rig.serve_commit(ErrorCode::NONE).offsets(), [(2, 0)]);
     });
 }

@@ -176,7 +176,7 @@ impl RecordAccumulator {
         self.topics.partition_mut(id)?.batches.back_mut()?.append_in_place(entry)
     }
 
-    /// It takes only a record that could not be refused, were it to need a batch of its own.
+    /// Stages a record only if there is memory for each staged record to open a batch, since `send` cannot refuse it later.
     #[inline(never)]
     fn stage(&mut self, id: PartitionId, entry: &Entry<'_>) -> bool {
         let is_sure = self.store.pool.has_room(Stage::worst_charge()) && !self.settings.halt_on_failure;
@@ -204,7 +204,7 @@ impl RecordAccumulator {
             if last.and_then(|batch| batch.append_in_place(&entry)).is_none()
                 && self.put(Home::Partition(id), &entry, Age::New(group.began)).is_none()
             {
-                // The batches before it in the group have taken large buffers on a guess, but it has been accepted.
+                // Earlier staged records have used up the budget. `send` has returned `Ok` for this one, so it goes over.
                 let origin = self.store.ledger.new_id(group.began).origin;
                 self.put(Home::Partition(id), &entry, Age::Accepted(origin));
             }
@@ -420,7 +420,7 @@ impl RecordAccumulator {
         self.wanted.clear();
     }
 
-    /// The others go on until they finish, so that none is left on its way when a transaction ends.
+    /// Fails the batches that were never sent. Those that were sent run to their end, so that none is left on its way when a transaction ends.
     pub(crate) fn fail_never_sent(&mut self, cause: &FailureCause) {
         self.unstage();
         self.fail_all_waiting(cause);

@@ -94,7 +94,7 @@ impl Placer {
         self.check_and_append(slot, choice.ok_or(record.partition), &entry, accumulator, backlogs)
     }
 
-    /// `choice` is the partition that the record names, if its topic's metadata has yet to come.
+    /// `choice` is `Err` while the record must wait for metadata, and then holds the partition that it names, if any.
     #[cold]
     fn check_and_append(
         &mut self,

@@ -8,10 +8,10 @@ use crate::common::Life;
 use crate::group::TopicNames;
 
 #[derive(PartialEq)]
-pub(super) struct Stage {
+pub(super) struct Snapshot {
     pub(super) life: Life,
     pub(super) topics: TopicSources,
-    pub(super) group: Option<group::Stage>,
+    pub(super) group: Option<group::Snapshot>,
 }
 
 /// The versions of all that decides which topics' metadata is needed.
