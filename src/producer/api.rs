@@ -202,6 +202,7 @@ impl Producer {
         self.accumulator.buffer_used()
     }
 
+    #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn buffer_free(&self) -> usize {
         self.accumulator.settings().buffer_memory.saturating_sub(self.buffer_used())
     }
