@@ -9,6 +9,7 @@ use super::calls::{Answer, Call};
 use super::enlistment::Enlistment;
 use super::error::TransactionError;
 use super::link::{Link, Progress};
+use super::refusal::{AfterRefusal, is_fencing, rules_out_commit};
 use super::state::TransactionState::{self, *};
 use crate::client::{ClientResponse, NetworkClient, RequestId};
 use crate::common::{Backoff, GroupOffsets, OperationId, TopicPartition};
@@ -70,7 +71,7 @@ struct Open {
     is_commit_in_flight: bool,
     /// The cluster may have been replaced by one that knows neither the transaction nor the producer.
     may_be_unknown: bool,
-    has_sent_batch: bool,
+
     /// A numbered batch has failed, so the sequences cannot go on in this epoch.
     has_gap: bool,
     /// The first failure of a batch that has yet to be acted on, or a fatal one.
@@ -231,7 +232,7 @@ impl TransactionManager {
     }
 
     pub(crate) fn on_batch_sent(&mut self) {
-        self.open.has_sent_batch = true;
+        self.open.has_begun = true;
     }
 
     pub(crate) fn on_sequence_gap(&mut self) {
@@ -328,7 +329,7 @@ impl TransactionManager {
             });
         } else if self.state == InTransaction || !accumulator.is_empty() {
             return None;
-        } else if self.open.has_begun || self.open.has_sent_batch {
+        } else if self.open.has_begun {
             return Some(Call::End { identity, commits: self.state == Committing, is_v2 });
         }
         self.finish(None, client);
@@ -437,55 +438,20 @@ impl TransactionManager {
         {
             return offsets.marks.clear();
         }
-        let is_abortable = match (call, code) {
+        match (call, code) {
             (
                 Call::Init { .. },
                 Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED | Code::CLUSTER_AUTHORIZATION_FAILED,
-            ) if self.state == Initializing => {
-                return self.fail_init(cause);
+            ) if self.state == Initializing => self.fail_init(cause),
+            (Call::Init { .. }, _) if is_fencing(code) && self.bump == Some(Bump::InitAgain) => {
+                self.fail_for_good(FailureCause::FencedByEpochBump(code), accumulator);
             }
-            (Call::Init { .. }, Code::PRODUCER_FENCED | Code::INVALID_PRODUCER_EPOCH)
-                if self.bump == Some(Bump::InitAgain) =>
-            {
-                return self.fail_for_good(FailureCause::FencedByEpochBump(code), accumulator);
-            }
-            // Asking for an epoch would abort the transaction of the producer that has fenced this one.
-            (Call::AbortStray(_), Code::PRODUCER_FENCED | Code::INVALID_PRODUCER_EPOCH) => false,
-            // Mostly no transaction was open. Any other cause shows again in the next request.
-            (Call::AbortStray(_), _) => {
-                self.bump = Some(Bump::Init);
-                return;
-            }
-            (Call::End { commits: false, .. }, Code::INVALID_PRODUCER_ID_MAPPING)
-                if self.open.may_be_unknown =>
-            {
-                return self.finish(None, client);
-            }
-            (Call::Init { .. }, _) => false,
-            (_, Code::INVALID_PRODUCER_ID_MAPPING) if self.open.may_be_unknown => {
-                !self.open.may_have_committed
-            }
-            (Call::End { commits: false, .. }, Code::UNKNOWN_PRODUCER_ID) => {
-                return self.finish(None, client);
-            }
-            (Call::End { commits: true, .. }, Code::TRANSACTION_ABORTABLE | Code::UNKNOWN_PRODUCER_ID) => {
-                !self.open.may_have_committed
-            }
-            // The transaction has timed out. Under KIP-890 an abort then succeeds, and the producer can go on.
-            (Call::End { commits: true, is_v2: true, .. }, Code::INVALID_TXN_STATE) => {
-                !self.open.may_have_committed
-            }
-            (Call::End { .. }, _) => false,
-            (Call::CommitOffsets { .. }, _) => !cause.is_fatal_to_transactions(),
-            _ => {
-                !cause.is_fatal_to_transactions()
-                    && !matches!(code, Code::INVALID_PRODUCER_EPOCH | Code::INVALID_TXN_STATE)
-            }
-        };
-        if is_abortable {
-            self.fail_transaction(cause, accumulator)
-        } else {
-            self.fail_for_good(cause, accumulator)
+            _ => match call.after_refusal(&cause, self.open.may_be_unknown, self.open.may_have_committed) {
+                AfterRefusal::AskForEpoch => self.bump = Some(Bump::Init),
+                AfterRefusal::CountAsAborted => self.finish(None, client),
+                AfterRefusal::FailTransaction => self.fail_transaction(cause, accumulator),
+                AfterRefusal::FailForGood => self.fail_for_good(cause, accumulator),
+            },
         }
     }
 
@@ -546,7 +512,7 @@ impl TransactionManager {
     /// coordinator checks that id before any write. Under KIP-890 a leader does not ask it, if the partition has a
     /// transaction open under the same id and epoch.
     pub(crate) fn on_doubt(&mut self, accumulator: &mut RecordAccumulator) {
-        let has_begun = self.open.has_begun || self.call.is_some() || self.open.has_sent_batch;
+        let has_begun = self.open.has_begun || self.call.is_some();
         match self.state {
             Ready => self.start_bump(),
             InTransaction | Committing if !self.is_v2() || self.bump.is_some() => {}
@@ -592,18 +558,4 @@ impl TransactionManager {
 
 fn offers_v2(client: &NetworkClient) -> bool {
     client.finalized_feature("transaction.version") >= Some(2)
-}
-
-/// Whether a coordinator that answers a commit like this has done nothing.
-fn rules_out_commit(code: ErrorCode) -> bool {
-    matches!(
-        code,
-        ErrorCode::PRODUCER_FENCED
-            | ErrorCode::INVALID_PRODUCER_EPOCH
-            | ErrorCode::INVALID_PRODUCER_ID_MAPPING
-            | ErrorCode::INVALID_TXN_STATE
-            | ErrorCode::TRANSACTION_ABORTABLE
-            | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-            | ErrorCode::UNKNOWN_PRODUCER_ID
-    )
 }

@@ -5,6 +5,7 @@ mod enlistment;
 mod error;
 mod link;
 mod manager;
+mod refusal;
 mod state;
 
 pub use error::TransactionError;
