@@ -1,12 +1,12 @@
-//! [`Producer`]'s calls, and how `send` accepts a record. `polling` has the order of one poll, and `waiting` the calls that wait.
+//! [`Producer`]'s calls. `accepting` has the order of one send, `polling` that of one poll, and `waiting` the calls that wait.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::accumulator::{Home, RecordAccumulator};
-use super::delivery::{DeliveryReports, Listener, ListenerKind};
+use super::accumulator::RecordAccumulator;
+use super::delivery::{DeliveryReports, ListenerKind};
 use super::guarantee::Guarantee;
 use super::idempotence::ProducerId;
 use super::interceptor::Interceptors;
@@ -17,8 +17,8 @@ use super::sender::Sender;
 use super::timestamps::Timestamps;
 use super::transactions::TransactionManager;
 use super::{
-    Event, FailureCause, Interceptor, Outcome, Partitioner, ProducerConfig, ProducerMetrics, Record, Refused,
-    SendError, Topic, TopicRef, TransactionState,
+    Event, Interceptor, Outcome, Partitioner, ProducerConfig, ProducerMetrics, Record, Refused, SendError,
+    Topic, TopicRef,
 };
 use crate::client::{ConfigError, NetworkClient};
 use crate::common::{Life, NodeId, OperationId, after, millis};
@@ -96,7 +96,7 @@ impl Producer {
             life: Life::Open,
             interceptors: Interceptors::default(),
             timestamps: Timestamps::new(Arc::clone(client.clock())),
-            placer: Placer::new(settings.partitioning, rng.fork()),
+            placer: Placer::new(settings, Arc::clone(client.clock()), rng.fork()),
             accumulator: RecordAccumulator::new(settings, Arc::clone(client.clock())),
             guarantee,
             sender: Sender::new(settings, compressor, rng),
@@ -220,99 +220,6 @@ impl Producer {
     /// The client beneath, for its metadata and what it knows of each connection.
     pub fn network_client(&self) -> &NetworkClient {
         &self.client
-    }
-
-    #[inline(always)]
-    fn accept(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
-        if self.life != Life::Open {
-            return Err(SendError::Closed);
-        } else if let Some(manager) = self.guarantee.transactions()
-            && manager.state() != TransactionState::InTransaction
-        {
-            return Err(SendError::NotInTransaction(manager.state()));
-        }
-        let accepted = if self.interceptors.chain.is_empty() {
-            self.append(record)
-        } else {
-            self.intercept_and_append(record)
-        };
-        let home = accepted.map_err(|error| self.on_refusal(error))?;
-        self.reports.on_accepted();
-        // Most records join an open batch, and leave nothing to settle.
-        if self.accumulator.has_changed() {
-            self.settle();
-        }
-        Ok(home)
-    }
-
-    #[inline(always)]
-    fn append(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
-        let timestamp = self.timestamps.of(record)?;
-        self.placer.append(
-            record,
-            timestamp,
-            &mut self.accumulator,
-            &self.sender.routes,
-            self.client.metadata().cluster(),
-        )
-    }
-
-    #[inline(never)]
-    fn intercept_and_append(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
-        let Self { timestamps, placer, accumulator, sender, client, .. } = self;
-        self.interceptors.send(record, |record| {
-            placer.append(
-                record,
-                timestamps.of(record)?,
-                accumulator,
-                &sender.routes,
-                client.metadata().cluster(),
-            )
-        })
-    }
-
-    /// Also charges for a listener that holds `bytes`, and returns that charge.
-    pub(super) fn accept_for_listener(
-        &mut self,
-        record: &Record<'_>,
-        bytes: usize,
-    ) -> Result<(Home, usize), SendError> {
-        let charge = Listener::charge_for(bytes);
-        if !self.accumulator.pool().has_room(charge) && self.life == Life::Open {
-            return Err(self.on_refusal(SendError::Full));
-        }
-        self.accumulator.pool().charge(charge);
-        self.accept(record)
-            .map(|home| (home, charge))
-            .inspect_err(|_| self.accumulator.pool().release(charge))
-    }
-
-    /// For the record that has just been accepted.
-    pub(super) fn listen(&mut self, home: Home, charge: usize, kind: ListenerKind) {
-        self.accumulator.listen(home, Listener { index: 0, charge, kind });
-        if self.accumulator.has_changed() {
-            self.settle();
-        }
-    }
-
-    #[cold]
-    fn on_refusal(&mut self, error: SendError) -> SendError {
-        if error != SendError::Full {
-            if let Some(manager) = self.guarantee.transactions_mut() {
-                manager.fail_transaction(FailureCause::Refused(error.clone()), &mut self.accumulator);
-            }
-            self.settle();
-            return error;
-        }
-        self.reports.on_refused_as_full();
-        // Batches that linger hold the room that is wanted.
-        self.hurry();
-        let unread = self.reports.unread_charge();
-        let only_events_are_left = unread > 0 && self.accumulator.is_empty();
-        if only_events_are_left || unread > self.accumulator.settings().buffer_memory / 2 {
-            return SendError::UnreadEvents;
-        }
-        error
     }
 
     /// Ends the linger of every record sent so far, and returns a mark that covers them.

@@ -20,7 +20,7 @@ pub enum SendError {
     #[error("unread events fill the producer's buffer; read them with next_event")]
     UnreadEvents,
     /// The record can never be sent with these settings.
-    #[error("a record of {size} bytes is too large; shrink it, or raise {setting} from {limit}")]
+    #[error("a record of {size} bytes is too large{}; shrink it, or raise {setting} from {limit}", if .size <= .limit { ", once the overhead of its batch is added" } else { "" })]
     #[non_exhaustive]
     TooLarge {
         /// Its size in a batch of its own, before compression.
@@ -149,7 +149,7 @@ pub enum FailureCause {
     #[error("the topic has {count} partitions, so there is no partition {partition}")]
     #[non_exhaustive]
     NoSuchPartition {
-        /// The one that the record named.
+        /// The one that the record named, or was given before its topic was created again.
         partition: i32,
         /// How many there are.
         count: usize,

@@ -7,6 +7,7 @@ use super::accumulator::{Batch, PartitionId, RecordAccumulator};
 use super::idempotence::{Identity, ProducerId};
 use super::transactions::TransactionManager;
 use crate::client::{ClientResponse, NetworkClient};
+use crate::protocol::ErrorCode;
 
 pub(super) enum Guarantee {
     /// Batches have no sequence numbers.
@@ -63,6 +64,35 @@ impl Guarantee {
     ) -> Option<(usize, Instant)> {
         let is_held_back = self.transactions().is_some_and(|manager| manager.enlistment().holds_back(id));
         if is_held_back { None } else { accumulator.sendable(id, self.identity()) }
+    }
+
+    /// Whether the batch at `place` may be numbered and sent now. After a gap in its sequence that takes a new epoch.
+    pub(super) fn admit(
+        &mut self,
+        id: PartitionId,
+        place: usize,
+        accumulator: &mut RecordAccumulator,
+    ) -> bool {
+        let partition = accumulator.topics().partition(id);
+        let has_gap =
+            self.identity().zip(partition).is_some_and(|(identity, it)| it.needs_new_epoch(place, identity));
+        match self {
+            Self::None => true,
+            // After the last epoch this waits for a new id.
+            Self::Idempotence(producer_id) => !has_gap || producer_id.bump_epoch().is_some(),
+            // Only the coordinator can give it a new epoch, and only between transactions.
+            Self::Transactions(manager) if has_gap => {
+                let message = "an earlier batch is not in the log";
+                let cause = FailureCause::broker(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, Some(message));
+                accumulator.update(id, |partition| partition.fail_at(place, cause));
+                manager.on_sequence_gap();
+                false
+            }
+            Self::Transactions(manager) => {
+                manager.on_batch_sent();
+                true
+            }
+        }
     }
 
     /// Sends the request for a producer id, or the transaction's next, if one is due.

@@ -83,6 +83,7 @@ pub(super) struct Interceptors {
 
 impl Interceptors {
     /// Gives `accept` the record as the chain leaves it.
+    #[inline(never)]
     pub(super) fn send<T>(
         &mut self,
         record: &Record<'_>,

@@ -1,5 +1,6 @@
-use std::time::Duration;
+use std::time::Instant;
 
+use super::accumulator::Batch;
 use crate::client::ClientMetrics;
 use crate::common::{Latency, LatencyHistogram};
 
@@ -41,7 +42,7 @@ pub(super) struct BatchCounters {
     sent: u64,
     bytes: u64,
     compressed_bytes: u64,
-    pub(super) retries: u64,
+    retries: u64,
     pub(super) splits: u64,
     queue_time: LatencyHistogram,
 }
@@ -57,11 +58,15 @@ pub(super) struct RecordCounters {
 }
 
 impl BatchCounters {
-    pub(super) fn on_first_attempt(&mut self, bytes: usize, compressed_bytes: usize, queue_time: Duration) {
+    pub(super) fn on_sent(&mut self, batch: &Batch, now: Instant) {
+        if batch.attempts > 1 {
+            self.retries += 1;
+            return;
+        }
         self.sent += 1;
-        self.bytes += bytes as u64;
-        self.compressed_bytes += compressed_bytes as u64;
-        self.queue_time.record(queue_time);
+        self.bytes += batch.size as u64;
+        self.compressed_bytes += batch.wire_size() as u64;
+        self.queue_time.record(now - batch.id.origin.created);
     }
 }
 

@@ -1,5 +1,6 @@
 //! [`Producer`]: batching, partitioning, retries, idempotence and transactions, on the caller's loop.
 
+mod accepting;
 mod accumulator;
 mod api;
 mod config;

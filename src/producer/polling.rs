@@ -27,13 +27,7 @@ impl Pollable for Producer {
         if is_running {
             self.follow_metadata();
             self.collect_responses();
-            while self.placer.place_waiting(
-                &mut self.accumulator,
-                &self.sender.routes,
-                self.client.metadata().cluster(),
-            ) {
-                self.settle();
-            }
+            self.place_waiting_records();
             expire(&mut self.accumulator, self.guarantee.id_error(), &self.client);
             self.advance_guarantee();
             if is_overdue {
@@ -43,7 +37,7 @@ impl Pollable for Producer {
         self.advance_operations();
         self.timestamps.forget();
         self.reports.dispatch(&mut self.interceptors, self.accumulator.pool());
-        self.reports.resume_panic(self.placer.take_panic());
+        self.reports.resume_panic();
         Ok(())
     }
 

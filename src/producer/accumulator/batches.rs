@@ -4,11 +4,16 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
+use fastrand::Rng;
+
 use super::batch::{Batch, Entry, Origin, State};
 use super::batch_queue::BatchQueue;
 use super::buffer_pool::BufferPool;
 use super::ledger::{Ledger, PartitionId};
 use super::partition::{Partition, Verdict};
+use super::placement::{Home, Placement};
+use super::setback::Answer;
 use super::stage::{MIN_PARTITIONS, Stage};
 use super::store::{Age, BatchStore};
 use super::topics::Topics;
@@ -18,7 +23,7 @@ use crate::producer::delivery::Listener;
 use crate::producer::idempotence::Identity;
 use crate::producer::settings::Settings;
 use crate::producer::{FailureCause, SendError, Topic, TopicRef};
-use crate::record::RecordBatchBuilder;
+use crate::record::{Compressor, RecordBatchBuilder};
 
 /// It tells the other parts nothing directly. What has happened waits in its queues, for the `Producer` to pass on.
 pub(crate) struct RecordAccumulator {
@@ -39,14 +44,6 @@ pub(crate) struct RecordAccumulator {
     clock: Arc<dyn Clock>,
     /// The last reading of the clock.
     now: Instant,
-}
-
-/// The queue that a record goes to.
-#[derive(Clone, Copy)]
-pub(crate) enum Home {
-    Partition(PartitionId),
-    /// The queue of the records that wait for the metadata of the topic in this slot, with the partition that this one names.
-    Waiting(usize, Option<i32>),
 }
 
 /// What it holds.
@@ -102,11 +99,6 @@ impl RecordAccumulator {
         self.now
     }
 
-    pub(crate) fn read_clock(&mut self) -> Instant {
-        self.now = self.clock.now();
-        self.now
-    }
-
     /// Comes before and after each round of I/O.
     pub(crate) fn on_poll(&mut self, now: Instant) {
         self.unstage();
@@ -132,7 +124,7 @@ impl RecordAccumulator {
 
     pub(crate) fn pop_finished(&mut self) -> Option<(Topic, Batch)> {
         let finished = self.finished.pop_front();
-        if finished.is_none() {
+        if finished.is_some() && self.finished.is_empty() {
             self.finished.shrink_to(64);
         }
         finished
@@ -156,18 +148,23 @@ impl RecordAccumulator {
         self.topics.slot_for(topic, self.settings.batch_size)
     }
 
-    /// The path of nearly every record: the partition's open batch has room for it. Returns the record's size.
-    ///
-    /// With `may_stage`, the record may wait on the stage first. If this returns `None`, the stage is empty.
+    /// Accepts a record, and returns what it adds to its batch's size.
     #[inline(always)]
-    pub(crate) fn append_in_place(
-        &mut self,
-        id: PartitionId,
-        entry: &Entry<'_>,
-        may_stage: bool,
-    ) -> Option<usize> {
+    pub(crate) fn append(&mut self, placement: Placement, entry: &Entry<'_>) -> Result<usize, SendError> {
+        if let Placement { home: Home::Partition(id), is_sticky, leaves: None } = placement
+            && let Some(size) = self.append_in_place(id, entry, is_sticky)
+        {
+            return Ok(size);
+        }
+        self.check_and_append(placement, entry)
+    }
+
+    /// The path of nearly every record: the partition's open batch has room for it.
+    #[inline(always)]
+    fn append_in_place(&mut self, id: PartitionId, entry: &Entry<'_>, is_sticky: bool) -> Option<usize> {
         if self.topics.partition_count() >= MIN_PARTITIONS {
-            if may_stage && self.stage(id, entry) {
+            // A sticky batch is in the cache already, so staging would only add a copy.
+            if !is_sticky && self.stage(id, entry) {
                 return Some(0);
             } else if !self.stage.is_empty() {
                 self.unstage();
@@ -191,7 +188,7 @@ impl RecordAccumulator {
     }
 
     /// Moves the staged records to their batches. It comes before anything else that looks at a batch.
-    pub(crate) fn unstage(&mut self) {
+    fn unstage(&mut self) {
         let Some(group) = self.stage.take() else { return };
         for &(id, _, size) in &group.targets {
             if let Some(batch) = self.topics[id.topic].partitions[id.index].batches.back() {
@@ -213,7 +210,7 @@ impl RecordAccumulator {
     }
 
     /// Refuses a record that could never be sent.
-    pub(crate) fn check_size(&self, entry: &Entry<'_>) -> Result<(), SendError> {
+    fn check_size(&self, entry: &Entry<'_>) -> Result<(), SendError> {
         let size = RecordBatchBuilder::size_alone(&entry.fields);
         let Settings { max_request_size, buffer_memory, .. } = self.settings;
         if size > max_request_size {
@@ -225,9 +222,13 @@ impl RecordAccumulator {
         }
     }
 
-    /// Accepts a record that may need more memory or a new batch, and returns what it adds to that batch's size.
-    pub(crate) fn append(&mut self, home: Home, entry: &Entry<'_>) -> Result<usize, SendError> {
+    /// For a record that may need more memory or a new batch.
+    #[cold]
+    fn check_and_append(&mut self, placement: Placement, entry: &Entry<'_>) -> Result<usize, SendError> {
         self.unstage();
+        self.close_left_batch(placement);
+        self.check_size(entry)?;
+        let home = placement.home;
         let topic = &self.topics[home.slot()];
         let halted = |partition| Err(SendError::Halted { topic: topic.handle.name().to_owned(), partition });
         match home {
@@ -239,13 +240,26 @@ impl RecordAccumulator {
             }
             _ => {}
         }
-        let now = self.read_clock();
-        self.put(home, entry, Age::New(now)).ok_or(SendError::Full)
+        self.now = self.clock.now();
+        self.put(home, entry, Age::New(self.now)).ok_or(SendError::Full)
     }
 
     /// Moves a record on that was accepted at `origin`, and returns what it adds to its batch's size.
-    pub(crate) fn append_accepted(&mut self, home: Home, entry: &Entry<'_>, origin: Origin) -> usize {
-        self.put(home, entry, Age::Accepted(origin)).expect("a record that was accepted is always given room")
+    pub(crate) fn append_accepted(
+        &mut self,
+        placement: Placement,
+        entry: &Entry<'_>,
+        origin: Origin,
+    ) -> usize {
+        self.close_left_batch(placement);
+        let size = self.put(placement.home, entry, Age::Accepted(origin));
+        size.expect("a record that was accepted is always given room")
+    }
+
+    fn close_left_batch(&mut self, Placement { home, leaves, .. }: Placement) {
+        if let Some(index) = leaves {
+            self.close_last(self.topics[home.slot()].home(index as usize));
+        }
     }
 
     fn put(&mut self, home: Home, entry: &Entry<'_>, age: Age) -> Option<usize> {
@@ -308,7 +322,7 @@ impl RecordAccumulator {
     }
 
     /// The queue's last batch takes no more records, so it need not linger.
-    pub(crate) fn close_last(&mut self, home: Home) {
+    fn close_last(&mut self, home: Home) {
         let Some(batch) = queue_of(&mut self.topics, home).back_mut().filter(|batch| batch.is_open()) else {
             return;
         };
@@ -360,13 +374,50 @@ impl RecordAccumulator {
         Some((place, if lingers { after(batch.id.origin.created, self.settings.linger) } else { self.now }))
     }
 
-    /// Changes a partition, unless its topic has been forgotten. The batches that this finishes leave from its front.
+    pub(crate) fn batch(&self, id: PartitionId, place: usize) -> &Batch {
+        self.topics[id.topic].partitions[id.index].batch(place)
+    }
+
+    /// Closes and compresses the batch at `place`.
+    pub(crate) fn compress(&mut self, id: PartitionId, place: usize, compressor: &mut Compressor) {
+        self.close_at(id, place);
+        self.topics[id.topic].partitions[id.index].batches[place].seal(compressor, None);
+    }
+
+    /// Marks the batch at `place` as in flight in `request`, and returns its bytes.
+    pub(crate) fn send(
+        &mut self,
+        id: PartitionId,
+        place: usize,
+        request: u64,
+        identity: Option<Identity>,
+        compressor: &mut Compressor,
+    ) -> Bytes {
+        self.close_at(id, place);
+        self.changed.push_back(id);
+        self.topics[id.topic].partitions[id.index].send(place, request, identity, compressor, &self.settings)
+    }
+
+    fn close_at(&mut self, id: PartitionId, place: usize) {
+        // Only a partition's last batch can be open.
+        if self.batch(id, place).is_open() {
+            self.close_last(Home::Partition(id));
+        }
+    }
+
+    /// Changes a partition, unless its topic has been forgotten.
     pub(crate) fn update<T>(
         &mut self,
         id: PartitionId,
         change: impl FnOnce(&mut Partition) -> T,
     ) -> Option<T> {
         let result = change(self.topics.partition_mut(id)?);
+        self.take_finished(id);
+        Some(result)
+    }
+
+    /// Finished batches leave from the front of their partition, so that they are reported in order.
+    fn take_finished(&mut self, id: PartitionId) {
         while let Some(mut batch) = self.topics[id.topic].partitions[id.index].pop_finished(&self.settings) {
             self.store.ledger.placed.remove(&batch.id);
             self.store.on_closed(&mut batch);
@@ -378,20 +429,23 @@ impl RecordAccumulator {
             }
         }
         self.changed.push_back(id);
-        Some(result)
     }
 
-    /// Like `update`, for a broker's answer. A split comes first, while the batch is still at its place.
-    pub(crate) fn apply_answer(
+    /// Applies a broker's answer to the batch that the partition has in `request`.
+    pub(crate) fn on_answer(
         &mut self,
         id: PartitionId,
-        apply: impl FnOnce(&mut Partition) -> Verdict,
+        request: u64,
+        answer: Answer,
+        rng: &mut Rng,
     ) -> Verdict {
-        let verdict = self.topics.partition_mut(id).map(apply).unwrap_or_default();
+        let partition = &mut self.topics[id.topic].partitions[id.index];
+        let verdict = partition.on_answer(request, answer, &self.settings, rng, self.now);
+        // A split comes first, while the batch is still at its place.
         if let Some(place) = verdict.split_at {
             self.split(id, place);
         }
-        self.update(id, |_| ());
+        self.take_finished(id);
         verdict
     }
 
@@ -561,20 +615,6 @@ impl RecordAccumulator {
             self.placeable.insert(slot);
         } else {
             self.placeable.remove(&slot);
-        }
-    }
-}
-
-impl Home {
-    fn slot(self) -> usize {
-        let (Self::Partition(PartitionId { topic: slot, .. }) | Self::Waiting(slot, _)) = self;
-        slot
-    }
-
-    fn partition(self) -> Option<i32> {
-        match self {
-            Self::Partition(id) => Some(id.index as i32),
-            Self::Waiting(_, named) => named,
         }
     }
 }

@@ -74,6 +74,10 @@ fn obstacle(
     let topic = &accumulator.topics()[id.topic];
     let partition = &topic.partitions[id.index];
     let present = match partition.route() {
+        // The topic was created again with fewer partitions, after these records had been placed.
+        None if (1..=id.index).contains(&topic.count) => {
+            Some(FailureCause::NoSuchPartition { partition: id.index as i32, count: topic.count })
+        }
         None => why_unknown(topic.handle.name(), client).or(Some(ErrorCode::LEADER_NOT_AVAILABLE.into())),
         // A request that is merely in flight explains less than the response to the last one.
         Some(key) if partition.last_error().is_some() && client.session_id(key).is_some() => None,

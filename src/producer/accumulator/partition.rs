@@ -15,7 +15,7 @@ use crate::producer::FailureCause;
 use crate::producer::idempotence::{Identity, Sequence};
 use crate::producer::settings::{JAVAS_BATCH_SIZE, REMEMBERED_BATCHES, Settings};
 use crate::protocol::ErrorCode;
-use crate::record::Compressor;
+use crate::record::{Compressor, RecordBatchBuilder};
 
 #[derive(Default)]
 pub(crate) struct Partition {
@@ -50,7 +50,8 @@ struct Leader {
 /// What a response to one batch calls for, beyond the partition itself.
 #[derive(Default)]
 pub(crate) struct Verdict {
-    pub(crate) is_stored: bool,
+    /// The batch is stored, and this is the connection to its partition's leader.
+    pub(crate) stored_on: Option<Key>,
     /// The batch at this place is too large, and is to be split.
     pub(crate) split_at: Option<usize>,
     /// The broker takes nothing under this producer id.
@@ -102,6 +103,13 @@ impl Partition {
         self.batches.back().and_then(|batch| batch.size_with(entry)).is_some()
     }
 
+    /// Like `newest_takes`, by a quick bound on the record's size.
+    #[inline(always)]
+    pub(crate) fn surely_takes(&self, entry: &Entry<'_>, batch_size: usize) -> bool {
+        let bound = RecordBatchBuilder::max_size_alone(&entry.fields);
+        self.batches.back().is_some_and(|batch| batch.is_open() && batch.size + bound <= batch_size)
+    }
+
     pub(crate) fn backoff_end(&self, now: Instant) -> Option<Instant> {
         self.backoff_until.filter(|&until| now < until)
     }
@@ -149,13 +157,8 @@ impl Partition {
         self.batches[place].stamp.is_none() && self.sequence.is_broken_under(identity)
     }
 
-    /// Compresses the batch at `place`, which must be closed, and returns its size.
-    pub(crate) fn compress(&mut self, place: usize, compressor: &mut Compressor) -> usize {
-        self.batches[place].seal(compressor, None).len()
-    }
-
     /// Numbers the closed batch at `place` if it needs that, and returns the bytes that go in `request`.
-    pub(crate) fn send(
+    pub(super) fn send(
         &mut self,
         place: usize,
         request: u64,
@@ -180,15 +183,16 @@ impl Partition {
         batch.seal(compressor, stamp)
     }
 
-    pub(crate) fn has_batch_in(&self, request: u64) -> bool {
-        self.find_in_flight(request).is_some()
+    /// How many records its batch in that request has, unless it has none there any more.
+    pub(crate) fn records_in(&self, request: u64) -> Option<u32> {
+        self.find_in_flight(request).map(|(place, _)| self.batches[place].receipts.len())
     }
 
-    /// Does nothing if it has no batch in that request any more. `answer` is given the batch's record count.
-    pub(crate) fn on_answer(
+    /// Does nothing if it has no batch in that request any more.
+    pub(super) fn on_answer(
         &mut self,
         request: u64,
-        answer: impl FnOnce(u32) -> Answer,
+        answer: Answer,
         settings: &Settings,
         rng: &mut Rng,
         now: Instant,
@@ -197,12 +201,12 @@ impl Partition {
         let batch = &mut self.batches[place];
         batch.state = State::Queued;
         self.in_flight -= 1;
-        match answer(batch.receipts.len()) {
+        match answer {
             Ok(position) => {
                 batch.state = State::Stored(position);
                 self.largest_stored = self.largest_stored.max(batch.wire_size());
                 self.pipelines |= is_same_leader && settings.max_in_flight > 1;
-                Verdict { is_stored: true, ..Verdict::default() }
+                Verdict { stored_on: self.leader.route, ..Verdict::default() }
             }
             Err(setback) => {
                 // A retry that goes to another leader need not wait.

@@ -9,6 +9,7 @@ use super::batch::Batch;
 use super::batch_queue::BatchQueue;
 use super::ledger::PartitionId;
 use super::partition::Partition;
+use super::placement::Home;
 use crate::common::{Uuid, is_legal_topic_name};
 use crate::producer::record::Naming;
 use crate::producer::{SendError, Topic, TopicRef};
@@ -152,8 +153,14 @@ impl TopicState {
         self.count
     }
 
-    pub(crate) fn batch(&self, partition: usize, place: usize) -> &Batch {
-        self.partitions[partition].batch(place)
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> usize {
+        self.handle.slot()
+    }
+
+    #[inline(always)]
+    pub(crate) fn home(&self, index: usize) -> Home {
+        Home::Partition(PartitionId { topic: self.slot(), index })
     }
 
     /// How many partitions it has ever had.

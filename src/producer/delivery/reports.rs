@@ -193,9 +193,12 @@ impl DeliveryReports {
         self.pending.shrink_to(1024);
     }
 
+    pub(crate) fn keep_panic(&mut self, panic: Box<dyn Any + Send>) {
+        self.panic.get_or_insert(panic);
+    }
+
     /// Not during a `send_and_wait`, whose result would be lost. The next poll does it then.
-    pub(crate) fn resume_panic(&mut self, other: Option<Box<dyn Any + Send>>) {
-        self.panic = self.panic.take().or(other);
+    pub(crate) fn resume_panic(&mut self) {
         if self.waiter.is_none()
             && let Some(panic) = self.panic.take()
         {
@@ -231,7 +234,7 @@ impl DeliveryReports {
 
     fn guarded(&mut self, callers_code: impl FnOnce()) {
         if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(callers_code)) {
-            self.panic.get_or_insert(panic);
+            self.keep_panic(panic);
         }
     }
 }

@@ -20,6 +20,12 @@ pub(super) struct Sticky {
 }
 
 impl Sticky {
+    /// Whether it stays until the open batch is full. A batch that leaves early would otherwise keep it for ever.
+    #[inline(always)]
+    pub(super) fn may_fill_batch(&self, batch_size: usize) -> bool {
+        self.bytes < 2 * batch_size
+    }
+
     /// Whether to move on now that a record of `size` bytes needs a new batch.
     pub(super) fn is_spent(&self, size: usize, batch_size: usize, now: Instant) -> bool {
         self.bytes > 0 && self.bytes + size > batch_size

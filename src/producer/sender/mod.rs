@@ -2,6 +2,7 @@
 
 mod drain;
 mod requests;
+mod route;
 mod routes;
 
 #[cfg(test)]

@@ -41,6 +41,13 @@ struct InFlight {
     slots: BTreeMap<Uuid, usize>,
 }
 
+impl InFlight {
+    /// The record count of the partition's batch, unless that has been answered for or has timed out.
+    fn records_of(&self, id: PartitionId, accumulator: &RecordAccumulator) -> Option<u32> {
+        accumulator.topics().partition(id)?.records_in(self.number)
+    }
+}
+
 impl Sender {
     pub(crate) fn new(settings: Settings, compressor: Compressor, rng: Rng) -> Self {
         Self {
@@ -73,15 +80,15 @@ impl Sender {
         self.drain.begin_poll();
         let resumed = self.last_compressed.take().map(Some);
         for mut previous in resumed.into_iter().chain([None]) {
-            while let Some(to) = self.routes.next_due(previous, accumulator, guarantee) {
+            while let Some(route) = self.routes.next_due(previous, accumulator.now()) {
+                let to = route.to.clone();
                 previous = Some(to.key());
-                if client.ready(&to)
-                    && self.routes.confirm(&to, client)
-                    && self.drain.compress(to.key(), &self.routes, accumulator, guarantee)
+                if route.front(accumulator, guarantee).is_some()
+                    && route.prepare(accumulator.settings(), client)
+                    && self.drain.compress(route, accumulator, guarantee)
                 {
                     self.requests += 1;
-                    let batches =
-                        self.drain.take(to.key(), self.requests, &mut self.routes, accumulator, guarantee);
+                    let batches = self.drain.take(route, self.requests, accumulator, guarantee);
                     self.produce(&to, batches, accumulator, guarantee, client);
                 }
                 if self.drain.is_spent() {
@@ -148,8 +155,8 @@ impl Sender {
     ) {
         let Some(request) = self.in_flight.remove(&response.id()) else { return };
         let for_the_rest = match request.ticket.redeem(response) {
-            Err(error) => Err(Setback::from(error)),
-            Ok(_) if accumulator.settings().acks == Acks::None => Ok(Position::default()),
+            Err(error) => Some(Err(Setback::from(error))),
+            Ok(_) if accumulator.settings().acks == Acks::None => Some(Ok(Position::default())),
             Ok(response) => {
                 for topic in &response.responses {
                     let by_id = request.slots.get(&topic.topic_id).copied();
@@ -160,20 +167,20 @@ impl Sender {
                         let id = PartitionId { topic: slot, index };
                         // The hint goes first, so that a retry to a new leader need not back off.
                         self.follow_leader_hint(id, result, &response, accumulator, client);
-                        self.on_answer(
-                            id,
-                            request.number,
-                            |count| Setback::check(result, count),
-                            accumulator,
-                            guarantee,
-                        );
+                        if let Some(count) = request.records_of(id, accumulator) {
+                            let answer = Setback::check(result, count);
+                            self.on_answer(id, request.number, answer, accumulator, guarantee);
+                        }
                     }
                 }
-                Err(Setback::omitted())
+                None
             }
         };
-        for id in request.partitions {
-            self.on_answer(id, request.number, |_| for_the_rest.clone(), accumulator, guarantee);
+        for &id in &request.partitions {
+            if request.records_of(id, accumulator).is_some() {
+                let answer = for_the_rest.clone().unwrap_or_else(|| Err(Setback::omitted()));
+                self.on_answer(id, request.number, answer, accumulator, guarantee);
+            }
         }
     }
 
@@ -206,38 +213,28 @@ impl Sender {
         }
     }
 
-    /// Does nothing if the partition has no batch in that request any more. `answer` is given the batch's record count.
     fn on_answer(
         &mut self,
         id: PartitionId,
         request: u64,
-        answer: impl FnOnce(u32) -> Answer,
+        answer: Answer,
         accumulator: &mut RecordAccumulator,
         guarantee: &mut Guarantee,
     ) {
-        if !accumulator.topics().partition(id).is_some_and(|partition| partition.has_batch_in(request)) {
-            return;
+        if let Err(setback) = &answer {
+            let topic = accumulator.topics()[id.topic].handle();
+            log::debug!("a batch for topic {topic}, partition {}: {}", id.index, setback.cause);
         }
-        let settings = *accumulator.settings();
-        let now = accumulator.now();
-        let topic = accumulator.topics()[id.topic].handle().clone();
-        let logged = |count| {
-            answer(count).inspect_err(|setback| {
-                log::debug!("a batch for topic {topic}, partition {}: {}", id.index, setback.cause)
-            })
-        };
-        let verdict = accumulator.apply_answer(id, |partition| {
-            let verdict = partition.on_answer(request, logged, &settings, &mut self.rng, now);
-            if let Some(route) = partition.route().filter(|_| verdict.is_stored) {
-                self.routes.on_acknowledged(route, now);
-            }
-            verdict
-        });
+        let verdict = accumulator.on_answer(id, request, answer, &mut self.rng);
+        if let Some(route) = verdict.stored_on {
+            self.routes.on_acknowledged(route, accumulator.now());
+        }
         self.drain.counters.splits += u64::from(verdict.split_at.is_some());
         if let (Some(refused), Some(producer_id)) = (verdict.refused_id, guarantee.producer_id_mut()) {
             producer_id.give_up(refused);
         }
         if let Some(last_offset) = verdict.loss_after {
+            let topic = accumulator.topics()[id.topic].handle().clone();
             log::warn!(
                 "the leader of topic {topic}, partition {}, lacks records that were acknowledged",
                 id.index

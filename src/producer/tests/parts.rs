@@ -29,7 +29,7 @@ fn add_topic(accumulator: &mut RecordAccumulator, name: &str, partitions: usize)
 
 fn append(accumulator: &mut RecordAccumulator, id: PartitionId, tag: u64) -> Result<usize, SendError> {
     let fields = Fields { timestamp: 0, key: None, value: Some(&[0; 100]), headers: Headers::default() };
-    accumulator.append(Home::Partition(id), &Entry { fields, tag })
+    accumulator.append(Home::Partition(id).into(), &Entry { fields, tag })
 }
 
 fn changed(accumulator: &mut RecordAccumulator) -> Vec<PartitionId> {
@@ -99,23 +99,25 @@ impl Backlogs for NoBacklogs {
 }
 
 #[test]
-fn the_placer_keeps_records_until_their_topic_is_known_and_then_places_them_as_it_would_have() {
-    let mut accumulator = accumulator(config());
-    let mut placer = Placer::new(Partitioning::default(), Rng::with_seed(1));
-    let cluster = Cluster::default();
-    let record = Record::new("t").key("k");
-    let Ok(Home::Waiting(slot, None)) = placer.append(&record, 0, &mut accumulator, &NoBacklogs, &cluster)
-    else {
-        panic!()
-    };
-    assert_eq!(accumulator.pop_wanted(), Some(slot));
-    assert!(!placer.place_waiting(&mut accumulator, &NoBacklogs, &cluster));
-
-    accumulator.update_topic(slot, Uuid::ZERO, 50, None);
+fn the_placer_keeps_a_key_on_its_partition_and_null_keys_on_one_until_its_batch_is_full() {
+    let mut accumulator = accumulator(config().batch_size(1000));
+    let slot = add_topic(&mut accumulator, "t", 50);
+    let clock = Arc::clone(Sim::new(1, Conditions::PERFECT).selector(SelectorConfig::new()).clock());
+    let mut placer = Placer::new(*accumulator.settings(), clock, Rng::with_seed(1));
     placer.on_topic_update(slot, accumulator.topics().get(slot));
-    while placer.place_waiting(&mut accumulator, &NoBacklogs, &cluster) {}
-    let Ok(Home::Partition(id)) = placer.append(&record, 0, &mut accumulator, &NoBacklogs, &cluster) else {
-        panic!()
+    let mut send = |record: Record<'_>| {
+        let fields =
+            Fields { timestamp: 0, key: record.key, value: Some(&[0; 300]), headers: Headers::default() };
+        let entry = Entry { fields, tag: 0 };
+        let topic = &accumulator.topics()[slot];
+        let placement = placer.place(&record, &entry, topic, &NoBacklogs, &Cluster::default());
+        placer.on_appended(placement, accumulator.append(placement, &entry).unwrap());
+        let Home::Partition(id) = placement.home else { panic!("the topic is known") };
+        (id.index, placement.leaves)
     };
-    assert!(accumulator.busy_partitions().into_iter().eq([id]));
+
+    let [first, second, third, fourth] = [(); 4].map(|()| send(Record::new("t")));
+    assert_eq!([second, third], [first; 2]);
+    assert_eq!(fourth.1, Some(first.0 as u32));
+    assert_eq!(send(Record::new("t").key("k")), send(Record::new("t").key("k")));
 }
