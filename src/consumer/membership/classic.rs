@@ -1,6 +1,7 @@
-//! Membership of a classic group: join, sync, heartbeat and leave.
+//! Membership of a classic group: join, sync and leave. `session` has its heartbeats.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use super::change::{Change, Situation};
 use super::coverage::Coverage;
 use super::leader::{self, Leadership};
 use super::lease::Lease;
+use super::session::Session;
 use crate::client::{ClientRequest, Network, RequestError, RequestFuture, Sendable};
 use crate::common::{Retry, TopicPartition, after, millis};
 use crate::consumer::assignors::{from_wire, to_wire};
@@ -26,6 +28,8 @@ pub(crate) struct Classic {
     member_id: String,
     /// `None` until a join has succeeded under this member id.
     session: Option<Session>,
+    /// For a static member whose last join may have brought no rebalance.
+    coverage: Option<Coverage>,
     step: Step,
     must_rejoin: bool,
     /// How long a member that is on its way out waits for its join.
@@ -39,26 +43,6 @@ pub(crate) struct Classic {
     leadership: Leadership,
     /// When the last join or sync was sent.
     asked_at: Instant,
-}
-
-/// What the member knows only while the coordinator has it.
-struct Session {
-    generation: i32,
-    /// It has been given an assignment.
-    has_synced: bool,
-    /// For a static member whose last join may have brought no rebalance.
-    coverage: Option<Coverage>,
-    heartbeat: Option<Heartbeat>,
-    heartbeat_at: Instant,
-    /// Since when heartbeats have gone unanswered.
-    silent_since: Option<Instant>,
-    lease: Option<Lease>,
-}
-
-struct Heartbeat {
-    future: RequestFuture<HeartbeatResponse>,
-    generation: i32,
-    sent_at: Instant,
 }
 
 enum Step {
@@ -97,6 +81,7 @@ impl Classic {
             config,
             member_id: String::new(),
             session: None,
+            coverage: None,
             step: Step::Idle,
             must_rejoin: false,
             finish_by: None,
@@ -119,7 +104,7 @@ impl Classic {
     }
 
     fn has_synced(&self) -> bool {
-        self.session.as_ref().is_some_and(|session| session.has_synced)
+        self.session.as_ref().is_some_and(Session::has_synced)
     }
 
     pub(super) fn step_name(&self) -> &'static str {
@@ -145,7 +130,7 @@ impl Classic {
     }
 
     pub(super) fn lease(&self) -> Option<Lease> {
-        self.session.as_ref()?.lease
+        self.session.as_ref()?.lease()
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -153,9 +138,8 @@ impl Classic {
     }
 
     pub(super) fn is_busy(&self, now: Instant) -> bool {
-        let owes_heartbeat =
-            |session: &Session| session.heartbeat_at <= now || session.silent_since.is_some();
-        self.session.as_ref().is_some_and(owes_heartbeat) || !matches!(self.step, Step::Idle)
+        self.session.as_ref().is_some_and(|session| session.owes_heartbeat(now))
+            || !matches!(self.step, Step::Idle)
     }
 
     pub(super) fn is_out(&self) -> bool {
@@ -172,10 +156,20 @@ impl Classic {
         coordinator: &mut GroupCoordinator,
         network: &mut Network,
     ) -> Option<Change> {
-        if let Some(change) = self.collect_heartbeat(coordinator, network) {
-            return Some(change);
+        match self.session.as_mut().and_then(|session| session.take_heartbeat(coordinator, network)) {
+            Some((Ok(()), _)) => self.after_refusal = Retry::default(),
+            Some((Err(error), generation)) => {
+                if let Some(change) = self.on_error(error, generation, coordinator) {
+                    return Some(change);
+                }
+            }
+            None => {}
         }
-        self.send_heartbeat(coordinator, network);
+        if !self.is_joining()
+            && let Some(session) = &mut self.session
+        {
+            session.send_heartbeat(&self.member_id, coordinator, network);
+        }
 
         // The coordinator has counted the join, so the last commit needs the generation that comes of it.
         let must_finish =
@@ -183,12 +177,12 @@ impl Classic {
         self.finish_by = must_finish.then(|| self.finish_by.unwrap_or(after(network.now(), LEAVE_TIMEOUT)));
         let may_go_on =
             situation.wants_membership || self.finish_by.is_some_and(|at| !network.has_passed(at));
-        let before = self.step_name();
+        let before = discriminant(&self.step);
         let step = std::mem::replace(&mut self.step, Step::Idle);
         let (step, change) = self.take_step(step, may_go_on, situation, coordinator, network);
         self.step = step;
 
-        if self.step_name() != before {
+        if discriminant(&self.step) != before {
             log::debug!(
                 "member {:?} of group {:?} is {}",
                 self.member_id,
@@ -196,11 +190,9 @@ impl Classic {
                 self.step_name()
             );
         } else if matches!(self.step, Step::Joining(_) | Step::Syncing(..))
-            && let Some(Session { lease, .. }) = &mut self.session
-            && lease.is_some_and(|lease| !lease.has_ended(self.asked_at))
+            && let Some(session) = &mut self.session
         {
-            // The coordinator expires no member whose join or sync it is holding. A response may have lain unread for long.
-            Lease::renew(lease, network.now(), self.config.assumed_session_timeout());
+            session.on_request_held(self.asked_at, network.now());
         }
         change
     }
@@ -272,7 +264,7 @@ impl Classic {
     ) -> Transition {
         self.must_rejoin |= self.leadership.is_out_of_date(network.metadata());
         if !self.must_rejoin
-            && let Some(Session { coverage: Some(coverage), .. }) = &mut self.session
+            && let Some(coverage) = &mut self.coverage
         {
             self.must_rejoin =
                 coverage.has_gap([&self.topics, self.leadership.topics()], coordinator, network);
@@ -357,9 +349,10 @@ impl Classic {
         if !is_ours || !self.assignors.iter().any(|assignor| assignor.name() == protocol) {
             return (Step::Idle, Some(self.give_up(ErrorCode::INCONSISTENT_GROUP_PROTOCOL.into())));
         }
-        let session = self.session.get_or_insert_with(|| Session::new(network.now()));
-        let may_be_returning = self.config.instance_id.is_some() && !session.has_synced;
-        session.coverage = may_be_returning.then(Coverage::default);
+        let session =
+            self.session.get_or_insert_with(|| Session::new(Arc::clone(&self.config), network.now()));
+        let may_be_returning = self.config.instance_id.is_some() && !session.has_synced();
+        self.coverage = may_be_returning.then(Coverage::default);
         session.generation = response.generation_id;
         self.member_id = response.member_id;
         let is_leader = response.leader == self.member_id;
@@ -429,13 +422,9 @@ impl Classic {
         self.must_rejoin = has_unwanted || !going.is_empty();
         let user_data = given.user_data.as_deref().map(Bytes::copy_from_slice);
         let assignment = MemberAssignment { partitions: partitions.into_iter().collect(), user_data };
-        self.last =
-            LastAssignment { assignment, generation: self.identity().map(|(_, generation)| generation) };
+        self.last = LastAssignment { assignment, generation: Some(self.generation()) };
         if let Some(session) = &mut self.session {
-            session.has_synced = true;
-            session.heartbeat_at = after(network.now(), self.config.classic_heartbeat_interval());
-            session.silent_since = None;
-            Lease::renew(&mut session.lease, self.asked_at, self.config.assumed_session_timeout());
+            session.on_synced(self.asked_at, network.now());
         }
         (Step::Receiving(added), (!going.is_empty()).then_some(Change::Revoke(going)))
     }
@@ -511,6 +500,7 @@ impl Classic {
     /// Drops all that it knew as a member, and returns the id that it had.
     fn forget(&mut self) -> String {
         self.session = None;
+        self.coverage = None;
         self.step = Step::Idle;
         self.leadership = Leadership::default();
         std::mem::take(&mut self.member_id)
@@ -554,74 +544,6 @@ impl Classic {
             future = Some(network.send(to, request));
         }
         Step::Leaving { member_id, future, until }
-    }
-
-    fn collect_heartbeat(
-        &mut self,
-        coordinator: &mut GroupCoordinator,
-        network: &mut Network,
-    ) -> Option<Change> {
-        let session = self.session.as_mut()?;
-        let mut sent = session.heartbeat.take_if(|sent| sent.future.is_done())?;
-        let error =
-            coordinator.review(sent.future.take()?, |response| (response.error_code, None), network).err();
-        if error.as_ref().is_none_or(|error| error.code() == Some(ErrorCode::REBALANCE_IN_PROGRESS)) {
-            session.silent_since = None;
-            Lease::renew(&mut session.lease, sent.sent_at, self.config.assumed_session_timeout());
-        }
-        let Some(error) = error else {
-            self.after_refusal = Retry::default();
-            return None;
-        };
-        if error.is_worth_resending() {
-            let soon = after(network.now(), self.config.common.client.retry_backoff.base);
-            session.heartbeat_at = session.heartbeat_at.min(soon);
-        }
-        self.on_error(error, sent.generation, coordinator)
-    }
-
-    fn send_heartbeat(&mut self, coordinator: &mut GroupCoordinator, network: &mut Network) {
-        let is_joining = self.is_joining();
-        let Some(session) = self.session.as_mut().filter(|_| !is_joining) else { return };
-        let session_timeout = self.config.assumed_session_timeout();
-        // A coordinator that has been silent for a whole session may have been replaced.
-        if session.silent_since.take_if(|since| network.has_passed(after(*since, session_timeout))).is_some()
-        {
-            coordinator.lose(network);
-        }
-        if network.has_passed(session.heartbeat_at)
-            && session.heartbeat.is_none()
-            && let Some(to) = coordinator.find(network)
-        {
-            let request = HeartbeatRequest::default()
-                .group_id(coordinator.group_id())
-                .generation_id(session.generation)
-                .member_id(&*self.member_id)
-                .group_instance_id(self.config.instance_id.clone());
-            let now = network.now();
-            session.heartbeat = Some(Heartbeat {
-                future: network.send(to, request),
-                generation: session.generation,
-                sent_at: now,
-            });
-            session.heartbeat_at = after(now, self.config.classic_heartbeat_interval());
-            network.wake_at(session.heartbeat_at);
-            network.wake_at(after(*session.silent_since.get_or_insert(now), session_timeout));
-        }
-    }
-}
-
-impl Session {
-    fn new(now: Instant) -> Self {
-        Self {
-            generation: -1,
-            has_synced: false,
-            coverage: None,
-            heartbeat: None,
-            heartbeat_at: now,
-            silent_since: None,
-            lease: None,
-        }
     }
 }
 

@@ -7,6 +7,7 @@ mod leader;
 mod lease;
 mod member;
 mod modern;
+mod session;
 
 pub(super) use change::{Change, Situation};
 pub(super) use member::{Member, Stage};
