@@ -120,9 +120,10 @@ impl Admin {
         &self.cx.client
     }
 
-    /// Whether it is open, and a new call must wait for another to end.
-    pub(crate) fn is_full(&self) -> bool {
-        self.life == Life::Open && self.calls.len() + self.events.len() >= MAX_CALLS
+    /// How many more calls may be opened. A client that is closing ends each at once, so it takes any number.
+    pub(crate) fn free_places(&self) -> usize {
+        let open = if self.life == Life::Open { self.calls.len() + self.events.len() } else { 0 };
+        MAX_CALLS.saturating_sub(open)
     }
 
     pub(crate) fn close_now(&mut self) {
@@ -137,7 +138,7 @@ impl Admin {
 
     pub(super) fn check_room(&self) -> Result<(), AdminErrorKind> {
         match self.life {
-            _ if self.is_full() => Err(AdminErrorKind::TooManyOperations(MAX_CALLS)),
+            _ if self.free_places() == 0 => Err(AdminErrorKind::TooManyOperations(MAX_CALLS)),
             Life::Open => Ok(()),
             _ => Err(AdminErrorKind::Closed),
         }

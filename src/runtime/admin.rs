@@ -26,12 +26,15 @@ impl Driven for Calling {
     }
 
     fn collect(&mut self, waiters: &mut Waiters) {
+        let free_before = self.free_room();
         while let Some(event) = self.admin.next_event() {
             match event {
                 Event::Ended(ending) => self.completions.deliver(ending.id(), ending, waiters),
                 Event::Closed => self.is_closed = true,
             }
-            waiters.offer_room(1);
+        }
+        if self.free_room() > free_before || self.is_closed {
+            waiters.offer_room(self.free_room());
         }
     }
 
@@ -44,7 +47,7 @@ impl Driven for Calling {
     }
 
     fn free_room(&self) -> usize {
-        usize::from(!self.admin.is_full())
+        self.admin.free_places()
     }
 
     fn abandon(&mut self, waiters: &mut Waiters) {
@@ -102,7 +105,8 @@ impl AdminHandle {
         let mut make = Some(make);
         let begun = self.0.until(Want::Room { amount: 1 }, |state| {
             let calling = &mut state.driven;
-            let ticket = make.take_if(|_| !calling.admin.is_full())?(&mut calling.admin).begin(timeout);
+            let ticket =
+                make.take_if(|_| calling.admin.free_places() > 0)?(&mut calling.admin).begin(timeout);
             _ = calling.expect(ticket.id());
             // A closed client ends it at once.
             calling.collect(&mut state.waiters);

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::client::{ClientConfig, MetadataUpdater};
-use crate::common::{Backoff, Retry, after};
+use crate::common::{Backoff, after};
 
 /// When the next metadata request is due.
 pub(super) struct UpdateSchedule {
@@ -22,7 +22,8 @@ pub(super) struct UpdateSchedule {
     /// Requests are numbered from 1.
     last_begun: u64,
     pub(super) last_applied: u64,
-    retry: Retry,
+    /// How many requests in a row have failed.
+    failures: u32,
     answers_without_news: u32,
 }
 
@@ -46,7 +47,7 @@ impl UpdateSchedule {
             stale_at: now,
             last_begun: 0,
             last_applied: 0,
-            retry: Retry::default(),
+            failures: 0,
             answers_without_news: 0,
         }
     }
@@ -105,7 +106,7 @@ impl UpdateSchedule {
         if self.in_flight.take() == Some(Scope::Full) {
             self.stale_at = after(now, self.max_age);
         }
-        self.retry = Retry::default();
+        self.failures = 0;
         self.last_applied = self.last_begun;
         self.answers_without_news = if has_news { 0 } else { self.answers_without_news.saturating_add(1) };
         self.not_before =
@@ -113,8 +114,8 @@ impl UpdateSchedule {
     }
 
     pub(super) fn on_failure(&mut self, now: Instant) {
-        self.retry = self.retry.after_failure(self.backoff, now, &mut self.rng);
-        self.not_before = self.retry.not_before().unwrap_or(now);
+        self.not_before = after(now, self.backoff.delay(self.failures, &mut self.rng));
+        self.failures = self.failures.saturating_add(1);
         self.full_requested = true;
         self.in_flight = None;
         self.hurried_at = None;

@@ -160,8 +160,8 @@ impl LogStore {
             self.size_bound = self.size_bound.saturating_add(size.saturating_sub(former_size));
         }
         if self.size_bound > self.config.retention_bytes {
-            self.size_bound = self.topics.enforce_retention(self.config.retention_bytes);
-            self.fetch_sessions.on_any_change();
+            let on_trimmed = |name: &str, id, index| self.fetch_sessions.on_change(name, id, index);
+            self.size_bound = self.topics.enforce_retention(self.config.retention_bytes, on_trimmed);
         }
     }
 

@@ -269,13 +269,31 @@ impl Topics {
     }
 
     /// Drops the oldest batches of the largest logs until all fit in `limit`, and returns their size.
-    pub(super) fn enforce_retention(&mut self, limit: usize) -> usize {
-        let mut all = Vec::from_iter(self.by_name.values_mut().flat_map(|topic| &mut topic.partitions));
-        while all.iter().map(|partition| partition.log.size).sum::<usize>() > limit
-            && let Some(largest) = all.iter_mut().max_by_key(|partition| partition.log.size)
-        {
-            largest.drop_oldest();
+    pub(super) fn enforce_retention(
+        &mut self,
+        limit: usize,
+        mut on_trimmed: impl FnMut(&str, Uuid, i32),
+    ) -> usize {
+        let mut all = Vec::new();
+        for (name, topic) in &mut self.by_name {
+            all.extend(
+                topic
+                    .partitions
+                    .iter_mut()
+                    .zip(0..)
+                    .map(|(partition, index)| (partition, name, topic.id, index)),
+            );
         }
-        all.iter().map(|partition| partition.log.size).sum()
+        let mut size = all.iter().map(|(partition, ..)| partition.log.size).sum();
+        while size > limit
+            && let Some((largest, name, id, index)) =
+                all.iter_mut().max_by_key(|(partition, ..)| partition.log.size)
+        {
+            size -= largest.log.size;
+            largest.drop_oldest();
+            size += largest.log.size;
+            on_trimmed(name, *id, *index);
+        }
+        size
     }
 }
