@@ -1,4 +1,4 @@
-//! The assignors, for 10,000 partitions and 500 members. They run on the caller's loop, so each has a second at most.
+//! The assignors, for 10,000 partitions and 500 members. A group waits for its leader, so each has a second at most.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

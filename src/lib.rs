@@ -1,7 +1,7 @@
 //! Apache Kafka's networking core and clients, for programs that own their event loop.
 //!
-//! There is no executor: all work happens inside your calls to [`Pollable::poll`]. Only the default name
-//! lookup and the runners that say so start a thread.
+//! There is no executor: all work happens inside your calls to [`Pollable::poll`]. Only the default helper,
+//! for name lookups and SCRAM's hashing, and the runners that say so start a thread.
 //!
 //! | Module | What it holds |
 //! |---|---|
@@ -14,6 +14,7 @@
 //! | [`client`] | Requests and responses to a cluster, with connections, versions and metadata taken care of |
 //! | [`server`] | The broker's side: accepting, reading requests and answering them in order |
 //! | [`network`] | The selector beneath, which moves frames over many sockets |
+//! | [`io`] | The host beneath that: your `mio::Poll`, an io_uring, your own sockets, or a dialer |
 //! | [`record`] | Building and reading record batches |
 //! | [`protocol`] | Kafka's messages |
 //! | [`common`] | Ids, and the one way that everything is driven |
@@ -23,7 +24,7 @@
 //! `zstd-c` hands zstd to the C library. `tls` adds TLS, and `msk-iam` Amazon MSK's login. `serde` adds JSON.
 //! `runtime` adds handles with futures for any executor, and `tokio` runs them with no thread of their own.
 //! `properties` reads Java's and librdkafka's settings, and `metrics` exports to the crate of that name.
-//! `testkit` adds an in-memory cluster for tests, and `cli` builds the `kloop` tool.
+//! `io-uring` adds a host on Linux's io_uring. `testkit` adds an in-memory cluster and a simulator for tests, and `cli` builds the `kloop` tool.
 
 // So that tests can share a file with those outside the crate.
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub mod consumer;
 pub mod exactly_once;
 mod fetch;
 mod group;
+pub mod io;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 pub mod network;
@@ -57,7 +59,7 @@ pub use common::Pollable;
 
 /// Compiles the manual's examples.
 #[cfg(all(doctest, unix))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/hosts.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"))]
 struct Manual;
 
 #[cfg(all(doctest, feature = "msk-iam"))]
@@ -69,5 +71,5 @@ struct SecurityManual;
 struct FeaturesManual;
 
 #[cfg(all(doctest, feature = "testkit"))]
-#[doc = include_str!("../docs/embedded-cluster.md")]
+#[doc = concat!(include_str!("../docs/embedded-cluster.md"), include_str!("../docs/simulator.md"))]
 struct TestkitManual;

@@ -6,11 +6,12 @@ mod imports;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "common",
     "protocol",
     "record",
     "serialization",
+    "io",
     "network",
     "security",
     "client",
@@ -66,7 +67,7 @@ fn a_layer_keeps_away_from_what_is_beside_it() {
     for layer in LAYERS {
         let banned: &[&str] = match layer {
             "protocol" | "record" => &["std::net", "std::fs", "mio::"],
-            "network" => &["crate::protocol", "crate::record"],
+            "io" | "network" => &["crate::protocol", "crate::record"],
             "fetch" | "group" | "share" | "consumer" => &clients[..1],
             "admin" => &clients[..3],
             "server" => &clients,
@@ -112,7 +113,8 @@ fn every_folder_is_a_layer() {
 #[test]
 fn nothing_above_the_host_has_a_clock_or_randomness_of_its_own() {
     let beside_the_host = [
-        "network/os.rs",
+        "io/clock.rs",
+        "io/host.rs",
         "common/poll_set.rs",
         "testkit/sim/wires.rs",
         "runtime/driver/thread.rs",

@@ -10,7 +10,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::contract::{Job, Tally};
 use crate::produce::{PATIENCE, Source};
-use crate::{Result, consume, produce};
+use crate::waiting::Loop;
+use crate::{Result, consume, handshakes, produce};
 
 /// Between polls that found nothing to do. It lets work pile up, as a busy loop would.
 const NAP: Duration = Duration::from_micros(200);
@@ -31,7 +32,7 @@ impl Times {
         result
     }
 
-    /// A poll did work if it moved bytes, or left work that is due at once, as compression does.
+    /// A poll did work if it moved bytes, or left work that is due at once, as compression does. A handshake does not count.
     fn poll<P: Pollable>(&mut self, client: &mut P, network: fn(&P) -> &NetworkClient) -> Result<()> {
         let traffic = |client: &P| {
             let total = network(client).metrics().total;
@@ -39,9 +40,10 @@ impl Times {
         };
         let before = traffic(client);
         let (polled, nanos) = timed(|| client.poll(Some(Duration::ZERO)));
+        let had_handshake = handshakes::took_place();
         if traffic(client) == before && client.next_deadline().is_none_or(|due| due > Instant::now()) {
             std::thread::sleep(NAP)
-        } else {
+        } else if !had_handshake {
             self.0.saturating_record(nanos)
         }
         Ok(polled?)
@@ -63,7 +65,7 @@ fn timed<T>(call: impl FnOnce() -> T) -> (T, u64) {
 }
 
 pub(crate) fn produce(job: &Job) -> Result<()> {
-    let mut producer = produce::producer(job)?;
+    let mut producer = produce::producer(job, &Loop::Own)?;
     let source = Source::new(job, producer.topic(&job.topic)?);
     let (mut sends, mut polls, mut events) = (Times::new()?, Times::new()?, Times::new()?);
     let (mut sent, mut delivered) = (0, 0);
@@ -85,7 +87,7 @@ pub(crate) fn produce(job: &Job) -> Result<()> {
 }
 
 pub(crate) fn consume(job: &Job) -> Result<()> {
-    let (mut consumer, mut tally) = (consume::consumer(job)?, Tally::start(job));
+    let (mut consumer, mut tally) = (consume::consumer(job, &Loop::Own)?, Tally::start(job));
     let (mut polls, mut events) = (Times::new()?, Times::new()?);
     while tally.wants_more() {
         polls.poll(&mut consumer, |consumer| consumer.network_client())?;

@@ -9,6 +9,7 @@ use kloop::consumer::{
 
 use crate::contract::{Job, Tally, knob};
 use crate::produce::PATIENCE;
+use crate::waiting::Loop;
 use crate::{Result, client_config};
 
 fn partition_count(job: &Job) -> Result<i32> {
@@ -20,7 +21,7 @@ fn partition_count(job: &Job) -> Result<i32> {
 }
 
 /// A consumer that is to read every partition of the topic.
-pub(crate) fn consumer(job: &Job) -> Result<Consumer> {
+pub(crate) fn consumer(job: &Job, waiting: &Loop) -> Result<Consumer> {
     let mut config = ConsumerConfig::from(client_config(job)?).offset_reset(OffsetReset::Earliest);
     if job.is_tuned {
         config = config
@@ -31,11 +32,11 @@ pub(crate) fn consumer(job: &Job) -> Result<Consumer> {
             .max_poll_records(knob("POLL", 500));
     }
     if let Some(group) = &job.group {
-        let mut consumer = Consumer::new(config.group_id(group))?;
+        let mut consumer = Consumer::on_host(waiting.host()?, config.group_id(group))?;
         consumer.subscribe([&job.topic])?;
         return Ok(consumer);
     }
-    let mut consumer = Consumer::new(config)?;
+    let mut consumer = Consumer::on_host(waiting.host()?, config)?;
     consumer.assign((0..partition_count(job)?).map(|index| TopicPartition::new(&*job.topic, index)))?;
     Ok(consumer)
 }
@@ -56,11 +57,11 @@ pub(crate) fn take(event: Event, tally: &mut Tally) -> Result<()> {
     }
 }
 
-pub(crate) fn throughput(job: &Job) -> Result<()> {
-    let (mut consumer, pause) = (consumer(job)?, Duration::from_micros(knob("PAUSE_US", 0)));
+pub(crate) fn throughput(job: &Job, mut waiting: Loop) -> Result<()> {
+    let (mut consumer, pause) = (consumer(job, &waiting)?, Duration::from_micros(knob("PAUSE_US", 0)));
     let mut tally = Tally::start(job);
     while tally.wants_more() {
-        consumer.poll(None)?;
+        waiting.turn(&mut consumer, None)?;
         while let Some(event) = consumer.next_event() {
             take(event, &mut tally)?;
             std::thread::sleep(pause);

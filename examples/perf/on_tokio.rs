@@ -7,6 +7,7 @@ use kloop::runtime::{Driver, PendingRecord};
 
 use crate::contract::{Job, Schedule, Tally};
 use crate::produce::Source;
+use crate::waiting::Loop;
 use crate::{Result, consume, produce};
 
 fn block_on(work: impl AsyncFnOnce(Driver) -> Result<()>) -> Result<()> {
@@ -17,7 +18,7 @@ fn block_on(work: impl AsyncFnOnce(Driver) -> Result<()>) -> Result<()> {
 /// Awaits every record's own future.
 pub(crate) fn produce(job: &Job) -> Result<()> {
     block_on(async |driver| {
-        let producer = driver.producer(produce::producer(job)?)?;
+        let producer = driver.producer(produce::producer(job, &Loop::Own)?)?;
         let source = Source::new(job, producer.topic(&job.topic)?);
         producer.send(source.record(0)).await?.await?;
 
@@ -41,7 +42,8 @@ pub(crate) fn produce(job: &Job) -> Result<()> {
 
 pub(crate) fn consume(job: &Job) -> Result<()> {
     block_on(async |driver| {
-        let (consumer, mut tally) = (driver.consumer(consume::consumer(job)?)?, Tally::start(job));
+        let (consumer, mut tally) =
+            (driver.consumer(consume::consumer(job, &Loop::Own)?)?, Tally::start(job));
         while tally.wants_more() {
             consume::take(consumer.next_event().await.ok_or("the consumer has closed")?, &mut tally)?;
         }

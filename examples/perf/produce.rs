@@ -1,11 +1,11 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use kloop::Pollable;
 use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic};
 use kloop::record::{Compression, Header};
 
 use crate::contract::{Job, Mode, RoundTrips, Schedule, knob};
+use crate::waiting::Loop;
 use crate::{Result, client_config};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -15,10 +15,11 @@ pub(crate) fn budget() -> usize {
     knob("BUFFER", 4 << 20)
 }
 
-pub(crate) fn producer(job: &Job) -> Result<Producer> {
+pub(crate) fn producer(job: &Job, waiting: &Loop) -> Result<Producer> {
     let codec = match job.codec.as_str() {
         "lz4" => Compression::Lz4,
         "zstd" => Compression::Zstd,
+        "gzip" => Compression::Gzip,
         _ => Compression::None,
     };
     let mut config = ProducerConfig::from(client_config(job)?).compression(codec);
@@ -29,7 +30,7 @@ pub(crate) fn producer(job: &Job) -> Result<Producer> {
         config = config.connections_per_broker(knob("CONNECTIONS", 1));
         config = config.batch_size(knob("BATCH", 500_000)).buffer_memory(budget());
     }
-    Ok(Producer::new(config)?)
+    Ok(Producer::on_host(waiting.host()?, config)?)
 }
 
 /// The job's records, by number.
@@ -67,32 +68,43 @@ fn read_events(producer: &mut Producer) -> Result<u64> {
     std::iter::from_fn(|| producer.next_event()).map(delivered_in).sum()
 }
 
-pub(crate) fn throughput(job: &Job) -> Result<()> {
-    let mut producer = producer(job)?;
-    let source = Source::new(job, producer.topic(&job.topic)?);
-    producer.send_and_wait(source.record(0), PATIENCE)?;
+/// Returns how many records were delivered meanwhile.
+fn flush(producer: &mut Producer, waiting: &mut Loop) -> Result<u64> {
+    _ = producer.flush();
+    let mut delivered = 0;
+    while producer.pending_records() > 0 {
+        waiting.turn(producer, None)?;
+        delivered += read_events(producer)?;
+    }
+    Ok(delivered)
+}
 
-    let (mut schedule, mut delivered) = (Schedule::start(job), 1);
+pub(crate) fn throughput(job: &Job, mut waiting: Loop) -> Result<()> {
+    let mut producer = producer(job, &waiting)?;
+    let source = Source::new(job, producer.topic(&job.topic)?);
+    producer.send(source.record(0))?;
+    let mut delivered = flush(&mut producer, &mut waiting)?;
+
+    let mut schedule = Schedule::start(job);
     for numbers in &mut schedule {
         for number in numbers {
             while let Err(error) = producer.send(source.record(number)) {
                 if error != SendError::Full {
                     return Err(error.into());
                 }
-                producer.poll(None)?;
+                waiting.turn(&mut producer, None)?;
                 delivered += read_events(&mut producer)?;
             }
         }
-        producer.poll(Some(Duration::ZERO))?;
+        waiting.turn(&mut producer, Some(Duration::ZERO))?;
         delivered += read_events(&mut producer)?;
     }
-    producer.flush_and_wait(PATIENCE)?;
-    schedule.finish(delivered + read_events(&mut producer)?);
+    schedule.finish(delivered + flush(&mut producer, &mut waiting)?);
     Ok(())
 }
 
 pub(crate) fn latency(job: &Job) -> Result<()> {
-    let mut producer = producer(job)?;
+    let mut producer = producer(job, &Loop::Own)?;
     let (source, mut trips) = (Source::new(job, producer.topic(&job.topic)?), RoundTrips::new(job));
     while trips.another() {
         producer.send_and_wait(source.record(0), PATIENCE)?;

@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -14,9 +12,9 @@ use super::ticket::Key;
 use super::{AdminConfig, AdminErrorKind, Ending, Ticket};
 use crate::client::{ClientMetrics, ConfigError, NetworkClient};
 use crate::common::{
-    Life, OperationId, Pollable, Waker, after, earliest, impl_as_fd, poll_until, wait_limit,
+    Life, OperationId, Pollable, after, delegate_to_host, earliest, impl_as_fd, poll_until, wait_limit,
 };
-use crate::network::KSelector;
+use crate::io::{Host, MioHost};
 
 /// How many calls may be open, or have their results unread.
 const MAX_CALLS: usize = 1024;
@@ -66,14 +64,15 @@ struct OpenCall {
 impl Admin {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
     pub fn new(config: AdminConfig) -> Result<Self, ConfigError> {
-        Self::on_selector(KSelector::new(config.client.selector.clone())?, config)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_selector(selector: KSelector, config: AdminConfig) -> Result<Self, ConfigError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: AdminConfig) -> Result<Self, ConfigError> {
         static CLIENTS: AtomicU64 = AtomicU64::new(0);
         config.check()?;
         Ok(Self {
-            cx: Context::new(NetworkClient::on_selector(selector, config.client)?),
+            cx: Context::new(NetworkClient::on_host(host, config.client)?),
             operation_timeout: config.operation_timeout,
             calls: Vec::new(),
             events: VecDeque::new(),
@@ -106,6 +105,7 @@ impl Admin {
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.cx.client.check_can_wait()?;
         self.close(timeout);
         poll_until(self, |admin| (admin.life == Life::Closed).then_some(()))
     }
@@ -209,6 +209,7 @@ impl OpenCall {
 
 impl Pollable for Admin {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.cx.client.check_timeout(timeout)?;
         self.cx.client.poll(wait_limit(timeout, self.cx.next_timer, self.cx.client.now()))?;
         self.turn();
         Ok(())
@@ -218,14 +219,11 @@ impl Pollable for Admin {
         earliest([self.cx.next_timer, self.cx.client.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.cx.client.waker()
+    fn has_events(&self) -> bool {
+        !self.events.is_empty()
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.cx.client.poll_fd()
-    }
+    delegate_to_host!(|this| this.cx.client);
 }
 
 impl_as_fd!(Admin);

@@ -48,7 +48,10 @@ impl<T: Send + 'static> Call<'_, T> {
     /// events are kept.
     pub fn wait(self, timeout: Duration) -> T {
         let Self { admin, task } = self;
-        let ticket = admin.call(task).begin(Some(timeout));
+        let ticket = match admin.network_client().check_can_wait() {
+            Ok(()) => admin.call(task).begin(Some(timeout)),
+            Err(error) => admin.open(task, timeout, Some(AdminErrorKind::Io(Arc::new(error)))),
+        };
         poll_until(admin, |admin| admin.take_result(&ticket)).unwrap_or_else(|error| {
             admin.end_all(&AdminErrorKind::Io(Arc::new(error)));
             admin.take_result(&ticket).expect("every call has just ended")

@@ -122,8 +122,8 @@ pub enum AdminErrorKind {
     /// `close` has been called.
     #[error("the admin client is closed")]
     Closed,
-    /// The system failed, as when the selector does during a wait.
-    #[error("a system call failed: {0}")]
+    /// The system failed, as when the selector does during a wait, or the host is one that cannot wait.
+    #[error(transparent)]
     Io(Arc<io::Error>),
 }
 

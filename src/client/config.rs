@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ConfigError, Node, Resolver, SystemResolver, bootstrap};
+use super::{ConfigError, Node, Resolver, bootstrap};
 use crate::common::Backoff;
+use crate::io::{Dialer, Helper};
 use crate::network::{ChannelBuilder, MemoryPool, Plaintext, SecurityProtocol, SelectorConfig};
 use crate::protocol::is_software_label;
 use crate::security::{Mechanism, SaslChannels};
@@ -43,7 +44,9 @@ pub struct ClientConfig {
     pub(super) rebootstrap_trigger: Duration,
     pub(super) cluster_check: bool,
     pub(crate) selector: SelectorConfig,
-    pub(super) resolver: Arc<dyn Resolver>,
+    /// `None` leaves names to the host.
+    pub(super) resolver: Option<Arc<dyn Resolver>>,
+    pub(super) dialer: Dialer,
     channel_builder: Arc<dyn ChannelBuilder>,
     /// `tls` was called, so no later setting may undo it.
     requires_tls: bool,
@@ -75,7 +78,8 @@ impl ClientConfig {
             rebootstrap_trigger: Duration::from_secs(300),
             cluster_check: true,
             selector: SelectorConfig::new().max_receives_per_poll(64),
-            resolver: Arc::new(SystemResolver::default()),
+            resolver: None,
+            dialer: Dialer::new(),
             channel_builder: Arc::new(Plaintext),
             requires_tls: false,
             sasl: None,
@@ -196,9 +200,27 @@ impl ClientConfig {
         Self { selector: self.selector.memory_pool(pool), ..self }
     }
 
-    /// What looks up host names. By default a [`SystemResolver`].
+    /// What looks up host names. By default the system does, on the [helper](Self::helper).
     pub fn resolver(self, resolver: impl Resolver + 'static) -> Self {
-        Self { resolver: Arc::new(resolver), ..self }
+        Self { resolver: Some(Arc::new(resolver)), ..self }
+    }
+
+    /// What runs the system's name lookups and SCRAM's hashing. By default up to 8 threads, which end when they have no job.
+    pub fn helper(self, helper: impl Helper + 'static) -> Self {
+        Self { selector: self.selector.helper(helper), ..self }
+    }
+
+    /// Connects by way of other addresses, Unix sockets or a proxy. By default each broker is reached at its own address.
+    pub fn dialer(mut self, dialer: Dialer) -> Self {
+        dialer.add_to(&mut self.selector.socket_options);
+        Self { dialer, ..self }
+    }
+
+    /// How long one poll works, its wait aside, before it leaves the rest to the next. It finishes the step that it has begun.
+    ///
+    /// By default 1 ms, and more after a long gap between polls, so that a slow loop still keeps up. One that you set is fixed.
+    pub fn work_budget(self, budget: Duration) -> Self {
+        Self { selector: self.selector.work_budget(budget), ..self }
     }
 
     /// Encrypts every connection. By default nothing does.
@@ -250,6 +272,11 @@ impl ClientConfig {
                 "sasl",
                 self.sasl.as_ref().is_none_or(|sasl| (1..=255).contains(&sasl.name().len())),
                 "must have a name of 1 to 255 bytes",
+            ),
+            (
+                "socks5_login",
+                self.dialer.has_usable_login(),
+                "needs a proxy, a user name of 1 to 255 bytes and a password of up to 255",
             ),
             ("request_timeout", !self.request_timeout.is_zero(), POSITIVE),
             ("max_in_flight", self.max_in_flight > 0, POSITIVE),

@@ -7,7 +7,8 @@ use std::{fmt, io};
 use thiserror::Error;
 
 use super::Node;
-use crate::network::{DisconnectCause, SecurityProtocol};
+use crate::io::Detour;
+use crate::network::{DisconnectCause, SecurityProtocol, is_proxy_failure};
 use crate::protocol::{ApiKey, DecodeError, ErrorCode};
 
 /// Why a connection failed. Its text gives the address, what happened and the likely cause.
@@ -18,6 +19,7 @@ pub struct ConnectionError(Arc<Details>);
 struct Details {
     node: Node,
     address: Option<SocketAddr>,
+    detour: Option<Arc<Detour>>,
     protocol: SecurityProtocol,
     stage: Stage,
     kind: ConnectionErrorKind,
@@ -101,11 +103,12 @@ impl ConnectionError {
     pub(super) fn new(
         node: Node,
         address: Option<SocketAddr>,
+        detour: Option<Arc<Detour>>,
         protocol: SecurityProtocol,
         stage: Stage,
         kind: ConnectionErrorKind,
     ) -> Self {
-        Self(Arc::new(Details { node, address, protocol, stage, kind }))
+        Self(Arc::new(Details { node, address, detour, protocol, stage, kind }))
     }
 
     /// The broker.
@@ -113,7 +116,7 @@ impl ConnectionError {
         &self.0.node
     }
 
-    /// The address that was tried, if the lookup got that far.
+    /// The IP address that was tried, if the lookup got that far. With a dialer it is that of the tunnel or the proxy.
     pub fn address(&self) -> Option<SocketAddr> {
         self.0.address
     }
@@ -138,6 +141,13 @@ impl ConnectionError {
         matches!(self.kind(), ConnectionErrorKind::Network(DisconnectCause::Authentication(_)))
     }
 
+    /// Whether the host would not even try, for a reason of its own such as a lack of tokens.
+    fn is_hosts_refusal(&self) -> bool {
+        let is_own = |error: &io::Error| error.kind() == io::ErrorKind::Other;
+        self.0.stage == Stage::Tcp
+            && matches!(self.kind(), ConnectionErrorKind::Network(DisconnectCause::Io(error)) if is_own(error))
+    }
+
     /// Whether we closed a connection that had nothing wrong with it.
     pub(super) fn is_routine(&self) -> bool {
         use ConnectionErrorKind::{ClusterReplaced, Network, Rebootstrap, Requested};
@@ -148,16 +158,25 @@ impl ConnectionError {
         use ConnectionErrorKind::*;
         use DisconnectCause::{CutFrame, InvalidLength, Io, PeerClosed};
         let is_silence = matches!(self.kind(), SetupTimeout(_) | RequestTimeout { .. } | StillWaiting);
+        let has_proxy = self.0.detour.as_ref().is_some_and(|detour| detour.socks5.is_some());
         Some(match (self.0.stage, self.kind()) {
             _ if self.is_routine() || self.is_refusal() => return None,
             (_, Network(InvalidLength { .. }) | VersionsRefused(_)) => return None,
             (Stage::Lookup, _) => "check the host name and this machine's DNS",
             (Stage::Tcp, Network(Io(error))) if error.kind() == io::ErrorKind::ConnectionRefused => {
-                "no broker is listening there"
+                if has_proxy {
+                    "no proxy is listening there"
+                } else {
+                    "no broker is listening there"
+                }
             }
             (Stage::Tcp, _) if is_silence => "the host may be down, or a firewall may be dropping packets",
             (Stage::Tcp, Network(Io(_))) => return None,
             (_, Network(Io(error))) if crate::security::is_provider_failure(error) => return None,
+            (_, Network(Io(error))) if is_proxy_failure(error) => return None,
+            (Stage::Authentication, _) if is_silence && has_proxy => {
+                "check that the proxy speaks SOCKS5 and can reach the broker, and the listener's security protocol"
+            }
             (Stage::Authentication, _) if is_silence && self.0.protocol.has_sasl() => {
                 "check that the provider of credentials answers, and that the listener uses the same security protocol"
             }
@@ -189,9 +208,11 @@ impl ConnectionError {
 
 impl fmt::Display for ConnectionError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { node, address, protocol, stage, kind } = &*self.0;
+        let Details { node, address, detour, protocol, stage, kind } = &*self.0;
         write!(f, "{node}")?;
-        if let Some(address) = address.filter(|_| node.ip().is_none()) {
+        if let Some(detour) = detour {
+            write!(f, " (by way of {detour})")?;
+        } else if let Some(address) = address.filter(|_| node.ip().is_none()) {
             write!(f, " ({address})")?;
         }
         write!(f, ": {kind}")?;
@@ -201,7 +222,12 @@ impl fmt::Display for ConnectionError {
         if node.is_advertised() && !self.is_routine() {
             f.write_str("; the cluster advertised this address")?;
             let may_be_login = *stage == Stage::Authentication && protocol.has_sasl();
-            if *stage <= Stage::ApiVersions && !self.is_authentication() && !may_be_login {
+            if *stage <= Stage::ApiVersions
+                && !self.is_authentication()
+                && !may_be_login
+                && detour.is_none()
+                && !self.is_hosts_refusal()
+            {
                 f.write_str(", so check the broker's advertised.listeners")?;
             }
         }

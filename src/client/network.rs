@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use fastrand::Rng;
 
 use super::{Cluster, ConsumerNetworkClient, Destination, Metadata, NetworkClient, RequestFuture, Sendable};
-use crate::common::{Pollable, Retry, after, earliest, wait_limit};
+use crate::common::{Pollable, Retry, Sliced, after, earliest, wait_limit};
 
 /// How long a backlog may keep the application from polling when no timer is due. Responses lie unread meanwhile.
 pub(crate) const MAX_BETWEEN_POLLS: Duration = Duration::from_millis(100);
@@ -48,6 +48,27 @@ impl Network {
         }
     }
 
+    /// Comes first in a poll with this timeout, and returns the time.
+    pub(crate) fn begin_poll(&mut self, timeout: Option<Duration>) -> io::Result<Instant> {
+        let client = self.client.network_client_mut();
+        client.check_timeout(timeout)?;
+        let now = client.now();
+        client.begin_work(now);
+        Ok(now)
+    }
+
+    /// Works on a long job for as long as this poll has time. If it does not finish, the next poll is due at once.
+    pub(crate) fn work_on<T>(&mut self, job: &mut Sliced<'_, T>) -> Option<T> {
+        loop {
+            if let Some(result) = job.step() {
+                return Some(result);
+            } else if !self.client.network_client_mut().allows_step() {
+                self.skip_next_wait();
+                return None;
+            }
+        }
+    }
+
     /// Does one round of I/O, and begins a turn. With `has_work` it does not wait.
     pub(crate) fn poll(&mut self, timeout: Option<Duration>, has_work: bool) -> io::Result<()> {
         self.client.poll(wait_limit(timeout, self.own_deadline(has_work), self.client().now()))?;
@@ -74,7 +95,8 @@ impl Network {
 
     /// Whether a backlog has kept the application from polling for long enough. The next poll then does not wait.
     pub(crate) fn must_yield(&mut self, now: Instant) -> bool {
-        let is_due = self.yield_at.is_some_and(|at| at <= now);
+        // A connection that had no turn may hold a heartbeat, which a slow handler must not delay.
+        let is_due = self.yield_at.is_some_and(|at| at <= now) || self.client().was_cut_short();
         self.skips_next_wait |= is_due;
         self.yield_at = earliest([self.next_timer, Some(after(self.now, MAX_BETWEEN_POLLS))]);
         is_due

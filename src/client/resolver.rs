@@ -1,13 +1,10 @@
 //! Name lookups that never block the loop.
 
-use std::collections::VecDeque;
+use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex};
-use std::{io, thread};
 
-use crate::common::{Awaited, Reply, Waker, lock};
-
-const MAX_THREADS: usize = 8;
+use crate::common::{Awaited, Reply, Waker};
+use crate::io::{Helper, HelperThreads, Job};
 
 /// Turns host names into addresses. IP addresses never reach it.
 pub trait Resolver: Send + Sync {
@@ -44,60 +41,38 @@ impl Lookup {
     pub fn finish(self, addresses: io::Result<Vec<IpAddr>>) {
         self.reply.finish(Ok(addresses));
     }
+
+    /// Has `helper` ask the operating system, whose call blocks.
+    pub(super) fn ask_system(self, helper: &dyn Helper) {
+        let Self { host, reply } = self;
+        let ask = move || Ok((host, 0).to_socket_addrs()?.map(|address| address.ip()).collect());
+        helper.start(Job::new(reply, ask));
+    }
 }
 
 /// The client's end of a [`Lookup`].
 pub(super) struct PendingLookup(Awaited<io::Result<Vec<IpAddr>>>);
 
 impl PendingLookup {
-    pub(super) fn start(resolver: &dyn Resolver, host: &str, waker: &Waker) -> Self {
-        Self(Awaited::ask(waker, |reply| resolver.resolve(Lookup { host: host.to_owned(), reply })))
+    pub(super) fn start(host: &str, waker: &Waker, resolve: impl FnOnce(Lookup)) -> Self {
+        Self(Awaited::ask(waker, |reply| resolve(Lookup { host: host.to_owned(), reply })))
     }
 
     pub(super) fn take_answer(&self) -> Option<io::Result<Vec<IpAddr>>> {
-        Some(self.0.take()?.unwrap_or_else(|_| Err(io::Error::other("the resolver gave no answer"))))
+        Some(
+            self.0
+                .take()?
+                .unwrap_or_else(|_| Err(io::Error::other("the resolver, or the helper, gave no answer"))),
+        )
     }
 }
 
-/// Asks the operating system, whose call blocks, on up to 8 threads that end when no lookup is left.
+/// Asks the operating system, on [`HelperThreads`] of its own. It is for a resolver of yours to pass names on to.
 #[derive(Clone, Debug, Default)]
-pub struct SystemResolver(Arc<Mutex<Work>>);
-
-#[derive(Debug, Default)]
-struct Work {
-    /// At most one lookup for each connection: one that has timed out is dropped when the next arrives.
-    queue: VecDeque<Lookup>,
-    threads: usize,
-}
-
-impl SystemResolver {
-    fn serve(&self) {
-        while let Some(lookup) = self.next_or_retire() {
-            let addresses = (lookup.host(), 0).to_socket_addrs();
-            lookup.finish(addresses.map(|found| found.map(|address| address.ip()).collect()));
-        }
-    }
-
-    fn next_or_retire(&self) -> Option<Lookup> {
-        let mut work = lock(&self.0);
-        let next = work.queue.pop_front();
-        work.threads -= usize::from(next.is_none());
-        next
-    }
-}
+pub struct SystemResolver(HelperThreads);
 
 impl Resolver for SystemResolver {
     fn resolve(&self, lookup: Lookup) {
-        let mut work = lock(&self.0);
-        work.queue.retain(|queued| !queued.is_abandoned());
-        if work.threads < MAX_THREADS {
-            let resolver = self.clone();
-            match thread::Builder::new().name("kloop-lookup".to_owned()).spawn(move || resolver.serve()) {
-                Ok(_) => work.threads += 1,
-                Err(error) if work.threads == 0 => return lookup.finish(Err(error)),
-                Err(_) => {}
-            }
-        }
-        work.queue.push_back(lookup);
+        lookup.ask_system(&self.0);
     }
 }

@@ -13,6 +13,7 @@ mod pollable;
 mod prefetch;
 mod reply;
 mod shelf;
+mod sliced;
 mod start_mark;
 mod sync;
 mod time;
@@ -28,12 +29,15 @@ pub(crate) use life::Life;
 pub use offset::Offset;
 #[cfg(unix)]
 pub use poll_set::PollSet;
+#[cfg(unix)]
+pub(crate) use pollable::checked_poll_fd;
 pub use pollable::{Pollable, Waker};
-pub(crate) use pollable::{Waiters, impl_as_fd, poll_until};
+pub(crate) use pollable::{Waiters, delegate_to_host, impl_as_fd, poll_until};
 pub(crate) use prefetch::prefetch;
 pub(crate) use reply::Awaited;
 pub use reply::Reply;
 pub(crate) use shelf::Shelf;
+pub(crate) use sliced::{Sliced, Slicer};
 pub(crate) use start_mark::StartMark;
 pub(crate) use sync::lock;
 pub(crate) use time::{LONGEST_WAIT, after, earliest, millis, wait_limit};

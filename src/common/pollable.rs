@@ -8,25 +8,49 @@ use std::time::{Duration, Instant};
 ///
 /// Either wait in [`poll`](Self::poll), or have your own loop wait until [`poll_fd`](Self::poll_fd) is
 /// readable or [`next_deadline`](Self::next_deadline) has come, and then poll with a zero timeout.
-/// An edge-triggered loop is fine: the deadline is "now" whenever work is left over.
+/// An edge-triggered loop is fine: the deadline is "now" whenever `poll` has work left.
 pub trait Pollable {
     /// Does a bounded amount of I/O and timer work, after waiting up to `timeout` for there to be some.
     /// It may return early with nothing to show. `None` waits without limit.
     ///
     /// # Errors
-    /// Only if the value is unusable. The failure of a connection or a request is reported as output.
+    /// Only if the value is unusable, or the timeout is not zero and its [host](crate::io::Host) cannot wait.
+    /// The failure of a connection or a request is reported as output.
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()>;
 
     /// When `poll` must next be called even if no socket stirs. It may be in the past.
     /// Read it again after any `&mut` call.
     fn next_deadline(&self) -> Option<Instant>;
 
+    /// Whether `next_event`, or `next_response`, may have something now. It is `false` after that has given `None`.
+    ///
+    /// Events that you have not taken are no work for `poll`, so that you can leave them for back-pressure. A loop that takes
+    /// only some of them must not wait while this is true.
+    fn has_events(&self) -> bool {
+        false
+    }
+
     /// A handle that silently ends the current or next wait.
     fn waker(&self) -> Waker;
 
     /// A descriptor that becomes readable when the kernel has news for `poll`.
+    ///
+    /// # Panics
+    /// If there is none: see [`has_poll_fd`](Self::has_poll_fd).
     #[cfg(unix)]
     fn poll_fd(&self) -> BorrowedFd<'_>;
+
+    /// Whether there is such a descriptor. The default host has one, and the others do not.
+    #[cfg(unix)]
+    fn has_poll_fd(&self) -> bool {
+        true
+    }
+
+    /// Tells a selector's descriptor from an earlier one that had the same number.
+    #[doc(hidden)]
+    fn selector_number(&self) -> u64 {
+        0
+    }
 }
 
 /// Ends a [`Pollable`]'s current or next wait, from any thread.
@@ -73,6 +97,44 @@ impl Waiters {
         }
     }
 }
+
+/// The descriptor of a value that another loop is to wait for.
+#[cfg(unix)]
+pub(crate) fn checked_poll_fd(pollable: &dyn Pollable) -> io::Result<BorrowedFd<'_>> {
+    if !pollable.has_poll_fd() {
+        let message = "this client's host has no descriptor to wait for; drive it by the host's own loop";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+    }
+    Ok(pollable.poll_fd())
+}
+
+/// Implements the methods of [`Pollable`] that only reach the host, by way of the value beneath.
+macro_rules! delegate_to_host {
+    (|$this:ident| $beneath:expr) => {
+        fn waker(&self) -> $crate::common::Waker {
+            let $this = self;
+            $beneath.waker()
+        }
+
+        #[cfg(unix)]
+        fn poll_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+            let $this = self;
+            $beneath.poll_fd()
+        }
+
+        #[cfg(unix)]
+        fn has_poll_fd(&self) -> bool {
+            let $this = self;
+            $beneath.has_poll_fd()
+        }
+
+        fn selector_number(&self) -> u64 {
+            let $this = self;
+            $beneath.selector_number()
+        }
+    };
+}
+pub(crate) use delegate_to_host;
 
 /// Implements `AsFd` and `AsRawFd` by way of [`Pollable::poll_fd`].
 macro_rules! impl_as_fd {

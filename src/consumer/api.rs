@@ -19,7 +19,7 @@ use crate::client::{ConfigError, Network, NetworkClient, OffsetQuery};
 use crate::common::{GroupMetadata, Life, Offset, OperationId, Pollable, TopicPartition};
 use crate::fetch::Signal;
 use crate::group::{Events, Subscription, UsageError, check_topic_name};
-use crate::network::{KSelector, SelectorConfig};
+use crate::io::{Host, MioHost};
 
 /// Reads records from Kafka, alone or in a group, on the caller's thread.
 ///
@@ -58,6 +58,8 @@ pub struct Consumer {
     pub(super) life: Life,
     pub(super) network: Network,
     pub(super) events: Events<Event>,
+    /// How many partitions had records when `next_event` gave `None`. Only a poll can free those.
+    pub(super) held_back: usize,
     pub(super) topics: Topics,
     pub(super) origins: Origins,
     pub(super) assignment: Assignment,
@@ -76,15 +78,13 @@ pub struct Consumer {
 impl Consumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
     pub fn new(config: ConsumerConfig) -> Result<Self, ConfigError> {
-        Self::on_selector(config, KSelector::new)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_selector(
-        config: ConsumerConfig,
-        selector: impl FnOnce(SelectorConfig) -> std::io::Result<KSelector>,
-    ) -> Result<Self, ConfigError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ConsumerConfig) -> Result<Self, ConfigError> {
         config.check()?;
-        let (mut network, pool) = config.common.connect(selector)?;
+        let (mut network, pool) = config.common.connect(host.into())?;
         let config = Arc::new(config);
         let signal = Signal::new(network.client().waker());
         let group = config
@@ -94,6 +94,7 @@ impl Consumer {
             .map(|id| Group::new(id, &config, Arc::clone(&signal), &mut network));
         Ok(Self {
             life: Life::Open,
+            held_back: 0,
             events: Events::new(),
             topics: Topics::new(&config),
             origins: Origins::default(),

@@ -1,8 +1,6 @@
 //! The order of one poll, and the stream of events.
 
 use std::io;
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::assignment::{CommitNeed, Position};
@@ -12,7 +10,7 @@ use super::group::Group;
 use super::snapshot::{Snapshot, TopicSources};
 use super::{Consumer, Event};
 use crate::client::MetadataError;
-use crate::common::{Life, Pollable, TopicPartition, Uuid, Waker, impl_as_fd};
+use crate::common::{Life, Pollable, TopicPartition, Uuid, delegate_to_host, impl_as_fd};
 use crate::group::{Notice, OperationError, UsageError};
 
 impl Consumer {
@@ -21,6 +19,12 @@ impl Consumer {
     /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog or a slow
     /// handler cannot starve the heartbeats. So always poll again after `None`.
     pub fn next_event(&mut self) -> Option<Event> {
+        let event = self.take_event();
+        self.held_back = if event.is_some() { 0 } else { self.assignment.ready().len() };
+        event
+    }
+
+    fn take_event(&mut self) -> Option<Event> {
         let now = self.network_client().now();
         if let Some(group) = &mut self.group {
             group.liveness.on_next_event(now);
@@ -91,7 +95,7 @@ impl Consumer {
 
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn has_queued_event(&self) -> bool {
-        self.events.iter().next().is_some()
+        !self.events.is_empty()
     }
 
     /// The order of work after each round of I/O.
@@ -268,7 +272,8 @@ impl Consumer {
 
 impl Pollable for Consumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let entered = self.network_client().now();
+        let entered = self.network.begin_poll(timeout)?;
+        self.held_back = 0;
         self.network.poll(timeout, self.has_work())?;
         self.pacer.on_poll(entered, self.network.now().saturating_duration_since(entered), &self.assignment);
         if self.life != Life::Closed {
@@ -295,14 +300,11 @@ impl Pollable for Consumer {
         self.network.next_deadline(self.has_work())
     }
 
-    fn waker(&self) -> Waker {
-        self.network_client().waker()
+    fn has_events(&self) -> bool {
+        !self.events.is_empty() || self.assignment.ready().len() > self.held_back
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.network_client().poll_fd()
-    }
+    delegate_to_host!(|this| this.network_client());
 }
 
 impl_as_fd!(Consumer);

@@ -16,6 +16,7 @@ impl Consumer {
         offsets: impl IntoIterator<Item = (TopicPartition, impl Into<Offset>)>,
         timeout: Duration,
     ) -> Result<(), OperationError> {
+        self.check_can_wait()?;
         let id = self.start_commit(
             offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect(),
             timeout,
@@ -25,6 +26,7 @@ impl Consumer {
 
     /// Like [`commit_done`](Self::commit_done), and polls until that has ended.
     pub fn commit_done_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
+        self.check_can_wait()?;
         let id = self.start_commit_done(timeout)?;
         self.wait_for(id)?.into_commit()
     }
@@ -35,6 +37,7 @@ impl Consumer {
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
         timeout: Duration,
     ) -> Result<CommittedOffsets, OperationError> {
+        self.check_can_wait()?;
         let id = self.start_committed(partitions, timeout)?;
         self.wait_for(id)?.into_committed_offsets()
     }
@@ -45,6 +48,7 @@ impl Consumer {
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,
         timeout: Duration,
     ) -> Result<FoundOffsets, OperationError> {
+        self.check_can_wait()?;
         let id = self.start_list_offsets(queries, timeout)?;
         self.wait_for(id)?.into_found_offsets()
     }
@@ -57,6 +61,7 @@ impl Consumer {
     /// If the last auto-commit fails or the partitions are lost before it, or an unread event holds a commit that
     /// failed. The error wraps the [`OperationError`]. The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.network_client().check_can_wait()?;
         // The last auto-commit covers those that failed before it.
         let covered = self.failed_auto_commits().count();
         self.close_unattended(timeout);
@@ -99,6 +104,10 @@ impl Consumer {
         is_wanted: impl Fn(OperationId) -> bool,
     ) -> Option<(OperationId, Event)> {
         self.events.take_result(is_wanted)
+    }
+
+    fn check_can_wait(&self) -> Result<(), OperationError> {
+        self.network_client().check_can_wait().map_err(OperationError::io)
     }
 
     fn wait_for(&mut self, own: OperationId) -> Result<Event, OperationError> {

@@ -1,8 +1,8 @@
-use std::io;
 use std::time::Duration;
 
 use crate::client::{ClientConfig, ConfigError, MetadataUpdater, Network, NetworkClient};
-use crate::network::{KSelector, MemoryPool, SelectorConfig};
+use crate::io::Host;
+use crate::network::MemoryPool;
 use crate::record::BatchReader;
 
 /// The default session timeout of a classic member, and that of the broker for KIP-848 and share groups.
@@ -63,15 +63,12 @@ impl CommonConfig {
     }
 
     /// Checks the settings and makes the client, which keeps its responses in the pool.
-    pub(crate) fn connect(
-        &self,
-        selector: impl FnOnce(SelectorConfig) -> io::Result<KSelector>,
-    ) -> Result<(Network, MemoryPool), ConfigError> {
+    pub(crate) fn connect(&self, host: Box<dyn Host>) -> Result<(Network, MemoryPool), ConfigError> {
         self.check()?;
         let pool = MemoryPool::new(self.buffer_memory - self.reserve());
         let mut config = self.client.clone().memory_pool(pool.clone());
         config.metadata_max_idle = None;
-        let client = NetworkClient::on_selector(selector(config.selector.clone())?, config)?;
+        let client = NetworkClient::on_host(host, config)?;
         Ok((Network::new(client), pool))
     }
 

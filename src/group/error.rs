@@ -203,8 +203,8 @@ pub enum OperationError {
     /// It could not be started, or the consumer closed first.
     #[error(transparent)]
     Usage(#[from] UsageError),
-    /// The selector failed during a wait.
-    #[error("the selector failed: {0}")]
+    /// The selector failed during a wait, or the host is one that cannot wait.
+    #[error("cannot wait: {0}")]
     Io(Arc<io::Error>),
 }
 

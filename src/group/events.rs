@@ -84,6 +84,10 @@ impl<E: ClientEvent> Events<E> {
         Some((event.operation()?, event))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &E> {
         self.queue.iter()
     }

@@ -6,6 +6,7 @@ use thiserror::Error;
 
 use super::NetworkSend;
 use crate::common::{Escaped, Waker};
+use crate::io::Helper;
 
 /// How much of an explanation is kept, since a peer may have written it.
 const MAX_MESSAGE: usize = 1024;
@@ -53,6 +54,7 @@ pub struct AuthenticationContext<'a> {
     pub waker: &'a Waker,
     /// The peer's own certificate, in DER, if the transport has verified one.
     pub peer_certificate: Option<&'a [u8]>,
+    pub(crate) helper: &'a dyn Helper,
     /// For jitter. It is no secret.
     pub(crate) random_fraction: f64,
 }

@@ -7,20 +7,18 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::frame_reader::{FrameReader, ReadLimits, ReadStep, SpareBuffer};
-use super::host::Stream;
 use super::link::Link;
 use super::login::{Login, LoginState};
 use super::memory_pool::Claim;
-use super::socket::Traffic;
+use super::socket::{Directions, Traffic};
 use super::stopwatch::{Nanos, Stopwatch};
 use super::{
     AuthenticationContext, ChannelBuilder, ChannelState, ConnectionId, DisconnectCause, MemoryPool,
     NetworkReceive, NetworkSend, Peer, Role, SelectorConfig, SendError,
 };
 use crate::common::Waker;
+use crate::io::{Helper, Stream};
 
-/// How much one channel may read, and write, before the others have their turn.
-const BYTES_PER_TURN: usize = 256 * 1024;
 /// Every step counts as at least this many bytes, which bounds a turn of tiny reads or writes.
 const MIN_STEP_COST: usize = 256;
 
@@ -45,7 +43,8 @@ pub(super) struct KafkaChannel {
 
 enum Phase {
     Connecting,
-    Handshaking,
+    /// With the directions whose events resume it.
+    Handshaking(Directions),
     Authenticating,
     Ready,
     /// Reading has ended, but the peer may only have shut its own half and still wait for a response.
@@ -60,6 +59,9 @@ pub(super) struct Turn<'a> {
     pub(super) waker: &'a Waker,
     pub(super) time: &'a Stopwatch,
     pub(super) rng: &'a mut Rng,
+    pub(super) helper: &'a dyn Helper,
+    /// How much the channel may read, and how much it may write.
+    pub(super) max_bytes: usize,
     pub(super) is_paused: bool,
     pub(super) has_oldest_partial_frame: bool,
     pub(super) receives: &'a mut Vec<NetworkReceive>,
@@ -70,17 +72,24 @@ pub(super) struct Turn<'a> {
 impl KafkaChannel {
     pub(super) fn new(
         id: ConnectionId,
-        stream: Box<dyn Stream>,
         peer: &Peer<'_>,
         builder: &dyn ChannelBuilder,
+        open: impl FnOnce() -> io::Result<Box<dyn Stream>>,
     ) -> io::Result<Self> {
+        // The stream comes last, so that the host never has one that no channel closes.
+        let transport = builder.transport(peer)?;
+        let login = builder.authenticator(peer)?.map(|authenticator| Box::new(Login::new(authenticator)));
         Ok(Self {
             id,
             peer: peer.address,
             role: peer.role,
-            link: Link::new(stream, builder.transport(peer)?),
-            login: builder.authenticator(peer)?.map(|authenticator| Box::new(Login::new(authenticator))),
-            phase: if peer.role == Role::Client { Phase::Connecting } else { Phase::Handshaking },
+            link: Link::new(open()?, transport),
+            login,
+            phase: if peer.role == Role::Client {
+                Phase::Connecting
+            } else {
+                Phase::Handshaking(Directions::BOTH)
+            },
             readable: false,
             writable: false,
             muted: false,
@@ -143,7 +152,8 @@ impl KafkaChannel {
     /// Whether a turn would get anywhere.
     pub(super) fn has_work(&self) -> bool {
         match &self.phase {
-            Phase::Connecting | Phase::Handshaking => self.readable || self.writable,
+            Phase::Connecting => self.readable || self.writable,
+            Phase::Handshaking(awaited) => awaited.read && self.readable || awaited.write && self.writable,
             Phase::Authenticating => self.can_log_in(),
             Phase::Ready => self.can_receive() || self.can_send() || self.can_log_in(),
             Phase::Closing(_) => self.may_report_end() || self.can_send(),
@@ -184,9 +194,12 @@ impl KafkaChannel {
         self.writable && self.send.is_some() && self.login_state().is_none()
     }
 
-    pub(super) fn on_event(&mut self, readable: bool, writable: bool) {
-        self.readable |= readable;
-        self.writable |= writable;
+    pub(super) fn on_readable(&mut self) {
+        self.readable = true;
+    }
+
+    pub(super) fn on_writable(&mut self) {
+        self.writable = true;
     }
 
     pub(super) fn set_send(&mut self, send: NetworkSend, time: &Stopwatch) -> Result<(), SendError> {
@@ -242,7 +255,7 @@ impl KafkaChannel {
     fn connect(&mut self) -> Result<(), DisconnectCause> {
         if let Phase::Connecting = self.phase {
             match self.stream().finish_connect()? {
-                true => self.phase = Phase::Handshaking,
+                true => self.phase = Phase::Handshaking(Directions::BOTH),
                 false => (self.readable, self.writable) = (false, false),
             }
         }
@@ -251,15 +264,19 @@ impl KafkaChannel {
 
     #[cold]
     fn handshake(&mut self) -> Result<(), DisconnectCause> {
-        if let Phase::Handshaking = self.phase {
-            // We cannot tell which direction blocked, or what the transport has buffered. So any event
-            // resumes the handshake, and afterwards both directions get a try.
-            let done = unless_blocked(self.link.handshake())?.is_some();
-            self.readable = done;
-            self.writable = done;
-            if done {
-                self.phase = if self.login.is_some() { Phase::Authenticating } else { Phase::Ready };
-            }
+        let Phase::Handshaking(awaited) = &mut self.phase else { return Ok(()) };
+        self.link.socket.blocked = Directions::default();
+        let is_done = unless_blocked(self.link.handshake())?.is_some();
+        // We cannot tell what the transport has buffered, so afterwards both directions get a try.
+        self.readable = is_done;
+        self.writable = is_done;
+        if is_done {
+            self.phase = if self.login.is_some() { Phase::Authenticating } else { Phase::Ready };
+        } else if self.link.socket.blocked == Directions::default() {
+            *awaited = Directions::BOTH;
+        } else {
+            // On Windows each blocked read is followed by a writable event, so resuming on that would spin.
+            *awaited = self.link.socket.blocked;
         }
         Ok(())
     }
@@ -267,18 +284,20 @@ impl KafkaChannel {
     /// Takes at most one step of the authenticator.
     #[cold]
     fn authenticate(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
-        if matches!(self.phase, Phase::Connecting | Phase::Handshaking) || !self.can_log_in() {
+        if matches!(self.phase, Phase::Connecting | Phase::Handshaking(_)) || !self.can_log_in() {
             return Ok(());
         }
         let is_reading = matches!(self.login_state(), Some(LoginState::Reading));
-        let frame = if is_reading { self.next_frame(turn, &mut { BYTES_PER_TURN })? } else { None };
+        let frame = if is_reading { self.next_frame(turn, &mut { turn.max_bytes })? } else { None };
         let Some(login) = &mut self.login else { return Ok(()) };
         let received = match &mut login.state {
             LoginState::Due(frame) => frame.take(),
-            LoginState::Writing(send) => match write(send, &mut self.link, &mut self.writable)? {
-                true => None,
-                false => return Ok(()),
-            },
+            LoginState::Writing(send) => {
+                match write(send, turn.max_bytes, &mut self.link, &mut self.writable)? {
+                    true => None,
+                    false => return Ok(()),
+                }
+            }
             _ if frame.is_some() => frame,
             _ => return Ok(()),
         };
@@ -288,6 +307,7 @@ impl KafkaChannel {
             wall_time: turn.time.clock.wall_time(),
             waker: turn.waker,
             peer_certificate: self.link.peer_certificate(),
+            helper: turn.helper,
             random_fraction: turn.rng.f64(),
         };
         login.step(received, &context, now)?;
@@ -318,7 +338,7 @@ impl KafkaChannel {
 
     #[inline(always)]
     fn deliver_frames(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
-        let mut budget = BYTES_PER_TURN;
+        let mut budget = turn.max_bytes;
         for _ in 0..turn.config.max_receives_per_poll {
             let Some(payload) = self.next_frame(turn, &mut budget)? else { return Ok(()) };
             let payload = match &mut self.login {
@@ -327,10 +347,12 @@ impl KafkaChannel {
             };
             let Some(payload) = payload else { return Ok(()) };
             turn.receives.push(NetworkReceive { source: self.id, payload });
+            // With completion-based I/O the response can be read before the event for the end of its request's write.
+            self.writable |= self.send.as_ref().is_some_and(NetworkSend::is_taken);
         }
         // Meeting `WouldBlock` now spares the caller a whole poll that would find nothing else.
         if !self.reader.holds_memory() {
-            self.read_step(turn, BYTES_PER_TURN)?;
+            self.read_step(turn, turn.max_bytes)?;
         }
         Ok(())
     }
@@ -387,7 +409,7 @@ impl KafkaChannel {
     fn send(&mut self, turn: &mut Turn<'_>) -> Result<(), DisconnectCause> {
         if self.can_send()
             && let Some(send) = &mut self.send
-            && write(send, &mut self.link, &mut self.writable)?
+            && write(send, turn.max_bytes, &mut self.link, &mut self.writable)?
         {
             self.send = None;
             turn.sent.push(self.id);
@@ -396,10 +418,14 @@ impl KafkaChannel {
     }
 }
 
-/// Writes one turn's worth of `send`, and says whether its last byte has left every buffer of ours.
+/// Writes up to `budget` bytes of `send`, and says whether its last byte has left every buffer of ours.
 #[inline(always)]
-fn write(send: &mut NetworkSend, link: &mut Link, writable: &mut bool) -> io::Result<bool> {
-    let mut budget = BYTES_PER_TURN;
+fn write(
+    send: &mut NetworkSend,
+    mut budget: usize,
+    link: &mut Link,
+    writable: &mut bool,
+) -> io::Result<bool> {
     while *writable && budget > 0 && !send.is_taken() {
         match send.write_to(budget, link) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => break,

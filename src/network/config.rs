@@ -1,7 +1,8 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::MemoryPool;
-use super::host::SocketBuffers;
+use crate::io::{Helper, SocketOptions};
 
 /// A [`KSelector`](super::KSelector)'s settings.
 #[derive(Clone, Debug)]
@@ -11,7 +12,9 @@ pub struct SelectorConfig {
     pub(super) max_receives_per_poll: usize,
     pub(super) max_idle: Option<Duration>,
     pub(super) frame_timeout: Duration,
-    pub(super) buffers: SocketBuffers,
+    pub(crate) socket_options: SocketOptions,
+    pub(super) work_budget: Option<Duration>,
+    pub(super) helper: Option<Arc<dyn Helper>>,
     pub(super) memory_pool: Option<MemoryPool>,
 }
 
@@ -25,7 +28,9 @@ impl SelectorConfig {
             max_receives_per_poll: 1,
             max_idle: Some(Duration::from_secs(540)),
             frame_timeout: Duration::from_secs(60),
-            buffers: SocketBuffers::default(),
+            socket_options: SocketOptions::default(),
+            work_budget: None,
+            helper: None,
             memory_pool: None,
         }
     }
@@ -56,14 +61,26 @@ impl SelectorConfig {
 
     /// Each socket's `SO_SNDBUF`. The default, `None`, lets the system tune it. Java's `send.buffer.bytes`.
     pub fn send_buffer_size(mut self, bytes: Option<usize>) -> Self {
-        self.buffers.send = bytes;
+        self.socket_options.send_buffer_size = bytes;
         self
     }
 
     /// Each socket's `SO_RCVBUF`. The default, `None`, lets the system tune it. Java's `receive.buffer.bytes`.
     pub fn receive_buffer_size(mut self, bytes: Option<usize>) -> Self {
-        self.buffers.receive = bytes;
+        self.socket_options.receive_buffer_size = bytes;
         self
+    }
+
+    /// How long one poll works, its wait aside, before it leaves the rest to the next. It finishes the step that it has begun.
+    ///
+    /// By default 1 ms, and more after a long gap between polls, so that a slow loop still keeps up. One that you set is fixed.
+    pub fn work_budget(self, budget: Duration) -> Self {
+        Self { work_budget: Some(budget), ..self }
+    }
+
+    /// What runs the jobs that would hold up the loop. By default the host's helper.
+    pub fn helper(self, helper: impl Helper + 'static) -> Self {
+        Self { helper: Some(Arc::new(helper)), ..self }
     }
 
     /// Where receive buffers come from. By default each selector has an unbounded pool of its own.

@@ -6,8 +6,8 @@
 use std::any::Any;
 use std::io::{self, IoSlice, Read, Write};
 
-use super::host::Stream;
 use super::{Plaintext, Socket, TransportLayer};
+use crate::io::Stream;
 
 pub(super) struct Link {
     pub(super) socket: Socket,
@@ -43,7 +43,16 @@ impl Link {
 
     #[inline(always)]
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.transport.as_mut().map_or(Ok(()), |transport| transport.flush(&mut self.socket))
+        if let Some(transport) = &mut self.transport {
+            transport.flush(&mut self.socket)?;
+        }
+        self.socket.flush()
+    }
+
+    /// The socket, if nothing stands before it and it would rather keep the parts of a write than copy them.
+    #[inline(always)]
+    pub(super) fn keeper(&mut self) -> Option<&mut Socket> {
+        (self.transport.is_none() && self.socket.prefers_owned_writes()).then_some(&mut self.socket)
     }
 
     pub(super) fn peer_certificate(&self) -> Option<&[u8]> {

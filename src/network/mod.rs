@@ -8,19 +8,21 @@ mod channel_builder;
 mod config;
 mod disconnect;
 mod frame_reader;
-pub(crate) mod host;
+
 mod link;
 mod login;
 mod memory_pool;
 mod metrics;
-mod os;
+
 mod schedule;
 mod selector;
 mod send;
 mod slot_list;
 mod socket;
+mod socks5;
 mod stopwatch;
 mod transport;
+mod work_budget;
 
 use std::fmt;
 
@@ -32,10 +34,11 @@ pub use config::SelectorConfig;
 pub use disconnect::{ChannelState, Disconnect, DisconnectCause};
 pub use memory_pool::MemoryPool;
 pub use metrics::SelectorMetrics;
-pub(crate) use os::OsClock;
+
 pub use selector::KSelector;
 pub use send::{NetworkSend, SendError};
 pub use socket::Socket;
+pub(crate) use socks5::{Socks5Channels, is_proxy_failure};
 pub use transport::{Plaintext, TransportLayer};
 
 /// Names one connection of one [`KSelector`]. An id is never given out twice, so a stale one reaches nobody.

@@ -57,19 +57,21 @@ impl NetworkSend {
     pub(super) fn write_to(&mut self, limit: usize, link: &mut Link) -> io::Result<usize> {
         let prefix = &self.prefix[4 - self.remaining.saturating_sub(self.size)..];
         let pieces =
-            [prefix, &self.current].into_iter().chain(self.later.as_slice().iter().map(|part| &part[..]));
+            || [prefix, &self.current].into_iter().chain(self.later.as_slice().iter().map(|part| &part[..]));
         let written = if self.remaining <= SMALL_FRAME {
             let mut joined = [0; SMALL_FRAME];
             let mut room = &mut joined[..];
-            for piece in pieces {
+            for piece in pieces() {
                 bytes::BufMut::put_slice(&mut room, piece);
             }
             link.write(&[IoSlice::new(&joined[..self.remaining])])?
+        } else if let Some(socket) = link.keeper() {
+            socket.write_owned(self.share(prefix, limit))?
         } else {
             let mut slices = [IoSlice::new(&[]); PARTS_PER_WRITE];
             let mut count = 0;
             let mut room = limit;
-            for piece in pieces.filter(|piece| !piece.is_empty()) {
+            for piece in pieces().filter(|piece| !piece.is_empty()) {
                 let piece = &piece[..piece.len().min(room)];
                 slices[count] = IoSlice::new(piece);
                 count += 1;
@@ -85,6 +87,23 @@ impl NetworkSend {
         }
         self.advance(written);
         Ok(written)
+    }
+
+    /// Up to `limit` of the remaining bytes, as parts that a host may keep.
+    fn share(&self, prefix: &[u8], limit: usize) -> Vec<Bytes> {
+        let prefix = Bytes::copy_from_slice(prefix);
+        let pieces = [&prefix, &self.current].into_iter().chain(self.later.as_slice());
+        let mut parts = Vec::new();
+        let mut room = limit;
+        for piece in pieces.filter(|piece| !piece.is_empty()) {
+            let part = piece.slice(..piece.len().min(room));
+            room -= part.len();
+            parts.push(part);
+            if parts.len() == PARTS_PER_WRITE || room == 0 {
+                break;
+            }
+        }
+        parts
     }
 
     fn advance(&mut self, written: usize) {

@@ -2,14 +2,17 @@ use std::any::Any;
 use std::fmt;
 use std::io::{self, IoSlice, Read, Write};
 
+use bytes::Bytes;
 use mio::net::TcpStream;
 
-use super::host::Stream;
+use crate::io::Stream;
 
-/// A channel's non-blocking TCP socket, as lent to its [`TransportLayer`](super::TransportLayer).
+/// A channel's non-blocking socket, as lent to its [`TransportLayer`](super::TransportLayer).
 pub struct Socket {
     kind: Kind,
     pub(super) traffic: Traffic,
+    /// Which directions have failed, as when they would block, since the channel last asked.
+    pub(super) blocked: Directions,
 }
 
 /// A real socket is unboxed, so that calls to it can be inlined.
@@ -25,6 +28,16 @@ pub(crate) struct Traffic {
     pub(crate) received: u64,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Directions {
+    pub(super) read: bool,
+    pub(super) write: bool,
+}
+
+impl Directions {
+    pub(super) const BOTH: Self = Self { read: true, write: true };
+}
+
 impl Socket {
     pub(super) fn new(stream: Box<dyn Stream>) -> Self {
         let kind = if (&*stream as &dyn Any).is::<TcpStream>() {
@@ -32,7 +45,18 @@ impl Socket {
         } else {
             Kind::Other(stream)
         };
-        Self { kind, traffic: Traffic::default() }
+        Self { kind, traffic: Traffic::default(), blocked: Directions::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefers_owned_writes(&self) -> bool {
+        matches!(&self.kind, Kind::Other(stream) if stream.prefers_owned_writes())
+    }
+
+    pub(super) fn write_owned(&mut self, parts: Vec<Bytes>) -> io::Result<usize> {
+        let count = self.stream().write_owned(parts)?;
+        self.traffic.sent += count as u64;
+        Ok(count)
     }
 
     pub(super) fn stream(&mut self) -> &mut dyn Stream {
@@ -46,10 +70,11 @@ impl Socket {
 impl Read for Socket {
     #[inline(always)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &mut self.kind {
-            Kind::Real(stream) => Stream::read(stream, buffer)?,
-            Kind::Other(stream) => stream.read(buffer)?,
+        let outcome = match &mut self.kind {
+            Kind::Real(stream) => Stream::read(stream, buffer),
+            Kind::Other(stream) => stream.read(buffer),
         };
+        let count = outcome.inspect_err(|_| self.blocked.read = true)?;
         self.traffic.received += count as u64;
         Ok(count)
     }
@@ -62,16 +87,21 @@ impl Write for Socket {
 
     #[inline(always)]
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        let count = match &mut self.kind {
-            Kind::Real(stream) => Stream::write(stream, parts)?,
-            Kind::Other(stream) => stream.write(parts)?,
+        let outcome = match &mut self.kind {
+            Kind::Real(stream) => Stream::write(stream, parts),
+            Kind::Other(stream) => stream.write(parts),
         };
+        let count = outcome.inspect_err(|_| self.blocked.write = true)?;
         self.traffic.sent += count as u64;
         Ok(count)
     }
 
+    #[inline(always)]
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        match &mut self.kind {
+            Kind::Real(_) => Ok(()),
+            Kind::Other(stream) => stream.flush().inspect_err(|_| self.blocked.write = true),
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::host::Clock;
 use crate::common::after;
+use crate::io::Clock;
 
 /// Nanoseconds, either a span or a time since the selector was made.
 pub(super) type Nanos = u64;
@@ -26,7 +26,11 @@ impl Stopwatch {
     }
 
     pub(super) fn read(&self) -> Nanos {
-        (self.clock.now() - self.origin).as_nanos() as Nanos
+        self.to_nanos(self.clock.now())
+    }
+
+    pub(super) fn to_nanos(&self, time: Instant) -> Nanos {
+        (time - self.origin).as_nanos() as Nanos
     }
 
     /// Ends a lap, and gives its length.

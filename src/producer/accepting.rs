@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::accumulator::{Entry, Home, RecordAccumulator};
+use super::accumulator::{Entry, Home, RecordAccumulator, next_expiry};
 use super::delivery::{Listener, ListenerKind};
 use super::partitioning::Placer;
 use super::sender::Routes;
@@ -22,6 +22,7 @@ impl Producer {
         {
             return Err(SendError::NotInTransaction(manager.state()));
         }
+        while self.accumulator.is_behind_with_placing() && self.place_next_batch() {}
         let Self { interceptors, timestamps, placer, accumulator, sender, client, .. } = self;
         let cluster = client.metadata().cluster();
         let accepted = if interceptors.chain.is_empty() {
@@ -84,36 +85,46 @@ impl Producer {
         error
     }
 
-    /// Gives partitions to the records that have waited for metadata, as far as the budget allows.
+    /// Gives partitions to the records that have waited for metadata, as far as the memory and this poll's time allow.
     pub(super) fn place_waiting_records(&mut self) {
-        while let Some((slot, batch)) = self.accumulator.take_placeable() {
-            let Self { placer, accumulator, sender, reports, client, .. } = self;
-            let handle = accumulator.topics()[slot].handle().clone();
-            let origin = batch.id.origin;
-            let partition = batch.partition;
-            let charge = batch.dissolve(|entry, listener| {
-                let fields = &entry.fields;
-                let record = Record::new(&handle).nullable_key(fields.key).nullable_value(fields.value);
-                let record =
-                    record.headers(fields.headers.clone()).timestamp(fields.timestamp).tag(entry.tag);
-                let record = Record { partition, ..record };
-                let topic = &accumulator.topics()[slot];
-                let place =
-                    || placer.place(&record, &entry, topic, &sender.routes, client.metadata().cluster());
-                let placement = catch_unwind(AssertUnwindSafe(place)).unwrap_or_else(|panic| {
-                    reports.keep_panic(panic);
-                    // No topic has this partition, so the record fails.
-                    Home::Waiting(slot, Some(-1)).into()
-                });
-                let size = accumulator.append_accepted(placement, &entry, origin);
-                placer.on_appended(placement, size);
-                if let Some(listener) = listener {
-                    accumulator.listen(placement.home, listener);
-                }
-            });
-            accumulator.pool().release(charge);
-            self.settle();
+        while self.place_next_batch() {
+            // A record must not time out for want of metadata that has come.
+            let is_overdue = next_expiry(&self.accumulator).is_some_and(|at| at <= self.accumulator.now());
+            if !is_overdue && !self.client.allows_step() {
+                break;
+            }
         }
+    }
+
+    /// Returns whether there was one.
+    #[inline(never)]
+    fn place_next_batch(&mut self) -> bool {
+        let Some((slot, batch)) = self.accumulator.take_placeable() else { return false };
+        let Self { placer, accumulator, sender, reports, client, .. } = self;
+        let handle = accumulator.topics()[slot].handle().clone();
+        let origin = batch.id.origin;
+        let partition = batch.partition;
+        let charge = batch.dissolve(|entry, listener| {
+            let fields = &entry.fields;
+            let record = Record::new(&handle).nullable_key(fields.key).nullable_value(fields.value);
+            let record = record.headers(fields.headers.clone()).timestamp(fields.timestamp).tag(entry.tag);
+            let record = Record { partition, ..record };
+            let topic = &accumulator.topics()[slot];
+            let place = || placer.place(&record, &entry, topic, &sender.routes, client.metadata().cluster());
+            let placement = catch_unwind(AssertUnwindSafe(place)).unwrap_or_else(|panic| {
+                reports.keep_panic(panic);
+                // No topic has this partition, so the record fails.
+                Home::Waiting(slot, Some(-1)).into()
+            });
+            let size = accumulator.append_accepted(placement, &entry, origin);
+            placer.on_appended(placement, size);
+            if let Some(listener) = listener {
+                accumulator.listen(placement.home, listener);
+            }
+        });
+        accumulator.pool().release(charge);
+        self.settle();
+        true
     }
 }
 

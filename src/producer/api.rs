@@ -22,7 +22,7 @@ use super::{
 };
 use crate::client::{ConfigError, NetworkClient};
 use crate::common::{Life, NodeId, OperationId, after, millis};
-use crate::network::KSelector;
+use crate::io::{Host, MioHost};
 
 /// Writes records to Kafka, on the caller's thread.
 ///
@@ -71,15 +71,16 @@ pub struct Producer {
 impl Producer {
     /// Checks the settings and makes a producer. It does no I/O until it is polled.
     pub fn new(config: ProducerConfig) -> Result<Self, ConfigError> {
-        Self::on_selector(KSelector::new(config.client.selector.clone())?, config)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_selector(selector: KSelector, config: ProducerConfig) -> Result<Self, ConfigError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ProducerConfig) -> Result<Self, ConfigError> {
         let settings = config.check()?;
         let compressor = config.compressor()?;
         let transactional_id = config.transactional_id.clone();
         let transaction_timeout_ms = millis(config.transaction_timeout);
-        let mut client = NetworkClient::on_selector(selector, config.into_client())?;
+        let mut client = NetworkClient::on_host(host, config.into_client())?;
         let mut rng = client.fork_rng();
         let backoff = settings.retry_backoff;
         let guarantee = match transactional_id {

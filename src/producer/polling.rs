@@ -1,20 +1,20 @@
 //! The order of one poll.
 
 use std::io;
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::accumulator::{expire, next_expiry};
 use super::metadata::MetadataFollower;
 use super::transactions::TransactionManager;
 use super::{Event, FailureCause, Producer};
-use crate::common::{Life, Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Life, Pollable, delegate_to_host, earliest, impl_as_fd, wait_limit};
 
 impl Pollable for Producer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.client.check_timeout(timeout)?;
         let is_running = self.life != Life::Closed;
         let now = self.client.now();
+        self.client.begin_work(now);
         self.accumulator.on_poll(now);
         // A batch whose time is up must not go out. It fails after the I/O, which may bring another's response.
         let is_overdue = next_expiry(&self.accumulator).is_some_and(|at| at <= now);
@@ -45,14 +45,11 @@ impl Pollable for Producer {
         earliest([self.own_deadline(), self.client.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.client.waker()
+    fn has_events(&self) -> bool {
+        self.reports.has_unread()
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.client.poll_fd()
-    }
+    delegate_to_host!(|this| this.client);
 }
 
 impl_as_fd!(Producer);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Record, SendError};
-use crate::network::host::Clock;
+use crate::io::Clock;
 
 /// The wall clock in milliseconds. Reading it costs as much as encoding a record, so it is read once in each of
 /// the system's ticks and after each poll.

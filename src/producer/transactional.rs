@@ -94,6 +94,7 @@ impl Producer {
     }
 
     fn run(&mut self, kind: TransactionState, timeout: Duration) -> Result<(), TransactionError> {
+        self.client.check_can_wait().map_err(|_| TransactionError::CannotWait)?;
         _ = self.start(kind, true)?;
         let ended = |producer: &mut Self| producer.guarantee.transactions_mut()?.take_awaited_result();
         match self.wait_for(after(self.client.now(), timeout), timeout, ended) {

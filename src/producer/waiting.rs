@@ -15,11 +15,13 @@ impl Producer {
     ///
     /// # Errors
     /// After [`ProduceError::Wait`] the record is still on its way, and its result will come in an event.
+    /// The exception is a host that cannot wait, on which nothing is sent.
     pub fn send_and_wait(
         &mut self,
         record: Record<'_>,
         timeout: Duration,
     ) -> Result<RecordMetadata<'static>, ProduceError> {
+        self.client.check_can_wait().map_err(WaitError::Io)?;
         let deadline = after(self.client.now(), timeout);
         let (home, charge) = loop {
             match self.accept_for_listener(&record, 0) {
@@ -40,6 +42,7 @@ impl Producer {
     ///
     /// That they have ended does not mean that they were delivered: read the events. It makes no `Flushed` event.
     pub fn flush_and_wait(&mut self, timeout: Duration) -> Result<(), WaitError> {
+        self.client.check_can_wait()?;
         let mark = self.hurry();
         let deadline = after(self.client.now(), timeout);
         self.wait_for(deadline, timeout, |producer| {
@@ -53,6 +56,7 @@ impl Producer {
     /// If one of them holds a failure. The error wraps an [`EarlierFailure`](super::EarlierFailure), or else a
     /// [`TransactionError`](super::TransactionError). The producer has closed all the same, and the events have every record.
     pub fn close_and_wait(&mut self, timeout: Duration) -> std::io::Result<()> {
+        self.client.check_can_wait()?;
         // The records of earlier transactions are accounted for by the results of their commits and aborts.
         let counts_records = self.transaction_state() != Some(TransactionState::Ready);
         self.close(timeout);
@@ -71,6 +75,7 @@ impl Producer {
         topic: impl Into<TopicRef<'a>>,
         timeout: Duration,
     ) -> Result<Vec<PartitionMetadata>, FailureCause> {
+        self.client.check_can_wait().map_err(|error| FailureCause::Wait(WaitError::Io(error).into()))?;
         let wanted = self.partitions_for(topic).map_err(FailureCause::Refused)?;
         let deadline = after(self.client.now(), timeout);
         let is_ours = |event: &Event| matches!(event, Event::Partitions { id, .. } if *id == wanted);

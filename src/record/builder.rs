@@ -198,8 +198,30 @@ impl RecordBatchBuilder {
         if self.count == 0 {
             return Err(BuildError::Empty);
         }
+        compressor.compress(&self.buffer[layout::RECORDS..])?;
+        self.take_compressed(attributes, compressor, producer)
+    }
+
+    /// Like `take_finished`, but it compresses one slice and returns `None` while more are left.
+    /// `key` is the batch's own, and no record may be added between the calls.
+    pub(crate) fn finish_in_slices(
+        &mut self,
+        key: u64,
+        compressor: &mut Compressor,
+        producer: Option<ProducerStamp>,
+    ) -> Result<Option<Vec<u8>>, BuildError> {
+        let is_compressed = compressor.compress_slice(key, &self.buffer[layout::RECORDS..])?;
+        is_compressed.then(|| self.take_compressed(0, compressor, producer)).transpose()
+    }
+
+    fn take_compressed(
+        &mut self,
+        attributes: i16,
+        compressor: &Compressor,
+        producer: Option<ProducerStamp>,
+    ) -> Result<Vec<u8>, BuildError> {
         let attributes = attributes | i16::from(compressor.codec().id());
-        if let Some(packed) = compressor.compress(&self.buffer[layout::RECORDS..])? {
+        if let Some(packed) = compressor.compressed() {
             if layout::RECORDS + packed.len() > MAX_BATCH {
                 return Err(BuildError::TooLarge);
             }

@@ -1,5 +1,3 @@
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -7,8 +5,10 @@ use std::{fmt, io};
 use super::listeners::Listeners;
 use super::mailbox::Mailbox;
 use super::{Listener, Processor, ServerConfig};
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Pollable, delegate_to_host, earliest, impl_as_fd, wait_limit};
+use crate::io::{Host, MioHost};
 use crate::network::{KSelector, SelectorConfig};
+use std::net::SocketAddr;
 
 /// Accepts connections within the quotas, and deals them out to [`Processor`]s in turn.
 ///
@@ -23,11 +23,18 @@ pub struct Acceptor {
 impl Acceptor {
     /// An Acceptor with no listener and no Processor yet.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
-        Ok(Self::on_selector(KSelector::new(SelectorConfig::new())?, config))
+        Ok(Self::on_host(MioHost::new()?, config))
     }
 
-    pub(crate) fn on_selector(selector: KSelector, config: &ServerConfig) -> Self {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: &ServerConfig) -> Self {
+        let selector = KSelector::on_host(host, SelectorConfig::new());
         Self { selector, listeners: Listeners::new(config.quotas.clone()), processors: Vec::new(), next: 0 }
+    }
+
+    /// Like [`Listener::bind`], but the host makes the socket, as a simulator must. Add the listener to this Acceptor and no other.
+    pub fn bind(&mut self, name: &str, address: SocketAddr) -> io::Result<Listener> {
+        Listener::bind_on(self.selector.host_mut(), name, address)
     }
 
     /// Starts accepting on one more socket.
@@ -48,6 +55,7 @@ impl Acceptor {
 
 impl Pollable for Acceptor {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.selector.check_timeout(timeout)?;
         self.selector.poll(wait_limit(timeout, self.next_deadline(), self.selector.clock().now()))?;
         let mut rooms = Vec::from_iter(self.rooms());
         for connection in self.listeners.accept(&self.selector, rooms.iter().sum()) {
@@ -66,14 +74,7 @@ impl Pollable for Acceptor {
         earliest([own, self.selector.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.selector.waker()
-    }
-
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.selector.poll_fd()
-    }
+    delegate_to_host!(|this| this.selector);
 }
 
 impl_as_fd!(Acceptor);

@@ -56,6 +56,11 @@ impl ServerConfig {
         Self { selector: self.selector.send_buffer_size(bytes), ..self }
     }
 
+    /// How long one poll works before it leaves the rest to the next. See [`SelectorConfig::work_budget`].
+    pub fn work_budget(self, budget: Duration) -> Self {
+        Self { selector: self.selector.work_budget(budget), ..self }
+    }
+
     /// The limits on connections. By default there are none.
     pub fn quotas(self, quotas: ConnectionQuotas) -> Self {
         Self { quotas, ..self }

@@ -2,21 +2,22 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use socket2::{Domain, Socket, Type};
-
-use crate::network::host::ListeningSocket;
+use crate::io::{Host, LISTEN_BACKLOG, ListeningSocket, listen};
 use crate::network::{ChannelBuilder, Plaintext};
 use crate::protocol::messages::ApiVersion;
 use crate::security::ServerSecurity;
 
-/// Kafka's is 50, which a burst of reconnecting clients overflows. The system may lower ours.
-const BACKLOG: u16 = 1024;
-
 /// A bound socket, with the name and the security that its connections get.
 #[must_use]
 pub struct Listener {
-    pub(super) socket: Box<dyn ListeningSocket>,
-    pub(super) endpoint: Endpoint,
+    socket: Socket,
+    endpoint: Endpoint,
+}
+
+enum Socket {
+    /// No host watches it yet.
+    System(std::net::TcpListener),
+    Hosted(Box<dyn ListeningSocket>),
 }
 
 pub(super) struct Endpoint {
@@ -29,7 +30,7 @@ pub(super) struct Endpoint {
 impl Listener {
     /// Binds with a backlog of 1,024, and leaves the receive buffer to the system. Port 0 takes a free port.
     pub fn bind(name: &str, address: SocketAddr) -> io::Result<Self> {
-        Self::bind_with(name, address, BACKLOG, None)
+        Self::bind_with(name, address, LISTEN_BACKLOG, None)
     }
 
     /// Binds with Java's `socket.listen.backlog.size` and `socket.receive.buffer.bytes`.
@@ -39,18 +40,29 @@ impl Listener {
         backlog: u16,
         receive_buffer: Option<usize>,
     ) -> io::Result<Self> {
-        let named =
-            |error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"));
-        Self::from_std(name, listen(address, backlog, receive_buffer).map_err(named)?)
+        Self::from_std(name, listen(address, backlog, receive_buffer).map_err(naming(address))?)
     }
 
     /// Takes a socket that is already listening, such as one inherited from a service manager.
     pub fn from_std(name: &str, socket: std::net::TcpListener) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
-        Ok(Self::on_socket(name, socket.local_addr()?, Box::new(mio::net::TcpListener::from_std(socket))))
+        Ok(Self::on_socket(name, socket.local_addr()?, Socket::System(socket)))
     }
 
-    pub(crate) fn on_socket(name: &str, address: SocketAddr, socket: Box<dyn ListeningSocket>) -> Self {
+    pub(super) fn bind_on(host: &mut dyn Host, name: &str, address: SocketAddr) -> io::Result<Self> {
+        let socket = host.listen(address).map_err(naming(address))?;
+        Ok(Self::on_socket(name, socket.local_addr()?, Socket::Hosted(socket)))
+    }
+
+    /// Has `host` report its connections.
+    pub(super) fn start_on(self, host: &mut dyn Host) -> io::Result<(Box<dyn ListeningSocket>, Endpoint)> {
+        let socket = match self.socket {
+            Socket::System(socket) => host.adopt_listener(socket)?,
+            Socket::Hosted(socket) => socket,
+        };
+        Ok((socket, self.endpoint))
+    }
+
+    fn on_socket(name: &str, address: SocketAddr, socket: Socket) -> Self {
         let endpoint =
             Endpoint { name: name.into(), address, builder: Box::new(Plaintext), is_inter_broker: false };
         Self { socket, endpoint }
@@ -81,19 +93,8 @@ impl Listener {
     }
 }
 
-fn listen(
-    address: SocketAddr,
-    backlog: u16,
-    receive_buffer: Option<usize>,
-) -> io::Result<std::net::TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // On Windows the option would let another program take the port.
-    socket.set_reuse_address(cfg!(unix))?;
-    // Accepted sockets inherit this, in time for the handshake that fixes their window's scale.
-    receive_buffer.map_or(Ok(()), |size| socket.set_recv_buffer_size(size))?;
-    socket.bind(&address.into())?;
-    socket.listen(backlog.into())?;
-    Ok(socket.into())
+fn naming(address: SocketAddr) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
 }
 
 impl fmt::Debug for Listener {
@@ -114,7 +115,7 @@ mod tests {
         let listener = listen(SocketAddr::from(([127, 0, 0, 1], 0)), 5, Some(30_000)).unwrap();
         let address = listener.local_addr().unwrap();
         let _client = std::net::TcpStream::connect(address).unwrap();
-        let accepted = Socket::from(listener.accept().unwrap().0);
+        let accepted = socket2::Socket::from(listener.accept().unwrap().0);
         // Linux doubles what it is given.
         assert!((30_000..=60_000).contains(&accepted.recv_buffer_size().unwrap()));
         assert!(Listener::bind("taken", address).unwrap_err().to_string().contains(&address.to_string()));

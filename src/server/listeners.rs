@@ -10,8 +10,8 @@ use super::listener::Endpoint;
 use super::quotas::{Admission, Hold, QuotaSlot};
 use super::{ConnectionQuotas, Listener};
 use crate::common::{Pollable, Waker, earliest};
+use crate::io::{Incoming, ListeningSocket};
 use crate::network::KSelector;
-use crate::network::host::{ListeningSocket, Stream};
 
 /// How many calls of `accept` one listener gets in one poll.
 const ACCEPTS_PER_POLL: usize = 20;
@@ -21,7 +21,7 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const MAX_HELD: usize = 64;
 
 pub(super) struct Accepted {
-    pub(super) stream: Box<dyn Stream>,
+    pub(super) stream: Incoming,
     pub(super) peer: SocketAddr,
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) slot: QuotaSlot,
@@ -31,7 +31,7 @@ pub(super) struct Listeners {
     entries: Vec<Entry>,
     quotas: ConnectionQuotas,
     /// Sockets over their address's rate, unread until they are closed. That slows a client that reconnects at once.
-    held: BTreeMap<(Instant, SocketAddr), Box<dyn Stream>>,
+    held: BTreeMap<(Instant, SocketAddr), Incoming>,
 }
 
 struct Entry {
@@ -47,16 +47,15 @@ impl Listeners {
         Self { entries: Vec::new(), quotas, held: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, mut listener: Listener, selector: &mut KSelector) -> io::Result<()> {
-        selector.watch_listener(&mut *listener.socket)?;
-        let endpoint = Arc::new(listener.endpoint);
-        self.entries.push(Entry { socket: listener.socket, endpoint, is_acceptable: true, hold: None });
+    pub(super) fn add(&mut self, listener: Listener, selector: &mut KSelector) -> io::Result<()> {
+        let (socket, endpoint) = listener.start_on(selector.host_mut())?;
+        self.entries.push(Entry { socket, endpoint: Arc::new(endpoint), is_acceptable: true, hold: None });
         Ok(())
     }
 
     pub(super) fn remove(&mut self, name: &str, selector: &mut KSelector) {
         for mut entry in self.entries.extract_if(.., |entry| *entry.endpoint.name == *name) {
-            selector.unwatch_listener(&mut *entry.socket);
+            selector.host_mut().on_close_listener(&mut *entry.socket);
         }
     }
 
@@ -111,7 +110,7 @@ impl Entry {
         quotas: &ConnectionQuotas,
         now: Instant,
         waker: &Waker,
-    ) -> Option<(Box<dyn Stream>, SocketAddr)> {
+    ) -> Option<(Incoming, SocketAddr)> {
         self.hold = quotas.hold(&self.endpoint.name, self.endpoint.is_inter_broker, now, waker);
         if self.hold.is_some() {
             return None;

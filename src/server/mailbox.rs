@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::answer::Answer;
 use super::listeners::Accepted;
 use crate::common::{Waiters, Waker, lock};
-use crate::network::host::Clock;
+use crate::io::Clock;
 
 /// How many new connections may wait for one Processor.
 pub(super) const MAX_NEW_CONNECTIONS: usize = 20;

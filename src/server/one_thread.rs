@@ -1,5 +1,3 @@
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -10,7 +8,9 @@ use super::{
     ClientConnectionId, IncomingRequest, Listener, Processor, Responder, ServerConfig, ServerEvent,
     ServerMetrics,
 };
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Pollable, delegate_to_host, earliest, impl_as_fd, wait_limit};
+use crate::io::{Host, MioHost};
+use std::net::SocketAddr;
 
 /// A whole server on the caller's loop: it accepts, and has one [`Processor`].
 ///
@@ -43,11 +43,18 @@ pub struct Server {
 impl Server {
     /// A server with no listener yet.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
-        Ok(Self::around(Processor::new(config)?, config))
+        Ok(Self::on_host(MioHost::new()?, config))
     }
 
-    pub(crate) fn around(processor: Processor, config: &ServerConfig) -> Self {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: &ServerConfig) -> Self {
+        let processor = Processor::on_host(host, config);
         Self { listeners: Listeners::new(config.quotas.clone()), processor }
+    }
+
+    /// Like [`Listener::bind`], but the host makes the socket, as a simulator must. Add the listener to this server and no other.
+    pub fn bind(&mut self, name: &str, address: SocketAddr) -> io::Result<Listener> {
+        Listener::bind_on(self.processor.selector.host_mut(), name, address)
     }
 
     /// Starts accepting on one more socket.
@@ -97,6 +104,7 @@ impl Server {
 
 impl Pollable for Server {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.processor.selector.check_timeout(timeout)?;
         let now = self.processor.selector.clock().now();
         self.processor.poll(wait_limit(timeout, self.accept_deadline(), now))?;
         // Only the backlog before this poll counts, or busy connections would keep new ones out for good.
@@ -111,14 +119,11 @@ impl Pollable for Server {
         earliest([self.accept_deadline(), self.processor.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.processor.waker()
+    fn has_events(&self) -> bool {
+        self.processor.has_events()
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.processor.poll_fd()
-    }
+    delegate_to_host!(|this| this.processor);
 }
 
 impl_as_fd!(Server);

@@ -1,6 +1,4 @@
 use std::collections::{BTreeSet, VecDeque};
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -14,7 +12,8 @@ use super::metrics::Recorder;
 use super::{
     ClientConnectionId, ConnectionInfo, IncomingRequest, Responder, ServerConfig, ServerMetrics, ThreadTime,
 };
-use crate::common::{Pollable, Waker, after, earliest, impl_as_fd, wait_limit};
+use crate::common::{Pollable, after, delegate_to_host, earliest, impl_as_fd, wait_limit};
+use crate::io::{Host, MioHost};
 use crate::network::{ChannelState, ConnectionId, Disconnect, DisconnectCause, KSelector, NetworkReceive};
 use crate::protocol::{ApiKey, RequestHeader};
 
@@ -66,11 +65,13 @@ pub struct Processor {
 impl Processor {
     /// A Processor with no connections.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
-        Ok(Self::on_selector(KSelector::new(config.selector.clone())?, config))
+        Ok(Self::on_host(MioHost::new()?, config))
     }
 
-    pub(crate) fn on_selector(selector: KSelector, config: &ServerConfig) -> Self {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: &ServerConfig) -> Self {
         static PROCESSORS: AtomicU64 = AtomicU64::new(0);
+        let selector = KSelector::on_host(host, config.selector.clone());
         Self {
             number: PROCESSORS.fetch_add(1, Ordering::Relaxed),
             config: config.clone(),
@@ -138,7 +139,7 @@ impl Processor {
     }
 
     pub(super) fn register(&mut self, Accepted { stream, peer, endpoint, slot }: Accepted) {
-        let channel = match self.selector.adopt_stream(stream, &*endpoint.builder) {
+        let channel = match self.selector.adopt_from(peer, stream, &*endpoint.builder) {
             Ok(channel) => channel,
             Err(error) => return log::debug!("cannot take on the connection from {peer}: {error}"),
         };
@@ -316,6 +317,7 @@ fn find(connections: &mut [Option<Connection>], channel: ConnectionId) -> Option
 
 impl Pollable for Processor {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.selector.check_timeout(timeout)?;
         let started = self.selector.clock().now();
         let events_before = self.events.len();
         self.take_mail(started);
@@ -338,14 +340,11 @@ impl Pollable for Processor {
         earliest([self.own_deadline(), self.selector.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.selector.waker()
+    fn has_events(&self) -> bool {
+        !self.events.is_empty()
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.selector.poll_fd()
-    }
+    delegate_to_host!(|this| this.selector);
 }
 
 impl_as_fd!(Processor);

@@ -10,7 +10,7 @@ use super::{ShareConsumerConfig, ShareConsumerMetrics, ShareEvent};
 use crate::client::{ConfigError, Network, NetworkClient};
 use crate::common::{Life, OperationId, poll_until};
 use crate::group::{Events, Liveness, OperationError, Subscription, TopicNames, TopicTracker, UsageError};
-use crate::network::{KSelector, SelectorConfig};
+use crate::io::{Host, MioHost};
 
 /// Takes records from topics as from a work queue, on the caller's thread (KIP-932).
 ///
@@ -44,6 +44,8 @@ use crate::network::{KSelector, SelectorConfig};
 pub struct ShareConsumer {
     pub(super) network: Network,
     pub(super) events: Events<ShareEvent>,
+    /// How many partitions had records when `next_event` gave `None`. Only a poll can free those.
+    pub(super) held_back: usize,
     pub(super) life: Life,
     pub(super) subscription: Option<TopicNames>,
     pub(super) topics: TopicTracker,
@@ -68,21 +70,20 @@ pub(super) struct Inputs {
 impl ShareConsumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
     pub fn new(config: ShareConsumerConfig) -> Result<Self, ConfigError> {
-        Self::on_selector(config, KSelector::new)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_selector(
-        config: ShareConsumerConfig,
-        selector: impl FnOnce(SelectorConfig) -> io::Result<KSelector>,
-    ) -> Result<Self, ConfigError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ShareConsumerConfig) -> Result<Self, ConfigError> {
         let missing =
             ConfigError::Setting { setting: "group_id", requirement: "must be set in a share consumer" };
         let common = &config.common;
         let group_id = common.group_id.as_deref().ok_or(missing)?;
-        let (mut network, pool) = common.connect(selector)?;
+        let (mut network, pool) = common.connect(host.into())?;
         Ok(Self {
             events: Events::new(),
             life: Life::Open,
+            held_back: 0,
             subscription: None,
             topics: TopicTracker::default(),
             liveness: Liveness::new(common.max_poll_interval, network.now()),
@@ -135,6 +136,7 @@ impl ShareConsumer {
 
     /// Like [`commit`](Self::commit), and polls until that has ended. Other events are kept for `next_event`.
     pub fn commit_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
+        self.network_client().check_can_wait().map_err(OperationError::io)?;
         let own = self.start_commit(timeout)?;
         let (_, event) =
             poll_until(self, |consumer| consumer.take_result(|id| id == own)).map_err(OperationError::io)?;
@@ -153,7 +155,7 @@ impl ShareConsumer {
 
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn has_queued_event(&self) -> bool {
-        self.events.iter().next().is_some()
+        !self.events.is_empty()
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -182,6 +184,7 @@ impl ShareConsumer {
     /// If an unread event holds a commit that failed, or an acknowledgement that failed and that no commit has covered.
     /// The error wraps the [`OperationError`]. The consumer has closed all the same.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.network_client().check_can_wait()?;
         self.close(timeout);
         poll_until(self, |consumer| consumer.is_closed().then_some(()))?;
         match self.fetcher.outcomes().unread_failure(&self.events) {

@@ -1,12 +1,10 @@
 //! The order of one poll, and the stream of events.
 
 use std::io;
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::{ShareConsumer, ShareEvent};
-use crate::common::{Life, Pollable, Waker, impl_as_fd};
+use crate::common::{Life, Pollable, delegate_to_host, impl_as_fd};
 use crate::group::{Notice, UsageError};
 
 impl ShareConsumer {
@@ -15,6 +13,12 @@ impl ShareConsumer {
     /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog cannot starve the
     /// heartbeats. That poll then does not wait.
     pub fn next_event(&mut self) -> Option<ShareEvent> {
+        let event = self.take_event();
+        self.held_back = if event.is_some() { 0 } else { self.fetcher.waiting() };
+        event
+    }
+
+    fn take_event(&mut self) -> Option<ShareEvent> {
         let now = self.network_client().now();
         self.liveness.on_next_event(now);
         if let Some(event) = self.events.pop() {
@@ -78,7 +82,8 @@ impl ShareConsumer {
 
 impl Pollable for ShareConsumer {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let entered = self.network_client().now();
+        let entered = self.network.begin_poll(timeout)?;
+        self.held_back = 0;
         self.network.poll(timeout, self.has_work())?;
         let waited = self.network.now().saturating_duration_since(entered);
         if !self.is_closed() {
@@ -96,14 +101,11 @@ impl Pollable for ShareConsumer {
         self.network.next_deadline(self.has_work())
     }
 
-    fn waker(&self) -> Waker {
-        self.network_client().waker()
+    fn has_events(&self) -> bool {
+        !self.events.is_empty() || self.fetcher.waiting() > self.held_back
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.network_client().poll_fd()
-    }
+    delegate_to_host!(|this| this.network_client());
 }
 
 impl_as_fd!(ShareConsumer);

@@ -2,6 +2,7 @@
 #![cfg(all(unix, feature = "tokio", feature = "testkit"))]
 
 mod cancelling;
+mod paused_time;
 mod reading;
 mod writing;
 

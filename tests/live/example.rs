@@ -5,6 +5,10 @@ use crate::support::{assert_says, closed_port};
 
 /// Cargo replaces itself with the example, so the child's id is the example's.
 pub(crate) fn example(name: &str) -> Command {
+    example_with(&[], name)
+}
+
+pub(crate) fn example_with(cargo_options: &[&str], name: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
     // Build scripts watch these, so passing on the ones that cargo set for this test would rebuild the library.
     for (variable, _) in std::env::vars_os() {
@@ -15,7 +19,8 @@ pub(crate) fn example(name: &str) -> Command {
             command.env_remove(variable);
         }
     }
-    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics", "--example", name, "--"]);
+    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics,io-uring"]);
+    command.args(cargo_options).args(["--example", name, "--"]);
     command
 }
 

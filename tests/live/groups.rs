@@ -13,6 +13,7 @@ use kloop::consumer::*;
 
 use crate::cluster::{Kafka, Process, Topic, java_command, one_record, unique, waiting};
 use crate::consumer::settings;
+use crate::hosts::host;
 use crate::support::PATIENCE;
 use crate::too_old;
 
@@ -149,7 +150,7 @@ pub(crate) fn share_a_topic(foreign: &[Foreign], assignor: &str, first: usize) {
             name,
             topic: kafka.create_topic("mixed", partitions),
             partitions,
-            ours: Consumer::new(config).unwrap(),
+            ours: Consumer::on_host(host(), config).unwrap(),
             others: Vec::new(),
             channel: mpsc::channel(),
             readings: Vec::new(),

@@ -17,6 +17,7 @@ mod group_conformance;
 mod groups;
 #[cfg(feature = "tokio")]
 mod handles;
+mod hosts;
 mod interop;
 mod lines;
 mod odd_answers;

@@ -1,47 +1,42 @@
 //! The examples that put the clients into a loop of the user's.
 
-use std::io::{BufRead, BufReader};
-use std::net::UdpSocket;
-use std::process::Stdio;
-
 use kloop::record::Compression;
 
-use crate::cluster::{Process, now_ms, run, setting, unique, waiting};
+use crate::cluster::{now_ms, run, setting, waiting};
 use crate::example::example;
-use crate::support::PATIENCE;
 use crate::{consumer, lines};
 
-fn assert_echoes_through_kafka(kind: &str) {
-    waiting(|kafka| {
-        let (topic, mut address) = (kafka.create_topic(kind, 1), String::new());
-        let arguments = [kind, &setting("KAFKA_BOOTSTRAP"), &topic.name, &unique(kind)];
-        let mut service =
-            Process(example("own_loop").args(arguments).stdout(Stdio::piped()).spawn().unwrap());
-        BufReader::new(service.0.stdout.take().unwrap()).read_line(&mut address).unwrap();
-        let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0").unwrap(), [0; 8]);
-        socket.connect(address.trim()).and_then(|()| socket.set_read_timeout(Some(PATIENCE))).unwrap();
-        for round in 0..10 {
-            (0..20).for_each(|number| _ = socket.send(&[round, number]).unwrap());
-            for number in 0..20 {
-                let len = socket.recv(&mut answer).unwrap();
-                assert_eq!(answer[..len], [round, number]);
-            }
-        }
-        assert_eq!(kafka.end_offset(&topic, 0), 200);
-    });
-}
+const ROUND_TRIP: &str = "wrote 1000 records and read 1000\n";
 
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
-fn both_clients_run_in_a_mio_loop_beside_a_socket() {
-    assert_echoes_through_kafka("mio");
+fn both_clients_run_on_a_shared_poll_beside_a_socket() {
+    assert_eq!(run(example("shared_poll").arg(setting("KAFKA_BOOTSTRAP")), ""), ROUND_TRIP);
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-#[ignore = "needs real Kafka: run scripts/test"]
-fn both_clients_run_in_an_io_uring_loop() {
-    assert_echoes_through_kafka("io_uring");
+#[cfg(all(target_os = "linux", feature = "io-uring"))]
+#[ignore = "needs real Kafka and strace: run scripts/test"]
+fn both_clients_run_on_one_ring_with_no_epoll_and_no_socket_calls() {
+    let traced = "/epoll|^connect$|^send|^recv|^writev$|^io_uring_enter$";
+    let runner =
+        format!("target.'cfg(unix)'.runner = ['strace', '-f', '-o', '/dev/stdout', '-e', 'trace={traced}']");
+    let mut command = crate::example::example_with(&["--config", &runner], "uring");
+    let printed = run(command.arg(setting("KAFKA_BOOTSTRAP")), "");
+    assert!(printed.contains(ROUND_TRIP) && printed.contains("io_uring_enter("), "{printed}");
+    // A waker rings the ring with a single byte.
+    let is_other =
+        |line: &&str| line.contains('(') && !line.contains("io_uring_enter") && !line.contains(r#""\0", 1,"#);
+    assert_eq!(printed.lines().find(is_other), None);
+}
+
+#[test]
+#[ignore = "runs an example: run scripts/test"]
+fn a_simulated_service_tells_the_same_story_for_the_same_seed() {
+    let [first, again, other] = ["1", "1", "2"].map(|seed| run(example("simulate").arg(seed), ""));
+    assert_eq!(first, again);
+    assert!(first.contains("300 shipped") && first.contains("\ndigest "), "{first}");
+    assert_ne!(first.lines().last(), other.lines().last());
 }
 
 #[test]

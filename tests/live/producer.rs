@@ -11,6 +11,7 @@ use kloop::record::{Compression, OwnedHeaders};
 use kloop::serialization::{Serializer, Standard};
 
 use crate::cluster::{config, java, now_ms, unique, waiting};
+use crate::hosts::host;
 use crate::lines::{self, CODECS};
 use crate::support::{PATIENCE, assert_says, both_ways};
 
@@ -31,7 +32,7 @@ pub(crate) fn delivered(producer: &mut Producer) -> Vec<RecordMetadata<'static>>
 }
 
 pub(crate) fn placements(partitioning: Partitioning, topic: &str, keys: &[impl AsRef<[u8]>]) -> Vec<i32> {
-    let mut producer = Producer::new(settings().partitioning(partitioning)).unwrap();
+    let mut producer = Producer::on_host(host(), settings().partitioning(partitioning)).unwrap();
     keys.iter().zip(0..).for_each(|(key, tag)| producer.send(Record::new(topic).key(key).tag(tag)).unwrap());
     delivered(&mut producer).iter().map(|record| record.partition).collect()
 }
@@ -66,7 +67,8 @@ fn java_reads_what_it_sends_in_every_codec_with_levels_and_every_acks() {
             let config = settings().compression(codec).acks(acks).batch_size(50_000);
             let has_levels = !matches!(codec, Compression::None | Compression::Snappy);
             let mut producer =
-                Producer::new(if has_levels { config.compression_level(2) } else { config }).unwrap();
+                Producer::on_host(host(), if has_levels { config.compression_level(2) } else { config })
+                    .unwrap();
             for (line, tag) in records.iter().zip(0..) {
                 lines::with_fields(line, |time, key, value, headers| {
                     let record =
@@ -144,7 +146,7 @@ fn the_standard_serializers_write_javas_bytes() {
 #[ignore = "needs real Kafka: run scripts/test"]
 fn batches_are_split_to_suit_a_topic_and_a_record_too_large_for_it_fails_alone() {
     both_ways(
-        || Producer::new(settings()).unwrap(),
+        || Producer::on_host(host(), settings()).unwrap(),
         |driver, producer| {
             waiting(|kafka| {
                 let topic = kafka.create_topic_with("split", 2, &[("max.message.bytes", "10000")]);
@@ -186,7 +188,8 @@ fn batches_are_split_to_suit_a_topic_and_a_record_too_large_for_it_fails_alone()
 fn a_compacted_topic_blames_the_record_with_no_key_and_later_records_go_on() {
     waiting(|kafka| {
         let topic = kafka.create_topic_with("compacted", 1, &[("cleanup.policy", "compact")]);
-        let (mut producer, record) = (Producer::new(settings()).unwrap(), Record::new(&topic.name).key("k"));
+        let (mut producer, record) =
+            (Producer::on_host(host(), settings()).unwrap(), Record::new(&topic.name).key("k"));
         assert_eq!(producer.send_and_wait(record.clone(), PATIENCE).unwrap().offset, Some(0));
         producer.send(record.clone()).unwrap();
         assert_says(
@@ -207,7 +210,7 @@ fn a_timestamp_is_the_time_of_the_send_or_of_the_append() {
     waiting(|kafka| {
         let topic = kafka.create_topic_with("append-time", 1, &[("message.timestamp.type", "LogAppendTime")]);
         let (plain, mut producer) =
-            (kafka.create_topic("create-time", 1), Producer::new(settings()).unwrap());
+            (kafka.create_topic("create-time", 1), Producer::on_host(host(), settings()).unwrap());
         for record in [Record::new(&topic.name).timestamp(5), Record::new(&plain.name)] {
             let before = now_ms();
             let timestamp = producer.send_and_wait(record, PATIENCE).unwrap().timestamp;
@@ -219,7 +222,8 @@ fn a_timestamp_is_the_time_of_the_send_or_of_the_append() {
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn a_missing_topic_fails_with_its_cause() {
-    let mut producer = Producer::new(settings().metadata_timeout(Duration::from_secs(5))).unwrap();
+    let mut producer =
+        Producer::on_host(host(), settings().metadata_timeout(Duration::from_secs(5))).unwrap();
     let error = producer.send_and_wait(Record::new(&unique("missing")), PATIENCE).unwrap_err();
     assert_says(&error, &["metadata_timeout", "UNKNOWN_TOPIC_OR_PARTITION", "auto.create.topics.enable"]);
     assert_eq!(error.delivery(), Delivery::NotWritten);
@@ -229,7 +233,8 @@ fn a_missing_topic_fails_with_its_cause() {
 #[ignore = "needs real Kafka: run scripts/test"]
 fn it_follows_a_leader_that_moves_and_a_topic_that_is_created_again() {
     waiting(|kafka| {
-        let (topic, mut producer) = (kafka.create_topic("moving", 1), Producer::new(settings()).unwrap());
+        let (topic, mut producer) =
+            (kafka.create_topic("moving", 1), Producer::on_host(host(), settings()).unwrap());
         let mut send = || producer.send_and_wait(Record::new(&topic.name), PATIENCE).unwrap().offset.unwrap();
         assert_eq!(send(), 0);
         java(&["move-leader", &topic.name], "");

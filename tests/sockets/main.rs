@@ -3,7 +3,12 @@
 
 mod bad_peers;
 mod client;
+#[cfg(all(feature = "tls", feature = "testkit"))]
+mod dialer;
+#[cfg(feature = "testkit")]
+mod hosts;
 mod mock;
+mod poll_set;
 mod selector;
 mod server;
 #[path = "../support/mod.rs"]

@@ -21,6 +21,10 @@ pub(crate) fn both_ways<P: Pollable>(make: impl Fn() -> P, test: impl Fn(&mut Dr
     test(&mut Driver::Waiting, &mut make());
 
     let (outer, mut inner) = (Poll::new().unwrap(), make());
+    // On a host with no descriptor, the first way is the only one.
+    if !inner.has_poll_fd() {
+        return;
+    }
     outer
         .registry()
         .register(&mut SourceFd(&inner.poll_fd().as_raw_fd()), Token(0), Interest::READABLE)

@@ -2,6 +2,7 @@
 #![cfg(all(target_os = "linux", feature = "cli"))]
 
 mod commands;
+mod dialing;
 mod failures;
 mod streams;
 #[path = "../support/tool.rs"]

@@ -11,10 +11,12 @@ ROOT: Path = PEERS_FOLDER.parents[1]
 BUILD: Path = Path(os.environ.get("PEER_BUILD", f"{tempfile.gettempdir()}/peers-target"))
 CLUSTER: Path = ROOT / "scripts" / "kafka-cluster"
 PERF: Path = ROOT / "target" / "release" / "examples" / "perf"
-FEATURES: str = "cli,tokio,zstd-c"
+FEATURES: str = "cli,tokio,io-uring,zstd-c"
 JAVA_FLAGS: list[str] = os.environ.get("PEER_JAVA", "-XX:+UseParallelGC -Xms256m -Xmx256m").split()
 PEERS: list[str] = ["librdkafka", "rdkafka", "franz-go", "java", "partitionline", "kacrab", "krafka"]
-ALL: list[str] = ["kloop", "kloop-tokio", "floor", *PEERS]
+# kloop's other ways of being driven.
+VARIANTS: list[str] = ["kloop-tokio", "kloop-shared", "kloop-uring"]
+ALL: list[str] = ["kloop", *VARIANTS, "floor", *PEERS]
 
 
 def call(*command: object, cwd: Path = ROOT) -> str:
@@ -33,7 +35,9 @@ def command(name: str) -> list[str]:
     if name == "java":
         classpath = f"{BUILD}/java:{call(CLUSTER, 'classpath')}"
         return ["java", *JAVA_FLAGS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classpath, "Driver"]
-    special = {"kloop": [str(PERF)], "kloop-tokio": [str(PERF), "tokio"], "franz-go": [f"{BUILD}/go/peers"]}
+    if name in VARIANTS:
+        return [str(PERF), name.removeprefix("kloop-")]
+    special = {"kloop": [str(PERF)], "franz-go": [f"{BUILD}/go/peers"]}
     return special.get(name, [f"{BUILD}/release/{name}" if name in ALL else name])
 
 
@@ -43,6 +47,8 @@ def takes_part(name: str, workload: Workload) -> bool:
         return is_bare and workload.mode in ("produce", "consume", "latency")
     if name == "kloop-tokio":
         return workload.mode in ("produce", "consume")
+    if name in VARIANTS:
+        return workload.mode in ("produce", "consume", "steady")
     if workload.mode == "share":
         return name in ("franz-go", "java") or name not in PEERS
     return (name, workload.codec) != ("partitionline", "zstd")

@@ -2,7 +2,7 @@
 import statistics
 from collections.abc import Callable
 
-from .drivers import ALL, PEERS
+from .drivers import ALL, PEERS, VARIANTS
 from .measure import Sample
 from .process import Result
 from .workloads import WORKLOADS
@@ -95,7 +95,7 @@ def rates_table(samples: list[Sample]) -> str:
 
 
 def waits_table(samples: list[Sample], names: list[str]) -> str:
-    names = [name for name in names if name != "kloop-tokio"]
+    names = [name for name in names if name not in VARIANTS]
     rows = [[label, *cells(figures, names)] for label, row, figure in WAITS if (figures := medians(samples, row, figure))]
     return table(["Time", *names], rows)
 

@@ -22,7 +22,7 @@ pub struct Job {
     pub bootstrap: String,
     pub topic: String,
     pub records: u64,
-    /// `none`, `lz4` or `zstd`.
+    /// `none`, `lz4` or `zstd`. kloop's driver also takes `gzip`.
     pub codec: String,
     /// A PEM file of roots, which turns TLS on.
     pub roots: Option<String>,

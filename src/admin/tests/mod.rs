@@ -10,7 +10,6 @@ use super::*;
 use crate::client::Delivery;
 use crate::client::tests::{SECOND, assert_says};
 use crate::common::lock;
-use crate::network::SelectorConfig;
 use crate::protocol::messages::{CreateTopicsRequest, MetadataRequest};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::testkit::sim::{Conditions, Drive, Sim};
@@ -22,7 +21,7 @@ const WAIT: Duration = Duration::from_secs(20);
 fn start(seed: u64) -> (Sim, Arc<Mutex<EmbeddedCluster>>, Admin) {
     let sim = Sim::new(seed, Conditions { max_chunk: Some(200), ..Conditions::PERFECT });
     let cluster = start_cluster(&sim, ClusterConfig::new());
-    let admin = Admin::on_selector(sim.selector(SelectorConfig::new()), client_config().into()).unwrap();
+    let admin = Admin::on_host(sim.host(), client_config().into()).unwrap();
     (sim, cluster, admin)
 }
 

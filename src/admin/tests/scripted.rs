@@ -13,7 +13,7 @@ fn admin_of(world: &World, held: &[ApiKey]) -> Admin {
         brokers.versions.insert(api, (0, 9));
         brokers.held.insert(api);
     }
-    Admin::on_selector(world.sim.selector(SelectorConfig::new()), config().into()).unwrap()
+    Admin::on_host(world.sim.host(), config().into()).unwrap()
 }
 
 /// Gives the broker that was asked.

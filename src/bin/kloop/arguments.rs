@@ -28,6 +28,12 @@ pub(crate) struct Cluster {
     /// Whose file syntax, meanings and defaults apply to the settings; kcat has librdkafka's
     #[arg(long, value_name = "CLIENT", value_enum, ignore_case = true, default_value_t, global = true)]
     pub(crate) defaults: Whose,
+    /// Connects to the second address in place of the first, which a broker advertises; may be repeated
+    #[arg(long, value_name = "HOST:PORT=HOST:PORT", global = true)]
+    pub(crate) connect_to: Vec<String>,
+    /// Connects through this SOCKS5 proxy, which looks the brokers' names up
+    #[arg(long, value_name = "HOST:PORT", global = true)]
+    pub(crate) socks5: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

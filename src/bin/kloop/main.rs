@@ -27,11 +27,11 @@ use self::result::Result;
 
 fn run(Arguments { cluster, command }: Arguments) -> Result<()> {
     match command {
-        Command::Produce(options) => produce::run(cluster.load()?, &options),
-        Command::Consume(options) => consume::run(cluster.load()?, &options),
-        Command::Metadata { json } => topics::metadata(&mut settings::admin(&cluster.load()?)?, json),
-        Command::Topics(command) => topics::run(&mut settings::admin(&cluster.load()?)?, command),
-        Command::Groups(command) => groups::run(&mut settings::admin(&cluster.load()?)?, command),
+        Command::Produce(options) => produce::run(cluster.load()?, cluster.dialer()?, &options),
+        Command::Consume(options) => consume::run(cluster.load()?, cluster.dialer()?, &options),
+        Command::Metadata { json } => topics::metadata(&mut cluster.admin()?, json),
+        Command::Topics(command) => topics::run(&mut cluster.admin()?, command),
+        Command::Groups(command) => groups::run(&mut cluster.admin()?, command),
         Command::Broker { port, nodes } => broker::run(port, nodes),
     }
 }

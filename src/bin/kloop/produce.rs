@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
+use kloop::io::Dialer;
 use kloop::producer::{Event, Producer, Record, SendError, Topic};
 use kloop::properties::Properties;
 use kloop::record::{Header, OwnedHeaders};
@@ -22,7 +23,7 @@ use crate::{console, json};
 /// How many failures get a line of their own. The rest are counted.
 const MAX_TOLD: u64 = 20;
 
-pub(crate) fn run(mut properties: Properties, options: &Produce) -> Result<()> {
+pub(crate) fn run(mut properties: Properties, dialer: Dialer, options: &Produce) -> Result<()> {
     if properties.contains("transactional.id") {
         return Err("produce writes no transactions; turn that off with -X transactional.id=".into());
     }
@@ -30,7 +31,8 @@ pub(crate) fn run(mut properties: Properties, options: &Produce) -> Result<()> {
         return Err("with acks=0 no record is acknowledged; set -X acks=1 or -X acks=all".into());
     }
     set_unless_set(&mut properties, "max.block.ms", &PATIENCE.as_millis().to_string())?;
-    let mut writer = Writer::connect(Producer::new(properties.producer()?)?, options)?;
+    let config = properties.producer()?.client(|client| client.dialer(dialer));
+    let mut writer = Writer::connect(Producer::new(config)?, options)?;
     let mut waiter = Waiter::new()?;
     let mut input = Input::default();
     let stdin = io::stdin();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kloop::admin::Admin;
+use kloop::io::{Address, Dialer};
 use kloop::properties::{Defaults, Properties};
 
 use crate::arguments::{Cluster, Whose};
@@ -28,6 +29,31 @@ impl Cluster {
         }
         Ok(properties)
     }
+
+    pub(crate) fn dialer(&self) -> Result<Dialer> {
+        // An error does not quote the option, since people put a proxy's password there.
+        let address =
+            |text: &str, option: &str| text.parse::<Address>().map_err(|error| format!("{option}: {error}"));
+        // Of an option that is given both before the command and after it, clap keeps only the later ones.
+        let given =
+            std::env::args_os().filter(|word| word.as_encoded_bytes().starts_with(b"--connect-to")).count();
+        if (1..given).contains(&self.connect_to.len()) {
+            return Err("give every --connect-to before the command, or every one after it".into());
+        }
+        let mut dialer = Dialer::new();
+        for mapping in &self.connect_to {
+            let (from, to) = mapping.split_once('=').ok_or("--connect-to takes HOST:PORT=HOST:PORT")?;
+            dialer = dialer.connect_to(address(from, "--connect-to")?, address(to, "--connect-to")?);
+        }
+        if let Some(proxy) = &self.socks5 {
+            dialer = dialer.socks5(address(proxy, "--socks5")?);
+        }
+        Ok(dialer)
+    }
+
+    pub(crate) fn admin(&self) -> Result<Admin> {
+        admin(&self.load()?, self.dialer()?)
+    }
 }
 
 pub(crate) fn set_unless_set(properties: &mut Properties, key: &str, value: &str) -> Result<()> {
@@ -37,6 +63,6 @@ pub(crate) fn set_unless_set(properties: &mut Properties, key: &str, value: &str
     Ok(())
 }
 
-pub(crate) fn admin(properties: &Properties) -> Result<Admin> {
-    Ok(Admin::new(properties.admin()?)?)
+pub(crate) fn admin(properties: &Properties, dialer: Dialer) -> Result<Admin> {
+    Ok(Admin::new(properties.admin()?.client(|client| client.dialer(dialer)))?)
 }

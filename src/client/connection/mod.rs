@@ -6,6 +6,7 @@ mod states;
 mod versions;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -20,6 +21,7 @@ use super::connection_error::Stage;
 use super::resolver::PendingLookup;
 use super::{ClientConfig, ConnectionError, ConnectionErrorKind, Destination};
 use crate::common::after;
+use crate::io::{Address, Detour, Socks5Target, Target};
 use crate::network::{ConnectionId, DisconnectCause, SecurityProtocol};
 use crate::protocol::ApiKey;
 
@@ -31,6 +33,8 @@ pub(super) struct Connection {
     pub(super) destination: Destination,
     pub(super) state: ConnectionState,
     pub(super) addresses: Addresses,
+    /// How the dialer has the broker reached. The addresses are then those of its first hop.
+    detour: Option<Arc<Detour>>,
     pub(super) first_version: FirstVersion,
     /// Disconnects since it was last ready.
     failures: u32,
@@ -91,6 +95,7 @@ impl Connection {
             destination,
             state: ConnectionState::Disconnected { retry_at: now },
             addresses: Addresses::default(),
+            detour: None,
             first_version: FirstVersion::default(),
             failures: 0,
             setup_failures: 0,
@@ -256,8 +261,46 @@ impl Connection {
         }
     }
 
+    /// Takes the dialer's answer for a new attempt.
+    pub(super) fn set_detour(&mut self, detour: Option<Detour>) {
+        if self.detour.as_ref().map(|old| &old.first_hop) != detour.as_ref().map(|new| &new.first_hop) {
+            self.addresses = Addresses::default();
+        }
+        self.detour = detour.map(Arc::new);
+        if let Some(ip) = self.tcp_hop().and_then(|(host, _)| host.trim_matches(['[', ']']).parse().ok()) {
+            self.addresses.on_resolved(vec![ip]);
+        }
+    }
+
+    /// The host and the port that the socket connects to, unless it is a Unix socket.
+    fn tcp_hop(&self) -> Option<(&str, u16)> {
+        match self.detour.as_ref().map(|detour| &detour.first_hop) {
+            None => Some((self.destination.node.host(), self.destination.node.port())),
+            Some(Address::Tcp { host, port }) => Some((host, *port)),
+            Some(Address::Unix(_)) => None,
+        }
+    }
+
+    /// The name that must be resolved before there is a target.
+    pub(super) fn name_to_look_up(&self) -> Option<&str> {
+        let (host, _) = self.tcp_hop()?;
+        self.addresses.current().is_none().then_some(host)
+    }
+
     pub(super) fn address(&self) -> Option<SocketAddr> {
-        Some(SocketAddr::new(self.addresses.current()?, self.destination.node.port()))
+        let (_, port) = self.tcp_hop()?;
+        Some(SocketAddr::new(self.addresses.current()?, port))
+    }
+
+    pub(super) fn target(&self) -> Option<Target<'_>> {
+        match self.detour.as_ref().map(|detour| &detour.first_hop) {
+            Some(Address::Unix(path)) => Some(Target::Unix(path)),
+            _ => self.address().map(Target::Tcp),
+        }
+    }
+
+    pub(super) fn socks5_target(&self) -> Option<&Socks5Target> {
+        self.detour.as_ref()?.socks5.as_ref()
     }
 
     /// How far the connection has come. `None` while it is down.
@@ -267,7 +310,7 @@ impl Connection {
                 return None;
             }
             ConnectionState::Connecting { step: SetupStep::Authenticating(_), .. } => Stage::Authentication,
-            ConnectionState::Connecting { .. } if self.address().is_none() => Stage::Lookup,
+            ConnectionState::Connecting { .. } if self.target().is_none() => Stage::Lookup,
             ConnectionState::Connecting { .. } => Stage::Tcp,
             ConnectionState::CheckingApiVersions { .. } => Stage::ApiVersions,
             ConnectionState::Ready(session) if !session.has_answered && session.in_flight.len() > 0 => {
@@ -278,7 +321,14 @@ impl Connection {
     }
 
     pub(super) fn describe(&self, stage: Stage, kind: ConnectionErrorKind) -> ConnectionError {
-        ConnectionError::new(self.destination.node.clone(), self.address(), self.protocol, stage, kind)
+        ConnectionError::new(
+            self.destination.node.clone(),
+            self.address(),
+            self.detour.clone(),
+            self.protocol,
+            stage,
+            kind,
+        )
     }
 
     pub(in crate::client) fn is_in_handshake(&self) -> bool {

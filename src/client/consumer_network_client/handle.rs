@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::unsent::{Completer, UnsentRequest, UnsentRequests};
 use crate::client::{ClientRequest, Destination, NetworkClient, RequestFuture, Sendable};
 use crate::common::{Pollable, Waker, after, lock};
-use crate::network::host::Clock;
+use crate::io::Clock;
 
 /// Reaches a [`ConsumerNetworkClient`](super::ConsumerNetworkClient) from any thread, or from a listener.
 #[derive(Clone)]

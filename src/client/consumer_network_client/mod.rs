@@ -5,8 +5,6 @@ mod unsent;
 mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -19,7 +17,8 @@ use super::{
     Metadata, NetworkClient, Node, RequestError, RequestFuture, RequestId, Sendable,
 };
 use crate::client::connection_error::Stage;
-use crate::common::{Pollable, Waker, earliest, impl_as_fd, wait_limit};
+use crate::common::{Pollable, delegate_to_host, earliest, impl_as_fd, wait_limit};
+use crate::io::Host;
 
 /// A [`NetworkClient`] that takes a request at any time, and answers with a [`RequestFuture`].
 ///
@@ -55,6 +54,15 @@ impl ConsumerNetworkClient {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
     pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
         NetworkClient::new(config).map(Self::wrap)
+    }
+
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClientConfig) -> Result<Self, ConfigError> {
+        NetworkClient::on_host(host, config).map(Self::wrap)
+    }
+
+    pub(super) fn network_client_mut(&mut self) -> &mut NetworkClient {
+        &mut self.client
     }
 
     pub(crate) fn wrap(client: NetworkClient) -> Self {
@@ -148,6 +156,7 @@ impl ConsumerNetworkClient {
         timeout: Option<Duration>,
         is_satisfied: impl FnOnce(&Self) -> bool,
     ) -> io::Result<()> {
+        self.client.check_timeout(timeout)?;
         let had_completions = self.fire_completions();
         self.run_disconnects();
         self.send_what_is_ready();
@@ -175,6 +184,7 @@ impl ConsumerNetworkClient {
             let protocol = self.client.config().security_protocol();
             let error = ConnectionError::new(
                 to.node.clone(),
+                None,
                 None,
                 protocol,
                 Stage::InUse,
@@ -240,14 +250,7 @@ impl Pollable for ConsumerNetworkClient {
         earliest([self.own_deadline(), self.client.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.client.waker()
-    }
-
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.client.poll_fd()
-    }
+    delegate_to_host!(|this| this.client);
 }
 
 impl_as_fd!(ConsumerNetworkClient);

@@ -13,7 +13,7 @@ use crate::client::request_error::Problems;
 use crate::client::{ConnectionError, Destination, MetadataError, RequestFuture};
 use crate::common::{Pollable, Waker, after};
 
-/// Why a wait ended early. No request is cancelled by it, and the client stays usable unless it is `Io`.
+/// Why a wait ended early. No request is cancelled by it, and the client stays usable unless its selector has failed.
 #[derive(Debug, Error)]
 #[non_exhaustive]
 pub enum WaitError {
@@ -32,8 +32,8 @@ pub enum WaitError {
     /// A metadata update ran into something that retrying will not mend. It is reported once for each update.
     #[error(transparent)]
     Metadata(#[from] MetadataError),
-    /// The selector failed.
-    #[error("the selector failed: {0}")]
+    /// The selector failed, or the host is one that cannot wait.
+    #[error("cannot wait: {0}")]
     Io(io::Error),
 }
 

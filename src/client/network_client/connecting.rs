@@ -1,7 +1,7 @@
 //! How a connection comes up, and how it goes down.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,9 +13,9 @@ use crate::client::connection::{Connection, ConnectionState, NodeApiVersions, Se
 use crate::client::connection_error::Stage;
 use crate::client::node::Key;
 use crate::client::resolver::PendingLookup;
-use crate::client::{ConnectionErrorKind, Delivery, Destination, RequestError};
+use crate::client::{ConnectionErrorKind, Delivery, Destination, Lookup, RequestError};
 use crate::common::{Pollable, after};
-use crate::network::{ConnectionId, Peer};
+use crate::network::{ConnectionId, Peer, Socks5Channels};
 use crate::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use crate::protocol::{ApiKey, ErrorCode, Response};
 
@@ -24,14 +24,18 @@ impl NetworkClient {
         log::debug!("connecting to {}", to.node);
         let connection = self.connections.entry(to, now);
         connection.on_attempt(&self.config, now, &mut self.rng);
-        if let Some(ip) = to.node.ip() {
-            self.on_lookup(to.key(), Ok(vec![ip]), now);
-        } else if connection.address().is_some() {
-            self.open_socket(to.key(), now);
-        } else {
-            let lookup = PendingLookup::start(&*self.config.resolver, to.node.host(), &self.selector.waker());
-            connection.on_setup_step(SetupStep::Resolving(lookup));
-        }
+        connection.set_detour(self.config.dialer.detour(to.node.host(), to.node.port()));
+        let Some(name) = connection.name_to_look_up() else { return self.open_socket(to.key(), now) };
+        let waker = self.selector.waker();
+        let resolve = |lookup: Lookup| match &self.config.resolver {
+            Some(resolver) => resolver.resolve(lookup),
+            None => match self.selector.host_mut().resolve(name) {
+                Some(answer) => lookup.finish(answer),
+                None => lookup.ask_system(self.selector.helper()),
+            },
+        };
+        let lookup = PendingLookup::start(name, &waker, resolve);
+        connection.on_setup_step(SetupStep::Resolving(lookup));
     }
 
     fn on_lookup(&mut self, key: Key, answer: io::Result<Vec<IpAddr>>, now: Instant) {
@@ -47,11 +51,19 @@ impl NetworkClient {
 
     fn open_socket(&mut self, key: Key, now: Instant) {
         let Some(connection) = self.connections.get_mut(key) else { return };
-        let Some(address) = connection.address() else {
+        let Some(target) = connection.target() else {
             return self.on_lookup(key, Err(io::Error::other("the name has no address")), now);
         };
-        let peer = Peer::named(connection.destination.node.host(), address);
-        match self.selector.connect(peer, &*self.channels) {
+        // Whatever the socket leads to, TLS and SASL are to prove that the advertised host is at the far end.
+        let node = &connection.destination.node;
+        let peer = Peer::named(
+            node.host(),
+            connection.address().unwrap_or((Ipv4Addr::UNSPECIFIED, node.port()).into()),
+        );
+        let inner = &*self.channels;
+        let proxied = connection.socks5_target().map(|target| Socks5Channels { target, inner });
+        let channels = proxied.as_ref().map_or(inner, |proxied| proxied);
+        match self.selector.connect_by(target, peer, channels) {
             Ok(channel) => {
                 connection.on_setup_step(SetupStep::Tcp(channel));
                 self.connections.bind(channel, key);

@@ -7,8 +7,6 @@ mod updater;
 mod updating;
 
 use std::collections::{BTreeMap, VecDeque};
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -25,8 +23,8 @@ use super::{
     ClientConfig, ClientMetrics, ClientResponse, ConfigError, ConnectionError, ConnectionErrorKind,
     Destination, Lane, Metadata, Node, NodeApiVersions, RequestError, RequestId, Sendable, Ticket,
 };
-use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, wait_limit};
-use crate::network::host::Clock;
+use crate::common::{NodeId, Pollable, delegate_to_host, earliest, impl_as_fd, wait_limit};
+use crate::io::{Clock, Host, MioHost};
 use crate::network::{ChannelBuilder, ConnectionId, KSelector, NetworkReceive};
 
 /// With this many results uncollected, the client takes no more requests.
@@ -89,11 +87,12 @@ pub struct NetworkClient {
 impl NetworkClient {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
     pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
-        let selector = KSelector::new(config.selector.clone())?;
-        Self::on_selector(selector, config)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_selector(mut selector: KSelector, config: ClientConfig) -> Result<Self, ConfigError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClientConfig) -> Result<Self, ConfigError> {
+        let mut selector = KSelector::on_host(host, config.selector.clone());
         let mut rng = selector.fork_rng();
         Ok(Self {
             metadata: Metadata::new(&config, config.check()?, selector.polled_at(), rng.fork()),
@@ -318,6 +317,31 @@ impl NetworkClient {
         self.selector.polled_at()
     }
 
+    /// Refuses a poll with this timeout, if the host cannot wait.
+    pub(crate) fn check_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
+        self.selector.check_timeout(timeout)
+    }
+
+    /// Refuses a call that waits, if the host cannot. It comes first in such a call, which then has done nothing.
+    pub(crate) fn check_can_wait(&self) -> io::Result<()> {
+        self.check_timeout(None)
+    }
+
+    /// Begins the work budget of a client's poll, which the selector shares.
+    pub(crate) fn begin_work(&mut self, now: Instant) {
+        self.selector.begin_work(now);
+    }
+
+    /// Whether this poll has time for another step of a long job.
+    pub(crate) fn allows_step(&mut self) -> bool {
+        self.selector.allows_step()
+    }
+
+    /// Whether the last poll ran out of time before it had served every connection that had work.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.selector.was_cut_short()
+    }
+
     pub(crate) fn problem(&self, key: Key) -> Option<ConnectionError> {
         self.connections.get(key)?.problem()
     }
@@ -379,6 +403,7 @@ impl NetworkClient {
 
 impl Pollable for NetworkClient {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.check_timeout(timeout)?;
         let started = self.now();
         self.advance_metadata(started);
 
@@ -405,14 +430,11 @@ impl Pollable for NetworkClient {
         earliest([self.own_deadline(), self.selector.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.selector.waker()
+    fn has_events(&self) -> bool {
+        !self.results.is_empty()
     }
 
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.selector.poll_fd()
-    }
+    delegate_to_host!(|this| this.selector);
 }
 
 impl_as_fd!(NetworkClient);

@@ -87,7 +87,7 @@ impl World {
     }
 
     fn client(&self, config: ClientConfig) -> NetworkClient {
-        NetworkClient::on_selector(self.sim.selector(config.selector.clone()), config).unwrap()
+        NetworkClient::on_host(self.sim.host(), config).unwrap()
     }
 
     /// A client with no updater, connected to broker 0.

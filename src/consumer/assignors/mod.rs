@@ -13,11 +13,11 @@ use bytes::Bytes;
 pub use self::simple::{Range, RoundRobin};
 pub use self::sticky::{CooperativeSticky, Sticky};
 use crate::client::Cluster;
-use crate::common::{TopicPartition, by_topic};
+use crate::common::{Sliced, Slicer, TopicPartition, by_topic};
 use crate::protocol::messages::TopicNamePartitions;
 
 /// Shares out a classic group's partitions. Every member offers its assignors, and one member runs the one that
-/// they all have. That happens inside its `poll`, so it should be quick.
+/// they all have. That happens inside its `poll`, so one of your own should be quick. The built-in ones keep to the work budget.
 pub trait Assignor: Send + Sync {
     /// The name by which members agree on it.
     fn name(&self) -> &str;
@@ -42,6 +42,17 @@ pub trait Assignor: Send + Sync {
         topics: &BTreeMap<String, i32>,
         cluster: &Cluster,
     ) -> Vec<MemberAssignment>;
+
+    /// A built-in assignor's `assign`, in a form that the leader can spread over several polls.
+    #[doc(hidden)]
+    fn assign_in_slices<'a>(
+        &self,
+        members: &'a [GroupMember],
+        topics: &'a BTreeMap<String, i32>,
+    ) -> Option<Sliced<'a, Vec<MemberAssignment>>> {
+        let _ = (members, topics);
+        None
+    }
 }
 
 impl<A: Assignor + ?Sized> Assignor for Box<A> {
@@ -64,6 +75,14 @@ impl<A: Assignor + ?Sized> Assignor for Box<A> {
         cluster: &Cluster,
     ) -> Vec<MemberAssignment> {
         (**self).assign(members, topics, cluster)
+    }
+
+    fn assign_in_slices<'a>(
+        &self,
+        members: &'a [GroupMember],
+        topics: &'a BTreeMap<String, i32>,
+    ) -> Option<Sliced<'a, Vec<MemberAssignment>>> {
+        (**self).assign_in_slices(members, topics)
     }
 }
 
@@ -133,23 +152,41 @@ pub struct LastAssignment {
     pub generation: Option<i32>,
 }
 
+/// What a member says that it has, and in which generation.
+pub(super) type Claim<'a> = (&'a [TopicPartition], Option<i32>);
+
 /// Who rightly has each partition that any member claims: the one with the highest generation, or nobody on a tie.
-pub(super) fn owners<'a>(
-    claims: impl Iterator<Item = (&'a [TopicPartition], Option<i32>)>,
-) -> BTreeMap<&'a TopicPartition, Option<usize>> {
-    let mut best = BTreeMap::<&TopicPartition, (Option<i32>, Option<usize>)>::new();
-    for (member, (partitions, generation)) in claims.enumerate() {
-        for partition in partitions {
-            let (highest, owner) = best.entry(partition).or_insert((generation, Some(member)));
-            if generation > *highest {
-                *highest = generation;
-                *owner = Some(member);
-            } else if generation == *highest && *owner != Some(member) {
-                *owner = None;
+#[derive(Default)]
+pub(super) struct Owners<'a>(BTreeMap<&'a TopicPartition, (Option<i32>, Option<usize>)>);
+
+impl<'a> Owners<'a> {
+    /// Takes the claim of each member in turn.
+    pub(super) async fn of(claims: Vec<Claim<'a>>, slicer: &mut Slicer) -> Self {
+        let mut best = BTreeMap::new();
+        for (member, (partitions, generation)) in claims.into_iter().enumerate() {
+            for partition in partitions {
+                let (highest, owner) = best.entry(partition).or_insert((generation, Some(member)));
+                if generation > *highest {
+                    *highest = generation;
+                    *owner = Some(member);
+                } else if generation == *highest && *owner != Some(member) {
+                    *owner = None;
+                }
+                slicer.spend(1).await;
             }
         }
+        Self(best)
     }
-    best.into_iter().map(|(partition, (_, owner))| (partition, owner)).collect()
+
+    /// The member's place.
+    pub(super) fn owner(&self, partition: &TopicPartition) -> Option<usize> {
+        self.0.get(partition)?.1
+    }
+
+    /// Whether nobody claims the partition, or this member owns it.
+    pub(super) fn is_free_for(&self, partition: &TopicPartition, member: usize) -> bool {
+        self.0.get(partition).is_none_or(|&(_, owner)| owner == Some(member))
+    }
 }
 
 pub(super) fn to_wire<'a>(

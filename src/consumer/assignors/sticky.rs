@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::balance::balance;
-use super::{Assignor, GroupMember, LastAssignment, MemberAssignment, from_wire, owners, to_wire};
+use super::{Assignor, GroupMember, LastAssignment, MemberAssignment, Owners, from_wire, to_wire};
 use crate::client::Cluster;
-use crate::common::TopicPartition;
+use crate::common::{Sliced, Slicer, TopicPartition};
 use crate::protocol::{Reader, Wire, Writer};
 
 /// `sticky`: members give everything up to rebalance, and mostly get the same back.
@@ -39,16 +39,15 @@ impl Assignor for Sticky {
         topics: &BTreeMap<String, i32>,
         _: &Cluster,
     ) -> Vec<MemberAssignment> {
-        let past = |member: &GroupMember| -> Option<(Vec<TopicPartition>, Option<i32>)> {
-            let mut input = Reader::new(member.user_data.as_ref()?, 0, false);
-            Some((from_wire(Wire::read(&mut input).ok()?), i32::read(&mut input).ok()))
-        };
-        let pasts = Vec::from_iter(members.iter().map(|member| past(member).unwrap_or_default()));
-        balance(
-            members,
-            topics,
-            &owners(pasts.iter().map(|(partitions, generation)| (&partitions[..], *generation))),
-        )
+        Sliced::new(from_user_data(members, topics)).finish()
+    }
+
+    fn assign_in_slices<'a>(
+        &self,
+        members: &'a [GroupMember],
+        topics: &'a BTreeMap<String, i32>,
+    ) -> Option<Sliced<'a, Vec<MemberAssignment>>> {
+        Some(Sliced::new(from_user_data(members, topics)))
     }
 }
 
@@ -71,12 +70,44 @@ impl Assignor for CooperativeSticky {
         topics: &BTreeMap<String, i32>,
         _: &Cluster,
     ) -> Vec<MemberAssignment> {
-        // A subscription has had a generation of its own only since version 2.
-        let in_user_data =
-            |member: &GroupMember| Some(i32::from_be_bytes(member.user_data.as_deref()?.try_into().ok()?));
-        let claims = members
-            .iter()
-            .map(|member| (&member.owned[..], member.generation.or_else(|| in_user_data(member))));
-        balance(members, topics, &owners(claims))
+        Sliced::new(from_owned(members, topics)).finish()
     }
+
+    fn assign_in_slices<'a>(
+        &self,
+        members: &'a [GroupMember],
+        topics: &'a BTreeMap<String, i32>,
+    ) -> Option<Sliced<'a, Vec<MemberAssignment>>> {
+        Some(Sliced::new(from_owned(members, topics)))
+    }
+}
+
+async fn from_user_data(members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    let mut slicer = Slicer::default();
+    let mut pasts = Vec::new();
+    for member in members {
+        let (partitions, generation) = read_past(member).unwrap_or_default();
+        slicer.spend(1 + partitions.len()).await;
+        pasts.push((partitions, generation));
+    }
+    let claims = Vec::from_iter(pasts.iter().map(|(partitions, generation)| (&partitions[..], *generation)));
+    let owners = Owners::of(claims, &mut slicer).await;
+    balance(members, topics, &owners, &mut slicer).await
+}
+
+fn read_past(member: &GroupMember) -> Option<(Vec<TopicPartition>, Option<i32>)> {
+    let mut input = Reader::new(member.user_data.as_ref()?, 0, false);
+    Some((from_wire(Wire::read(&mut input).ok()?), i32::read(&mut input).ok()))
+}
+
+async fn from_owned(members: &[GroupMember], topics: &BTreeMap<String, i32>) -> Vec<MemberAssignment> {
+    let mut slicer = Slicer::default();
+    // A subscription has had a generation of its own only since version 2.
+    let in_user_data =
+        |member: &GroupMember| Some(i32::from_be_bytes(member.user_data.as_deref()?.try_into().ok()?));
+    let claims = Vec::from_iter(
+        members.iter().map(|member| (&member.owned[..], member.generation.or_else(|| in_user_data(member)))),
+    );
+    let owners = Owners::of(claims, &mut slicer).await;
+    balance(members, topics, &owners, &mut slicer).await
 }

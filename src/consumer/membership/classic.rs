@@ -9,11 +9,11 @@ use bytes::Bytes;
 
 use super::change::{Change, Situation};
 use super::coverage::Coverage;
-use super::leader::{self, Leadership};
+use super::leader::{self, Assignments, Leadership};
 use super::lease::Lease;
 use super::session::Session;
 use crate::client::{ClientRequest, Network, RequestError, RequestFuture, Sendable};
-use crate::common::{Retry, TopicPartition, after, millis};
+use crate::common::{Retry, Sliced, TopicPartition, after, millis};
 use crate::consumer::assignors::{from_wire, to_wire};
 use crate::consumer::{Assignor, ConsumerConfig, GroupMember, LastAssignment, MemberAssignment};
 use crate::group::{GroupCoordinator, LEAVE_TIMEOUT, OperationError, TopicNames, check_assignment_size};
@@ -54,13 +54,11 @@ enum Step {
     /// A join got no response, but may have started a generation. A heartbeat or a commit under the old one would
     /// then cost the member the partitions that it has kept.
     Rejoining,
-    /// The leader waits for the metadata request `awaited`.
-    Assigning {
-        protocol: String,
-        skips: bool,
-        members: Vec<GroupMember>,
-        awaited: u64,
-    },
+    /// In a large group, this takes the leader several polls. So does assigning.
+    ReadingMembers(Round, Sliced<'static, (Vec<GroupMember>, Leadership)>),
+    /// The leader waits for the metadata request with this number.
+    AwaitingMetadata(Round, Vec<GroupMember>, u64),
+    Assigning(Round, Sliced<'static, Assignments>),
     Syncing(RequestFuture<SyncGroupResponse>, String),
     /// These are added once those that were taken away have gone.
     Receiving(Vec<TopicPartition>),
@@ -69,6 +67,13 @@ enum Step {
         future: Option<RequestFuture<LeaveGroupResponse>>,
         until: Instant,
     },
+}
+
+/// What the coordinator has chosen for a generation.
+struct Round {
+    protocol: String,
+    /// The group keeps the assignment that it has.
+    skips_assignment: bool,
 }
 
 /// The next step, and what the last one means for the partitions.
@@ -113,7 +118,9 @@ impl Classic {
             Step::Prepared => "about to join",
             Step::Joining(_) => "joining",
             Step::Rejoining => "about to join again",
-            Step::Assigning { .. } => "assigning",
+            Step::ReadingMembers(..) => "reading the members",
+            Step::AwaitingMetadata(..) => "waiting for metadata",
+            Step::Assigning(..) => "assigning",
             Step::Syncing(..) => "syncing",
             Step::Receiving(_) => "about to add partitions",
             Step::Leaving { .. } => "leaving",
@@ -121,7 +128,7 @@ impl Classic {
     }
 
     pub(super) fn is_joining(&self) -> bool {
-        matches!(self.step, Step::Joining(_) | Step::Rejoining | Step::Assigning { .. } | Step::Syncing(..))
+        !matches!(self.step, Step::Idle | Step::Prepared | Step::Receiving(_) | Step::Leaving { .. })
     }
 
     /// Whether its next step is to join again, so that this is its last chance to commit in its generation.
@@ -227,15 +234,15 @@ impl Classic {
                 Some(result) => return self.on_join(result, situation, coordinator, network),
                 None => Step::Joining(future),
             },
-            Step::Assigning { awaited, .. } if !network.metadata().has_applied(awaited) => step,
-            Step::Assigning { protocol, skips, members, .. } => {
-                let assignor = self.assignors.iter().find(|assignor| assignor.name() == protocol);
-                let assignor = assignor.filter(|_| !skips && !members.is_empty()).map(|assignor| &**assignor);
-                match self.leadership.assign(assignor, &members, network.metadata()) {
-                    Ok(assignments) => self.sync(protocol, assignments, coordinator, network),
-                    Err(error) => return (Step::Idle, Some(self.give_up(error))),
-                }
+            Step::ReadingMembers(round, job) => self.read_members(round, job, network),
+            Step::AwaitingMetadata(.., awaited) if !network.metadata().has_applied(awaited) => step,
+            Step::AwaitingMetadata(round, members, _) => {
+                let assignor = self.assignors.iter().find(|assignor| assignor.name() == round.protocol);
+                let assignor = assignor.filter(|_| !round.skips_assignment && !members.is_empty()).cloned();
+                let job = self.leadership.assign(assignor, members, network.metadata());
+                return self.assign(round, job, coordinator, network);
             }
+            Step::Assigning(round, job) => return self.assign(round, job, coordinator, network),
             Step::Syncing(mut future, protocol) => {
                 match future
                     .take()
@@ -356,10 +363,37 @@ impl Classic {
         session.generation = response.generation_id;
         self.member_id = response.member_id;
         let is_leader = response.leader == self.member_id;
-        let members = if is_leader { leader::read_members(response.members) } else { Vec::new() };
-        self.leadership = Leadership::of(&members);
+        let members = if is_leader { response.members } else { Vec::new() };
+        let round = Round { protocol, skips_assignment: response.skip_assignment };
+        (self.read_members(round, Sliced::new(leader::read_members(members)), network), None)
+    }
+
+    fn read_members(
+        &mut self,
+        round: Round,
+        mut job: Sliced<'static, (Vec<GroupMember>, Leadership)>,
+        network: &mut Network,
+    ) -> Step {
+        let Some((members, leadership)) = network.work_on(&mut job) else {
+            return Step::ReadingMembers(round, job);
+        };
+        self.leadership = leadership;
         let awaited = self.leadership.ask_for_metadata(network.metadata_mut());
-        (Step::Assigning { protocol, skips: response.skip_assignment, members, awaited }, None)
+        Step::AwaitingMetadata(round, members, awaited)
+    }
+
+    fn assign(
+        &mut self,
+        round: Round,
+        mut job: Sliced<'static, Assignments>,
+        coordinator: &mut GroupCoordinator,
+        network: &mut Network,
+    ) -> Transition {
+        match network.work_on(&mut job) {
+            None => (Step::Assigning(round, job), None),
+            Some(Ok(assignments)) => (self.sync(round.protocol, assignments, coordinator, network), None),
+            Some(Err(error)) => (Step::Idle, Some(self.give_up(error))),
+        }
     }
 
     fn sync(

@@ -1,13 +1,12 @@
 //! The part of a classic group's leader: it runs the assignor for everyone.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use bytes::Bytes;
+use std::sync::Arc;
 
 use super::coverage::partition_counts;
 use crate::client::{Cluster, Metadata};
-use crate::common::is_legal_topic_name;
-use crate::consumer::assignors::{from_wire, owners, to_wire};
+use crate::common::{Sliced, Slicer, is_legal_topic_name};
+use crate::consumer::assignors::{Owners, from_wire, to_wire};
 use crate::consumer::{Assignor, GroupMember, MemberAssignment};
 use crate::group::{OperationError, TopicNames};
 use crate::protocol::ErrorCode;
@@ -23,33 +22,46 @@ pub(super) struct Leadership {
     assigned: Option<(BTreeMap<String, i32>, u64)>,
 }
 
-pub(super) fn read_members(members: Vec<JoinGroupMember>) -> Vec<GroupMember> {
-    let read = |member: JoinGroupMember| {
-        // One member's nonsense must not stop the group, so it merely gets nothing.
-        let subscription = ConsumerProtocolSubscription::from_bytes(&member.metadata)
-            .inspect_err(|error| {
-                log::warn!("cannot read the subscription of member {:?}: {error}", member.member_id)
-            })
-            .unwrap_or_default();
-        GroupMember {
-            instance_id: member.group_instance_id,
-            rack: subscription.rack_id,
-            owned: from_wire(subscription.owned_partitions),
-            generation: Some(subscription.generation_id).filter(|&generation| generation >= 0),
-            user_data: subscription.user_data,
-            ..GroupMember::new(member.member_id, subscription.topics)
+/// Each member's assignment, as SyncGroup carries it.
+pub(super) type Assignments = Result<Vec<SyncGroupAssignment>, OperationError>;
+
+/// Reads the members' subscriptions, of which a follower has none.
+pub(super) async fn read_members(joined: Vec<JoinGroupMember>) -> (Vec<GroupMember>, Leadership) {
+    let mut slicer = Slicer::default();
+    let mut members = Vec::new();
+    let mut topics = BTreeSet::new();
+    for member in joined {
+        let member = read_member(member);
+        slicer.spend(1 + member.topics.len() + member.owned.len()).await;
+        for topic in &member.topics {
+            if !topics.contains(topic) && is_legal_topic_name(topic) {
+                topics.insert(topic.clone());
+            }
+            slicer.spend(1).await;
         }
-    };
-    members.into_iter().map(read).collect()
+        members.push(member);
+    }
+    (members, Leadership { topics: TopicNames::new(topics), assigned: None })
+}
+
+fn read_member(member: JoinGroupMember) -> GroupMember {
+    // One member's nonsense must not stop the group, so it merely gets nothing.
+    let subscription = ConsumerProtocolSubscription::from_bytes(&member.metadata)
+        .inspect_err(|error| {
+            log::warn!("cannot read the subscription of member {:?}: {error}", member.member_id)
+        })
+        .unwrap_or_default();
+    GroupMember {
+        instance_id: member.group_instance_id,
+        rack: subscription.rack_id,
+        owned: from_wire(subscription.owned_partitions),
+        generation: Some(subscription.generation_id).filter(|&generation| generation >= 0),
+        user_data: subscription.user_data,
+        ..GroupMember::new(member.member_id, subscription.topics)
+    }
 }
 
 impl Leadership {
-    pub(super) fn of(members: &[GroupMember]) -> Self {
-        let names = BTreeSet::from_iter(members.iter().flat_map(|member| &member.topics));
-        let legal = names.into_iter().filter(|name| is_legal_topic_name(name));
-        Self { topics: TopicNames::new(legal.cloned().collect()), assigned: None }
-    }
-
     pub(super) fn topics(&self) -> &TopicNames {
         &self.topics
     }
@@ -93,31 +105,54 @@ impl Leadership {
     /// With no `assignor` the group keeps the assignment that it has.
     pub(super) fn assign(
         &mut self,
-        assignor: Option<&dyn Assignor>,
-        members: &[GroupMember],
+        assignor: Option<Arc<dyn Assignor>>,
+        members: Vec<GroupMember>,
         metadata: &Metadata,
-    ) -> Result<Vec<SyncGroupAssignment>, OperationError> {
-        let (counts, _) = self.assigned.insert((self.counts(metadata.cluster()), metadata.version()));
-        let Some(assignor) = assignor else { return Ok(Vec::new()) };
-        let mut assignments = assignor.assign(members, counts, metadata.cluster());
-        assignments.resize_with(members.len(), Default::default);
-
-        // A partition that moves goes to nobody in this round. Its owner gives it up, and joins again.
-        let claims = members.iter().map(|member| (&member.owned[..], member.generation));
-        let owners = if assignor.is_cooperative() { owners(claims) } else { BTreeMap::new() };
-        let encode = |(place, (member, assignment)): (usize, (&GroupMember, MemberAssignment))| {
-            let free = assignment
-                .partitions
-                .iter()
-                .filter(|partition| owners.get(partition).is_none_or(|&owner| owner == Some(place)));
-            let wire = ConsumerProtocolAssignment::default()
-                .assigned_partitions(to_wire(free))
-                .user_data(assignment.user_data);
-            let bytes: Bytes = wire.to_bytes().map_err(|error| {
-                OperationError::protocol(format_args!("cannot encode an assignment: {error}"))
-            })?;
-            Ok(SyncGroupAssignment::default().member_id(&*member.member_id).assignment(bytes))
-        };
-        members.iter().zip(assignments).enumerate().map(encode).collect()
+    ) -> Sliced<'static, Assignments> {
+        let counts = self.counts(metadata.cluster());
+        self.assigned = Some((counts.clone(), metadata.version()));
+        let Some(assignor) = assignor else { return Sliced::new(async { Ok(Vec::new()) }) };
+        // The user's own assignor runs now, in one piece, while it can borrow the cluster.
+        let is_built_in = assignor.assign_in_slices(&[], &counts).is_some();
+        let users =
+            if is_built_in { Vec::new() } else { assignor.assign(&members, &counts, metadata.cluster()) };
+        Sliced::new(async move {
+            let assignments = match assignor.assign_in_slices(&members, &counts) {
+                Some(job) => job.join().await,
+                None => users,
+            };
+            encode(members, assignments, assignor.is_cooperative()).await
+        })
     }
+}
+
+async fn encode(
+    members: Vec<GroupMember>,
+    mut assignments: Vec<MemberAssignment>,
+    is_cooperative: bool,
+) -> Assignments {
+    let mut slicer = Slicer::default();
+    assignments.resize_with(members.len(), Default::default);
+    if is_cooperative {
+        // A partition that moves goes to nobody in this round. Its owner gives it up, and joins again.
+        let claims = Vec::from_iter(members.iter().map(|member| (&member.owned[..], member.generation)));
+        let owners = Owners::of(claims, &mut slicer).await;
+        for (place, assignment) in assignments.iter_mut().enumerate() {
+            assignment.partitions.retain(|partition| owners.is_free_for(partition, place));
+            slicer.spend(assignment.partitions.len()).await;
+        }
+    }
+    let mut encoded = Vec::new();
+    for (member, assignment) in members.into_iter().zip(assignments) {
+        // Freeing the names of a member's topics counts too.
+        slicer.spend(assignment.partitions.len() + member.topics.len()).await;
+        let wire = ConsumerProtocolAssignment::default()
+            .assigned_partitions(to_wire(&assignment.partitions))
+            .user_data(assignment.user_data);
+        let bytes = wire.to_bytes().map_err(|error| {
+            OperationError::protocol(format_args!("cannot encode an assignment: {error}"))
+        })?;
+        encoded.push(SyncGroupAssignment::default().member_id(member.member_id).assignment(bytes));
+    }
+    Ok(encoded)
 }

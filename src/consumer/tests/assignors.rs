@@ -81,12 +81,9 @@ fn grp_7_of_two_claims_the_higher_generation_wins_and_neither_on_a_tie() {
     assert_eq!(shown(&CooperativeSticky, &[claim(4), claim(3)], &[("t", 2)]), ["[t-1]", "[t-0]"]);
     assert_eq!(shown(&CooperativeSticky, &[claim(3), claim(4)], &[("t", 2)]), ["[t-0]", "[t-1]"]);
     let members = [claim(4), claim(4)];
-    assert_eq!(
-        crate::consumer::assignors::owners(
-            members.iter().map(|member| (&member.owned[..], member.generation))
-        )[&t(1)],
-        None
-    );
+    let claims = Vec::from_iter(members.iter().map(|member| (&member.owned[..], member.generation)));
+    let owners = pollster::block_on(crate::consumer::assignors::Owners::of(claims, &mut Default::default()));
+    assert!(owners.owner(&t(1)).is_none() && !owners.is_free_for(&t(1), 0));
 }
 
 #[test]

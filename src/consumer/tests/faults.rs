@@ -8,7 +8,6 @@ use super::hand_overs::{self, History, Member};
 use super::*;
 use crate::Pollable;
 use crate::common::lock;
-use crate::network::SelectorConfig;
 use crate::producer::{Producer, ProducerConfig, Record};
 use crate::testkit::ClusterConfig;
 use crate::testkit::sim::Sim;
@@ -22,7 +21,7 @@ fn join(
     number: usize,
     history: &Arc<Mutex<History>>,
 ) -> Arc<Mutex<Member>> {
-    let mut consumer = Consumer::on_selector(config.clone(), |config| Ok(sim.selector(config))).unwrap();
+    let mut consumer = Consumer::on_host(sim.host(), config.clone()).unwrap();
     consumer.subscribe(["t"]).unwrap();
     let member = Arc::new(Mutex::new(Member::new(number, consumer)));
     let (stepped, history, actor) = (Arc::clone(&member), Arc::clone(history), sim.clone());
@@ -63,7 +62,7 @@ fn run(seed: u64, faults: bool) -> History {
         _ => config.session_timeout(SESSION),
     };
     let settings = ProducerConfig::from(client_config()).delivery_timeout(HOUR).metadata_timeout(HOUR);
-    let mut producer = Producer::on_selector(sim.selector(SelectorConfig::new()), settings).unwrap();
+    let mut producer = Producer::on_host(sim.host(), settings).unwrap();
 
     let (history, mut members, mut written) = (Arc::default(), Vec::<Arc<Mutex<Member>>>::new(), [0; 3]);
     let apis = [1, 2, 3, 8, 9, 10, 11, 12, 14, 23, 68].map(ApiKey);

@@ -10,6 +10,8 @@ mod hand_overs;
 mod memory;
 mod modern;
 mod odd_brokers;
+#[cfg(feature = "lz4")]
+mod own_loops;
 mod positions;
 mod reading;
 mod settings;
@@ -85,10 +87,7 @@ struct Rig<'a, C = Consumer> {
 }
 
 fn rig(config: ConsumerConfig, test: impl Fn(&mut Rig<'_>)) {
-    rig_of(
-        |world| Consumer::on_selector(config.clone(), |config| Ok(world.sim.selector(config))).unwrap(),
-        test,
-    );
+    rig_of(|world| Consumer::on_host(world.sim.host(), config.clone()).unwrap(), test);
 }
 
 fn rig_of<C>(make: impl Fn(&World) -> C, test: impl Fn(&mut Rig<'_, C>)) {

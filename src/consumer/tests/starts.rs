@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::admin::{Admin, AdminConfig};
-use crate::network::SelectorConfig;
 use crate::testkit::tests::client_config;
 
 /// Each partition of `t` has five old records.
@@ -175,9 +174,7 @@ fn commit_done_stores_the_start_and_the_applications_metadata_comes_back_as_it_w
     stage.run(MINUTE);
     stage.close_all();
 
-    let mut admin =
-        Admin::on_selector(stage.sim.selector(SelectorConfig::new()), AdminConfig::from(client_config()))
-            .unwrap();
+    let mut admin = Admin::on_host(stage.sim.host(), AdminConfig::from(client_config())).unwrap();
     assert_eq!(admin.list_group_offsets("g").wait(MINUTE).unwrap().all().unwrap(), offsets);
     stage.cluster().add_partitions("t", 4).unwrap();
     let values = write_backdated(&mut stage, "t", 3);

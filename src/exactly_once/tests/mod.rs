@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use super::*;
 use crate::common::lock;
 use crate::consumer::{ConsumerConfig, GroupProtocol, IsolationLevel, OffsetReset};
-use crate::network::SelectorConfig;
 use crate::producer::{ProducerConfig, Record as Outgoing};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::testkit::sim::{Conditions, Sim};
@@ -22,11 +21,11 @@ struct Rig {
 }
 
 fn consumer(sim: &Sim, config: ConsumerConfig) -> Consumer {
-    Consumer::on_selector(config, |config| Ok(sim.selector(config))).unwrap()
+    Consumer::on_host(sim.host(), config).unwrap()
 }
 
 fn producer(sim: &Sim, config: ProducerConfig) -> Producer {
-    Producer::on_selector(sim.selector(SelectorConfig::new()), config).unwrap()
+    Producer::on_host(sim.host(), config).unwrap()
 }
 
 impl Rig {
@@ -75,7 +74,7 @@ impl Rig {
                     other => format!("{other:?}").chars().take(15).collect(),
                 });
             }
-            self.sim.drive_each(&mut self.pipeline.clients(), end - self.sim.now());
+            self.sim.drive_each(&mut self.pipeline.clients(), end - self.sim.now()).unwrap();
         }
         outcomes
     }
@@ -166,7 +165,7 @@ fn close_ends_in_time_though_the_commit_is_never_answered() {
     let start = rig.sim.now();
     while rig.pipeline.step(|_, _, _| Ok(())).is_ok() {
         assert!(rig.sim.now() - start < 2 * SECOND);
-        rig.sim.drive_each(&mut rig.pipeline.clients(), SECOND);
+        rig.sim.drive_each(&mut rig.pipeline.clients(), SECOND).unwrap();
     }
     assert_eq!(rig.run(1, |_| false), ["Closed"]);
 }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 #[cfg(unix)]
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -13,10 +14,11 @@ use slab::Slab;
 
 use super::channel::KafkaChannel;
 use super::frame_reader::SpareBuffer;
-use super::host::{Clock, Event, Host, ListeningSocket, Stream};
 use super::login::LoginState;
 use super::metrics::Counters;
-use super::os::OsHost;
+use super::work_budget::WorkBudget;
+use crate::io::{Clock, Event, Helper, Host, Incoming, MioHost, SocketOptions, Stream, Target};
+
 use super::schedule::Schedule;
 use super::socket::Traffic;
 use super::stopwatch::{Nanos, Stopwatch};
@@ -49,8 +51,16 @@ use crate::common::{Pollable, Waker, impl_as_fd};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct KSelector {
+    number: u64,
     host: Box<dyn Host>,
+    can_wait: bool,
+    helper: Arc<dyn Helper>,
     time: Stopwatch,
+    budget: WorkBudget,
+    /// A client above begins the budget, since its poll has other work too.
+    shares_budget: bool,
+    /// The last poll ran out of time while a channel was waiting for its turn.
+    was_cut_short: bool,
     waker: Waker,
     rng: Rng,
     config: SelectorConfig,
@@ -87,11 +97,20 @@ struct Found {
 impl KSelector {
     /// A selector with no connections.
     pub fn new(config: SelectorConfig) -> io::Result<Self> {
-        Ok(Self::on_host(Box::new(OsHost::new()?), config))
+        Ok(Self::on_host(MioHost::new()?, config))
     }
 
-    pub(crate) fn on_host(mut host: Box<dyn Host>, config: SelectorConfig) -> Self {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: SelectorConfig) -> Self {
+        static SELECTORS: AtomicU64 = AtomicU64::new(1);
+        let mut host = host.into();
         Self {
+            number: SELECTORS.fetch_add(1, Ordering::Relaxed),
+            can_wait: host.can_wait(),
+            helper: config.helper.clone().unwrap_or_else(|| host.helper()),
+            budget: WorkBudget::new(config.work_budget),
+            shares_budget: false,
+            was_cut_short: false,
             time: Stopwatch::new(host.clock()),
             waker: host.waker(),
             rng: Rng::with_seed(host.random_seed()),
@@ -123,9 +142,19 @@ impl KSelector {
         peer: impl Into<Peer<'a>>,
         builder: &dyn ChannelBuilder,
     ) -> io::Result<ConnectionId> {
-        let peer = Peer { role: Role::Client, ..peer.into() };
-        let stream = self.host.connect(peer.address, self.config.buffers)?;
-        self.register(stream, &peer, builder)
+        let peer = peer.into();
+        self.connect_by(Target::Tcp(peer.address), peer, builder)
+    }
+
+    /// Reaches `peer` by a socket to `target`.
+    pub(crate) fn connect_by(
+        &mut self,
+        target: Target<'_>,
+        peer: Peer<'_>,
+        builder: &dyn ChannelBuilder,
+    ) -> io::Result<ConnectionId> {
+        let peer = Peer { role: Role::Client, ..peer };
+        self.register(&peer, builder, |host, slot, options| host.connect(slot, target, options))
     }
 
     /// Takes over a socket that a listener accepted. It is not reported as connected.
@@ -134,29 +163,31 @@ impl KSelector {
         stream: mio::net::TcpStream,
         builder: &dyn ChannelBuilder,
     ) -> io::Result<ConnectionId> {
-        self.adopt_stream(Box::new(stream), builder)
+        let address = stream.peer_addr()?;
+        self.adopt_from(address, Incoming::Tcp(stream.into()), builder)
     }
 
-    pub(crate) fn adopt_stream(
+    pub(crate) fn adopt_from(
         &mut self,
-        mut stream: Box<dyn Stream>,
+        address: SocketAddr,
+        incoming: Incoming,
         builder: &dyn ChannelBuilder,
     ) -> io::Result<ConnectionId> {
-        let peer = Peer { address: stream.peer_addr()?, host: None, role: Role::Server };
-        self.host.configure(&mut *stream, self.config.buffers)?;
-        self.register(stream, &peer, builder).inspect(|_| self.counters.connections_opened += 1)
+        let peer = Peer { address, host: None, role: Role::Server };
+        let id = self.register(&peer, builder, |host, slot, options| host.adopt(slot, incoming, options))?;
+        self.counters.connections_opened += 1;
+        Ok(id)
     }
 
     fn register(
         &mut self,
-        stream: Box<dyn Stream>,
         peer: &Peer<'_>,
         builder: &dyn ChannelBuilder,
+        open: impl FnOnce(&mut dyn Host, usize, &SocketOptions) -> io::Result<Box<dyn Stream>>,
     ) -> io::Result<ConnectionId> {
         let id = ConnectionId { serial: self.next_serial, slot: self.channels.vacant_key() };
-        let mut channel = KafkaChannel::new(id, stream, peer, builder)?;
-        self.host.register(channel.stream(), id.slot)?;
-        self.channels.insert(channel);
+        let open = || open(&mut *self.host, id.slot, &self.config.socket_options);
+        self.channels.insert(KafkaChannel::new(id, peer, builder, open)?);
         self.next_serial += 1;
         self.events_left_over = true;
         self.schedule.on_activity(id.slot, self.time.read());
@@ -309,13 +340,38 @@ impl KSelector {
         matches!(self.channel(id).and_then(KafkaChannel::login_state), Some(LoginState::Waiting))
     }
 
-    /// Makes connections that arrive at `listener` end a wait.
-    pub(crate) fn watch_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()> {
-        self.host.register_listener(listener)
+    /// For listeners and names. Streams are the selector's own business.
+    pub(crate) fn host_mut(&mut self) -> &mut dyn Host {
+        &mut *self.host
     }
 
-    pub(crate) fn unwatch_listener(&mut self, listener: &mut dyn ListeningSocket) {
-        self.host.deregister_listener(listener);
+    pub(crate) fn helper(&self) -> &dyn Helper {
+        &*self.helper
+    }
+
+    /// Refuses a poll with this timeout, if the host cannot wait.
+    pub(crate) fn check_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
+        if self.can_wait || timeout == Some(Duration::ZERO) {
+            return Ok(());
+        }
+        let message = "this client's host cannot wait; poll with a zero timeout, and use the calls that end in an event";
+        Err(io::Error::new(io::ErrorKind::Unsupported, message))
+    }
+
+    /// Begins the work budget of a poll that does more than poll the selector. From then on, the selector never begins one itself.
+    pub(crate) fn begin_work(&mut self, now: Instant) {
+        self.shares_budget = true;
+        self.budget.begin(self.time.to_nanos(now));
+    }
+
+    /// Whether this poll has time for another step of a long job.
+    pub(crate) fn allows_step(&mut self) -> bool {
+        self.budget.allows_step(self.time.read())
+    }
+
+    /// Whether the last poll ran out of time before it had served every channel that had work.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.was_cut_short
     }
 
     /// Whether the last poll heard that some listener has connections to accept.
@@ -367,7 +423,7 @@ impl Pollable for KSelector {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        if self.events_left_over || self.schedule.active.len() > 0 {
+        if self.events_left_over || self.schedule.active.len() > 0 || self.host.has_events() {
             return Some(self.polled_at());
         }
         self.schedule.next_expiry().map(|at| self.time.to_instant(at))
@@ -379,7 +435,16 @@ impl Pollable for KSelector {
 
     #[cfg(unix)]
     fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.host.fd()
+        self.host.fd().expect("this host has no descriptor; see has_poll_fd")
+    }
+
+    #[cfg(unix)]
+    fn has_poll_fd(&self) -> bool {
+        self.host.fd().is_some()
+    }
+
+    fn selector_number(&self) -> u64 {
+        self.number
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{Found, KSelector};
 use crate::common::Shelf;
+use crate::io::Event;
 use crate::network::channel::{KafkaChannel, Turn};
-use crate::network::host::Event;
 use crate::network::login::LoginState;
 use crate::network::socket::Traffic;
 use crate::network::stopwatch::{Nanos, to_nanos};
@@ -22,6 +22,7 @@ const FRESH_FOR: Nanos = 100_000;
 impl KSelector {
     #[inline(always)]
     pub(super) fn poll_once(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.check_timeout(timeout)?;
         let Found { connected, sent, receives, disconnected, turns, is_acceptable } = &mut self.found;
         *is_acceptable = false;
         connected.clear();
@@ -44,19 +45,33 @@ impl KSelector {
         if self.schedule.starved.len() > 0 && !self.is_paused {
             self.resume_starved();
         }
-        for _ in 0..CHANNELS_PER_POLL {
-            match self.schedule.active.front() {
-                Some((slot, ())) if self.channels[slot].served_in != self.polls => self.serve(slot),
-                _ => break,
-            }
-        }
+        self.serve_active();
         self.expire();
         self.offer_overdraft();
         Ok(())
     }
 
+    #[inline(always)]
+    fn serve_active(&mut self) {
+        self.was_cut_short = false;
+        for served in 0..CHANNELS_PER_POLL {
+            let slot = match self.schedule.active.front() {
+                Some((slot, ())) if self.channels[slot].served_in != self.polls => slot,
+                _ => return,
+            };
+            if served > 0 && !self.budget.allows_step(self.time.now) {
+                self.was_cut_short = true;
+                return;
+            }
+            self.serve(slot);
+        }
+    }
+
     fn read_events(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let since_last_poll = self.time.lap();
+        if !self.shares_budget {
+            self.budget.begin(self.time.now);
+        }
         let has_work = self.schedule.active.len() > 0;
         // A send that follows straight on a receive needs no system call before its write. A nested caller
         // would gain nothing, since it may have been woken for events and would have to come back for them.
@@ -76,8 +91,13 @@ impl KSelector {
         };
         let limit = own_limit.map(Duration::from_nanos).into_iter().chain(timeout).min();
         self.events.clear();
-        self.events_left_over = self.host.wait(limit, &mut self.events)?;
-        self.counters.wait_time += self.time.lap();
+        self.host.wait(limit, &mut self.events)?;
+        self.events_left_over = self.host.has_events();
+        let waited = self.time.lap();
+        self.counters.wait_time += waited;
+        if limit != Some(Duration::ZERO) {
+            self.budget.on_wait(waited);
+        }
         for index in 0..self.events.len() {
             self.on_event(self.events[index]);
         }
@@ -86,10 +106,9 @@ impl KSelector {
 
     fn on_event(&mut self, event: Event) {
         match event {
-            Event::Socket { slot, readable, writable } if self.channels.contains(slot) => {
-                self.change(slot, |channel| channel.on_event(readable, writable));
-            }
-            Event::Socket { .. } => {}
+            Event::Readable(slot) | Event::Writable(slot) if !self.channels.contains(slot) => {}
+            Event::Readable(slot) => self.change(slot, KafkaChannel::on_readable),
+            Event::Writable(slot) => self.change(slot, KafkaChannel::on_writable),
             Event::Acceptable => self.found.is_acceptable = true,
             // This may be the pool, saying that the overdraft is free again.
             Event::Woken => {
@@ -104,10 +123,11 @@ impl KSelector {
     /// Gives returned memory to those who have waited longest, and touches no more of them than it will feed.
     #[cold]
     fn resume_starved(&mut self) {
-        for _ in 0..CHANNELS_PER_POLL {
+        for served in 0..CHANNELS_PER_POLL {
             match self.schedule.starved.front() {
                 Some((slot, ())) if self.pool.has_room_or_wake(&self.waker) => {
-                    if self.channels[slot].served_in == self.polls {
+                    let is_out_of_time = served > 0 && !self.budget.allows_step(self.time.now);
+                    if self.channels[slot].served_in == self.polls || is_out_of_time {
                         break;
                     }
                     self.change(slot, |channel| channel.starved = false);
@@ -143,6 +163,8 @@ impl KSelector {
             waker: &self.waker,
             time: &self.time,
             rng: &mut self.rng,
+            helper: &*self.helper,
+            max_bytes: self.budget.bytes_per_turn(self.time.now),
             is_paused: self.is_paused,
             has_oldest_partial_frame: self.schedule.oldest_partial_frame() == Some(slot),
             receives: &mut self.found.receives,
@@ -207,7 +229,7 @@ impl KSelector {
     pub(super) fn remove(&mut self, slot: usize) -> bool {
         let mut channel = self.channels.remove(slot);
         let send_abandoned = channel.close();
-        self.host.deregister(channel.stream());
+        self.host.on_close(slot, channel.stream());
         self.schedule.remove(slot);
         self.counters.connections_closed += u64::from(channel.is_connected());
         send_abandoned

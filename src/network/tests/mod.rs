@@ -1,6 +1,7 @@
 //! The selector in the simulator, in the clear and over TLS.
 //! `tests/sockets/selector.rs` has what only real sockets can show.
 
+mod budget;
 mod framing;
 mod lifecycle;
 mod memory;
@@ -12,9 +13,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use self::peers::{HandPeer, Transport, arrived, put};
-use super::host::Stream;
 use super::*;
 use crate::common::Pollable;
+use crate::io::Stream;
 use crate::testkit::sim::{Conditions, Drive, Sim};
 
 const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9092);

@@ -202,6 +202,18 @@ impl Batch {
         }
     }
 
+    /// Compresses the next slice of a closed batch, and seals it after the last.
+    pub(crate) fn compress_slice(&mut self, compressor: &mut Compressor) {
+        debug_assert!(!self.is_open());
+        let Body::Plain(builder) = &mut self.body else { return };
+        match builder.finish_in_slices(self.id.serial, compressor, self.stamp) {
+            Ok(None) => {}
+            Ok(Some(batch)) => self.body = Body::Sealed(batch.into()),
+            // Sealing falls back to no compression.
+            Err(_) => _ = self.seal(compressor, None),
+        }
+    }
+
     /// The batch as it goes on the wire. `stamp` is given when it is numbered, for the first time or again.
     pub(crate) fn seal(&mut self, compressor: &mut Compressor, stamp: Option<ProducerStamp>) -> Bytes {
         self.stamp = stamp.or(self.stamp);

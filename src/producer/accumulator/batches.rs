@@ -7,7 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::batch::{Batch, Entry, Origin, State};
+use super::batch::{Batch, BatchId, Entry, Origin, State};
 use super::batch_queue::BatchQueue;
 use super::buffer_pool::BufferPool;
 use super::ledger::{Ledger, PartitionId};
@@ -18,7 +18,7 @@ use super::stage::{MIN_PARTITIONS, Stage};
 use super::store::{Age, BatchStore};
 use super::topics::Topics;
 use crate::common::{Uuid, after};
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::producer::delivery::Listener;
 use crate::producer::idempotence::Identity;
 use crate::producer::settings::Settings;
@@ -39,6 +39,9 @@ pub(crate) struct RecordAccumulator {
     finished: VecDeque<(Topic, Batch)>,
     /// For the `Placer`: topics whose waiting records can now be given partitions.
     placeable: BTreeSet<usize>,
+    /// How many waiting batches `send` is to place. New records queue behind those, so without its help a sender that is
+    /// faster than the polls would keep the queue from ever ending.
+    owed_placings: usize,
     /// For the `MetadataFollower`: topics whose metadata is to be asked for.
     wanted: BTreeSet<usize>,
     clock: Arc<dyn Clock>,
@@ -57,6 +60,7 @@ impl RecordAccumulator {
             changed: VecDeque::new(),
             finished: VecDeque::new(),
             placeable: BTreeSet::new(),
+            owed_placings: 0,
             wanted: BTreeSet::new(),
             now: clock.now(),
             clock,
@@ -311,7 +315,12 @@ impl RecordAccumulator {
             }
             Home::Waiting(slot, _) => {
                 self.store.ledger.waiting.insert(batch.id, slot);
-                self.wanted.insert(slot);
+                if matches!(age, Age::New(_)) && self.placeable.contains(&slot) {
+                    // One makes up for this batch, and the other shortens the queue.
+                    self.owed_placings += 2;
+                } else {
+                    self.wanted.insert(slot);
+                }
             }
         }
         queue_of(&mut self.topics, home).push_back(batch);
@@ -378,10 +387,16 @@ impl RecordAccumulator {
         self.topics[id.topic].partitions[id.index].batch(place)
     }
 
-    /// Closes and compresses the batch at `place`.
-    pub(crate) fn compress(&mut self, id: PartitionId, place: usize, compressor: &mut Compressor) {
+    /// Closes the batch at `place`, and compresses one more slice of it.
+    pub(crate) fn compress_slice(&mut self, id: PartitionId, place: usize, compressor: &mut Compressor) {
         self.close_at(id, place);
-        self.topics[id.topic].partitions[id.index].batches[place].seal(compressor, None);
+        self.topics[id.topic].partitions[id.index].batches[place].compress_slice(compressor);
+    }
+
+    /// The place of a batch, while it is still to be compressed and sent.
+    pub(crate) fn find_uncompressed(&self, id: PartitionId, wanted: BatchId) -> Option<usize> {
+        let picks = |batch: &Batch| batch.id == wanted && batch.is_unsent() && !batch.is_sealed();
+        self.topics.partition(id)?.batches.find_from(0, picks)
     }
 
     /// Marks the batch at `place` as in flight in `request`, and returns its bytes.
@@ -552,6 +567,7 @@ impl RecordAccumulator {
         debug_assert!(self.topics[slot].is_unused());
         self.topics.remove(slot);
         self.wanted.remove(&slot);
+        self.placeable.remove(&slot);
     }
 
     /// Records take more room once they are spread over partitions, so placing stops when it has passed the budget.
@@ -560,9 +576,15 @@ impl RecordAccumulator {
         self.store.pool.has_room(0) || self.store.ledger.placed.is_empty()
     }
 
+    #[inline(always)]
+    pub(crate) fn is_behind_with_placing(&self) -> bool {
+        self.owed_placings > 0
+    }
+
     /// Takes out the next waiting batch whose records can be given partitions, with its topic's slot.
     /// Its charge is the caller's to release.
     pub(crate) fn take_placeable(&mut self) -> Option<(usize, Batch)> {
+        self.owed_placings = self.owed_placings.saturating_sub(1);
         loop {
             let slot = *self.placeable.first()?;
             let topic = &self.topics[slot];
@@ -613,8 +635,9 @@ impl RecordAccumulator {
         topic.is_open = topic.count > 0 && !is_placeable && !topic.is_halted;
         if is_placeable {
             self.placeable.insert(slot);
-        } else {
-            self.placeable.remove(&slot);
+        } else if self.placeable.remove(&slot) && !topic.waiting.is_empty() {
+            // The rest name partitions that the metadata lacks.
+            self.wanted.insert(slot);
         }
     }
 }

@@ -13,7 +13,7 @@ mod stage;
 mod store;
 mod topics;
 
-pub(super) use batch::{Batch, Entry, State};
+pub(super) use batch::{Batch, BatchId, Entry, State};
 pub(super) use batches::RecordAccumulator;
 pub(super) use buffer_pool::BufferPool;
 pub(super) use expiry::{expire, next_expiry, why_unknown};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::batch::{Batch, Entry};
 use super::ledger::PartitionId;
 use crate::common::after;
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::record::RecordBatchBuilder;
 
 /// Below this many partitions the open batches stay in the cache.

@@ -56,6 +56,10 @@ impl DeliveryReports {
         !self.pending.is_empty()
     }
 
+    pub(crate) fn has_unread(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub(crate) fn unread_charge(&self) -> usize {
         self.unread_charge
     }

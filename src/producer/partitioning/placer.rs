@@ -8,7 +8,7 @@ use super::balancing::{Backlogs, draw_adaptively, draw_evenly};
 use super::partitioner::{Method, Partitioner};
 use super::sticky::Sticky;
 use crate::client::Cluster;
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::producer::Record;
 use crate::producer::accumulator::{Entry, Home, Placement, TopicState};
 use crate::producer::settings::Settings;

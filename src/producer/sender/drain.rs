@@ -3,40 +3,47 @@
 use bytes::Bytes;
 
 use super::route::Route;
-use crate::producer::accumulator::{PartitionId, RecordAccumulator};
+use crate::client::NetworkClient;
+use crate::producer::accumulator::{BatchId, PartitionId, RecordAccumulator};
 use crate::producer::guarantee::Guarantee;
 use crate::producer::metrics::BatchCounters;
 use crate::record::{Compression, Compressor};
 
-/// How many bytes one poll may compress, so that none holds the caller's loop for long. The batch that passes this is finished.
-pub(crate) const PACKED_PER_POLL: usize = 128 << 10;
-
 pub(super) struct Drain {
     compressor: Compressor,
-    /// How many more bytes this poll may compress.
-    allowance: usize,
+    /// The batch that the last poll left half compressed.
+    unfinished: Option<(PartitionId, BatchId)>,
+    /// How many slices this poll has compressed.
+    slices: usize,
     pub(super) counters: BatchCounters,
 }
 
 impl Drain {
     pub(super) fn new(compressor: Compressor) -> Self {
-        Self { compressor, allowance: 0, counters: BatchCounters::default() }
+        Self { compressor, unfinished: None, slices: 0, counters: BatchCounters::default() }
     }
 
-    pub(super) fn begin_poll(&mut self) {
-        self.allowance = PACKED_PER_POLL;
+    /// The compressor holds one batch at a time, so the one that it has begun goes first.
+    pub(super) fn begin_poll(&mut self, accumulator: &mut RecordAccumulator, client: &mut NetworkClient) {
+        self.slices = 0;
+        if let Some((id, batch)) = self.unfinished.take()
+            && let Some(place) = accumulator.find_uncompressed(id, batch)
+        {
+            self.compress_batch(id, place, accumulator, client);
+        }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.allowance == 0
+    pub(super) fn slices(&self) -> usize {
+        self.slices
     }
 
-    /// Compresses what `take` would take, and returns whether this poll's allowance was enough.
+    /// Compresses what `take` would take, and returns whether this poll had time for it all.
     pub(super) fn compress(
         &mut self,
         route: &Route,
         accumulator: &mut RecordAccumulator,
         guarantee: &Guarantee,
+        client: &mut NetworkClient,
     ) -> bool {
         if self.compressor.codec() == Compression::None {
             return true;
@@ -44,18 +51,33 @@ impl Drain {
         let mut request_size = 0;
         for id in route.partitions() {
             let Some((place, _)) = route.sendable(id, accumulator, guarantee) else { continue };
-            let batch = accumulator.batch(id, place);
-            if !batch.is_sealed() {
-                if self.is_spent() {
-                    return false;
-                }
-                self.allowance = self.allowance.saturating_sub(batch.size);
-                accumulator.compress(id, place, &mut self.compressor);
+            if !self.compress_batch(id, place, accumulator, client) {
+                return false;
             }
             request_size += accumulator.batch(id, place).wire_size();
             if request_size > accumulator.settings().max_request_size {
                 break;
             }
+        }
+        true
+    }
+
+    /// Returns whether the batch is now sealed.
+    fn compress_batch(
+        &mut self,
+        id: PartitionId,
+        place: usize,
+        accumulator: &mut RecordAccumulator,
+        client: &mut NetworkClient,
+    ) -> bool {
+        while !accumulator.batch(id, place).is_sealed() {
+            if self.slices > 0 && !client.allows_step() {
+                return false;
+            }
+            self.slices += 1;
+            accumulator.compress_slice(id, place, &mut self.compressor);
+            let batch = accumulator.batch(id, place);
+            self.unfinished = (!batch.is_sealed()).then_some((id, batch.id));
         }
         true
     }

@@ -5,7 +5,5 @@ mod requests;
 mod route;
 mod routes;
 
-#[cfg(test)]
-pub(super) use drain::PACKED_PER_POLL;
 pub(super) use requests::Sender;
 pub(super) use routes::Routes;

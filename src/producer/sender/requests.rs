@@ -27,7 +27,7 @@ pub(crate) struct Sender {
     in_flight: BTreeMap<RequestId, InFlight>,
     /// Batches know their request by this count, which they need before it has an id.
     requests: u64,
-    /// The connection that used up the last poll's allowance for compression. Those after it go first in the next.
+    /// The connection that a batch was last compressed for. Those after it go first in the next poll.
     last_compressed: Option<Key>,
     rng: Rng,
     warnings: Vec<Event>,
@@ -77,22 +77,26 @@ impl Sender {
         guarantee: &mut Guarantee,
         client: &mut NetworkClient,
     ) {
-        self.drain.begin_poll();
-        let resumed = self.last_compressed.take().map(Some);
+        self.drain.begin_poll(accumulator, client);
+        let resumed = self.last_compressed.map(Some);
         for mut previous in resumed.into_iter().chain([None]) {
             while let Some(route) = self.routes.next_due(previous, accumulator.now()) {
                 let to = route.to.clone();
                 previous = Some(to.key());
-                if route.front(accumulator, guarantee).is_some()
-                    && route.prepare(accumulator.settings(), client)
-                    && self.drain.compress(route, accumulator, guarantee)
+                if route.front(accumulator, guarantee).is_none()
+                    || !route.prepare(accumulator.settings(), client)
                 {
+                    continue;
+                }
+                let slices = self.drain.slices();
+                let is_compressed = self.drain.compress(route, accumulator, guarantee, client);
+                if self.drain.slices() != slices {
+                    self.last_compressed = Some(to.key());
+                }
+                if is_compressed {
                     self.requests += 1;
                     let batches = self.drain.take(route, self.requests, accumulator, guarantee);
                     self.produce(&to, batches, accumulator, guarantee, client);
-                }
-                if self.drain.is_spent() {
-                    self.last_compressed.get_or_insert(to.key());
                 }
             }
             self.routes.schedule(accumulator, guarantee);

@@ -6,7 +6,6 @@ use fastrand::Rng;
 
 use super::*;
 use crate::common::lock;
-use crate::network::SelectorConfig;
 use crate::record::Compression;
 use crate::testkit::sim::{Drive, Sim};
 use crate::testkit::tests::{chaos, client_config, start_cluster};
@@ -119,7 +118,7 @@ fn run(seed: u64, is_harsh: bool) -> Vec<(u64, Option<i32>, End)> {
         .metadata_timeout(HOUR)
         .retries(if is_harsh { rng.u32(1..20) } else { u32::MAX })
         .halt_on_failure(halts);
-    let producer = Producer::on_selector(sim.selector(SelectorConfig::new()), config).unwrap();
+    let producer = Producer::on_host(sim.host(), config).unwrap();
     let drive = if rng.bool() { Drive::Waiting } else { Drive::Nested };
     let mut run = Run { sim, drive, producer, trace: Vec::new(), polls_left: 50_000 };
 

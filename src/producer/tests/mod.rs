@@ -48,9 +48,7 @@ fn cold(config: ProducerConfig, test: impl Fn(&mut Rig<'_>)) {
             topic("three", 2, Vec::from_iter((0..3).map(|index| partition(index, 0, 0)))),
             topic("spread", 3, Vec::from_iter((0..3).map(|index| partition(index, index, 0)))),
         ];
-        let producer =
-            Producer::on_selector(world.sim.selector(config.client.selector.clone()), config.clone())
-                .unwrap();
+        let producer = Producer::on_host(world.sim.host(), config.clone()).unwrap();
         let mut rig = Rig { world, producer, requests_seen: 0 };
         test(&mut rig);
         rig.assert_nothing_leaks();

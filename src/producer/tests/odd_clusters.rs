@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use super::*;
 use crate::common::{NodeId, Pollable, lock};
-use crate::network::SelectorConfig;
 use crate::testkit::sim::{Conditions, Sim};
 use crate::testkit::tests::{numbers_in, replace_cluster, start_cluster};
 use crate::testkit::{ClusterConfig, Effect, EmbeddedCluster, Fault};
@@ -27,7 +26,7 @@ impl Site {
     }
 
     fn producer(&self, config: ProducerConfig) -> Producer {
-        Producer::on_selector(self.sim.selector(SelectorConfig::new()), config).unwrap()
+        Producer::on_host(self.sim.host(), config).unwrap()
     }
 
     /// It takes long enough for the old connections' ends to arrive.

@@ -257,8 +257,7 @@ fn an_idle_topic_is_forgotten_and_starts_again_under_a_new_epoch_or_id() {
 #[test]
 fn another_producers_handle_goes_by_its_name() {
     warm(eager(), |rig| {
-        let selector = rig.world.sim.selector(crate::network::SelectorConfig::new());
-        let foreign = Producer::on_selector(selector, config()).unwrap().topic("spread").unwrap();
+        let foreign = Producer::on_host(rig.world.sim.host(), config()).unwrap().topic("spread").unwrap();
         rig.producer.send(Record::new(&foreign).partition(2).value(&[0; 8])).unwrap();
         assert_eq!(rig.request().seen.broker, 2);
     });

@@ -28,6 +28,9 @@ pub enum TransactionError {
     /// The producer has no `transactional_id`.
     #[error("transactions need the setting transactional_id")]
     NotTransactional,
+    /// The call would wait, and the producer's host cannot. It has changed nothing.
+    #[error("this producer's host cannot wait, so use the form of the call that ends in an event")]
+    CannotWait,
 }
 
 impl TransactionError {

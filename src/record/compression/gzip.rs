@@ -9,6 +9,8 @@ use super::output::{CodecError, Output};
 /// Deflate, no flags, no time, unknown system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const STEP: usize = 64 * 1024;
+/// Deflate is slow, so its slices are small.
+const SLICE: usize = 8 * 1024;
 
 /// Wraps raw deflate by hand, since that state can be reset where a gzip stream's would be allocated anew.
 pub(super) struct Packer(Compress);
@@ -21,24 +23,31 @@ impl Packer {
 }
 
 impl Pack for Packer {
-    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError> {
+    fn pack_slice(&mut self, plain: &[u8], start: usize, out: &mut Output) -> Result<usize, CodecError> {
         let deflate = &mut self.0;
-        deflate.reset();
-        out.put(&HEADER)?;
-        loop {
-            let rest = &plain[deflate.total_in() as usize..];
-            let before = deflate.total_out();
-            let status = deflate.compress(rest, out.spare(STEP), FlushCompress::Finish);
-            let written = (deflate.total_out() - before) as usize;
-            out.advance(written);
+        if start == 0 {
+            deflate.reset();
+            out.put(&HEADER)?;
+        }
+        let end = plain.len().min(start + SLICE);
+        let is_last = end == plain.len();
+        let flush = if is_last { FlushCompress::Finish } else { FlushCompress::None };
+        while is_last || (deflate.total_in() as usize) < end {
+            let read = deflate.total_in();
+            let written = deflate.total_out();
+            let status = deflate.compress(&plain[read as usize..end], out.spare(STEP), flush);
+            out.advance((deflate.total_out() - written) as usize);
             match status {
                 Ok(Status::StreamEnd) => break,
-                Ok(_) if written > 0 => {}
+                Ok(_) if deflate.total_in() > read || deflate.total_out() > written => {}
                 _ => return Err(CodecError::Damaged),
             }
         }
-        out.put(&crc32fast::hash(plain).to_le_bytes())?;
-        out.put(&(plain.len() as u32).to_le_bytes())
+        if is_last {
+            out.put(&crc32fast::hash(plain).to_le_bytes())?;
+            out.put(&(plain.len() as u32).to_le_bytes())?;
+        }
+        Ok(end)
     }
 }
 

@@ -22,23 +22,26 @@ const CONTENT_SIZE: u8 = 1 << 3;
 const CONTENT_CHECKSUM: u8 = 1 << 2;
 
 impl Pack for CompressTable {
-    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError> {
-        out.put(&MAGIC)?;
-        out.put(&DESCRIPTOR)?;
-        for chunk in plain.chunks(BLOCK) {
-            let (prefix, room) =
-                out.exactly(4 + block::get_maximum_output_size(chunk.len()))?.split_at_mut(4);
-            let length =
-                block::compress_into_with_table(chunk, room, self).map_err(|_| CodecError::Damaged)?;
-            if length < chunk.len() {
-                prefix.copy_from_slice(&(length as u32).to_le_bytes());
-                out.advance(4 + length);
-            } else {
-                out.put(&(chunk.len() as u32 | STORED).to_le_bytes())?;
-                out.put(chunk)?;
-            }
+    fn pack_slice(&mut self, plain: &[u8], start: usize, out: &mut Output) -> Result<usize, CodecError> {
+        if start == 0 {
+            out.put(&MAGIC)?;
+            out.put(&DESCRIPTOR)?;
         }
-        out.put(&[0; 4])
+        let end = plain.len().min(start + BLOCK);
+        let chunk = &plain[start..end];
+        let (prefix, room) = out.exactly(4 + block::get_maximum_output_size(chunk.len()))?.split_at_mut(4);
+        let length = block::compress_into_with_table(chunk, room, self).map_err(|_| CodecError::Damaged)?;
+        if length < chunk.len() {
+            prefix.copy_from_slice(&(length as u32).to_le_bytes());
+            out.advance(4 + length);
+        } else {
+            out.put(&(chunk.len() as u32 | STORED).to_le_bytes())?;
+            out.put(chunk)?;
+        }
+        if end == plain.len() {
+            out.put(&[0; 4])?;
+        }
+        Ok(end)
     }
 }
 

@@ -25,12 +25,14 @@ pub struct Compressor {
     codec: Compression,
     packer: Option<Box<dyn Pack>>,
     output: Output,
+    /// The key of the records that are half compressed, and how many of their bytes are.
+    unfinished: Option<(u64, usize)>,
 }
 
 impl Compressor {
     /// Leaves records as they are. It allocates nothing.
     pub fn none() -> Self {
-        Self { codec: Compression::None, packer: None, output: Output::new(usize::MAX) }
+        Self { codec: Compression::None, packer: None, output: Output::new(usize::MAX), unfinished: None }
     }
 
     /// Compresses at Java's default level.
@@ -73,12 +75,36 @@ impl Compressor {
         self.codec
     }
 
-    /// The compressed form of `plain`, or `None` if there is no codec.
-    pub(super) fn compress(&mut self, plain: &[u8]) -> Result<Option<&[u8]>, BuildError> {
-        let Some(packer) = &mut self.packer else { return Ok(None) };
-        self.output.clear();
-        packer.pack(plain, &mut self.output).map_err(|_| BuildError::CodecFailed(self.codec))?;
-        Ok(Some(self.output.filled()))
+    /// Compresses all of `plain`, which is not empty.
+    pub(super) fn compress(&mut self, plain: &[u8]) -> Result<(), BuildError> {
+        self.unfinished = None;
+        let mut start = 0;
+        while start < plain.len() {
+            start = self.pack_slice(plain, start)?;
+        }
+        Ok(())
+    }
+
+    /// Compresses one more slice of `plain`, and returns whether that was the last.
+    /// Calls with the same `key` must have the same bytes. One with another key starts afresh.
+    pub(super) fn compress_slice(&mut self, key: u64, plain: &[u8]) -> Result<bool, BuildError> {
+        let start = self.unfinished.take().filter(|&(other, _)| other == key).map_or(0, |(_, done)| done);
+        let end = self.pack_slice(plain, start)?;
+        self.unfinished = (end < plain.len()).then_some((key, end));
+        Ok(self.unfinished.is_none())
+    }
+
+    fn pack_slice(&mut self, plain: &[u8], start: usize) -> Result<usize, BuildError> {
+        let Some(packer) = &mut self.packer else { return Ok(plain.len()) };
+        if start == 0 {
+            self.output.clear();
+        }
+        packer.pack_slice(plain, start, &mut self.output).map_err(|_| BuildError::CodecFailed(self.codec))
+    }
+
+    /// What has just been compressed to its end, or `None` if there is no codec.
+    pub(super) fn compressed(&self) -> Option<&[u8]> {
+        self.packer.as_ref().map(|_| self.output.filled())
     }
 }
 

@@ -7,7 +7,9 @@ pub(super) enum CodecError {
 
 /// One codec's compressing half.
 pub(super) trait Pack: Send {
-    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError>;
+    /// Compresses a slice of `plain` from `start` on, and returns where that ends.
+    /// The frame begins with the first slice, and ends with the last.
+    fn pack_slice(&mut self, plain: &[u8], start: usize, out: &mut Output) -> Result<usize, CodecError>;
 }
 
 /// A codec's output, up to a limit. The bytes stay initialised when it is cleared, so it is zeroed only once.

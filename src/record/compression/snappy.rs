@@ -13,16 +13,17 @@ const CHUNK: usize = 64 * 1024;
 const MAX_RATIO: usize = 22;
 
 impl Pack for Encoder {
-    fn pack(&mut self, plain: &[u8], out: &mut Output) -> Result<(), CodecError> {
-        out.put(XERIAL_MAGIC)?;
-        out.put(&XERIAL_VERSIONS)?;
-        for chunk in plain.chunks(CHUNK) {
-            let (prefix, block) = out.exactly(4 + max_compress_len(chunk.len()))?.split_at_mut(4);
-            let length = self.compress(chunk, block).map_err(|_| CodecError::Damaged)?;
-            prefix.copy_from_slice(&(length as u32).to_be_bytes());
-            out.advance(4 + length);
+    fn pack_slice(&mut self, plain: &[u8], start: usize, out: &mut Output) -> Result<usize, CodecError> {
+        if start == 0 {
+            out.put(XERIAL_MAGIC)?;
+            out.put(&XERIAL_VERSIONS)?;
         }
-        Ok(())
+        let end = plain.len().min(start + CHUNK);
+        let (prefix, block) = out.exactly(4 + max_compress_len(end - start))?.split_at_mut(4);
+        let length = self.compress(&plain[start..end], block).map_err(|_| CodecError::Damaged)?;
+        prefix.copy_from_slice(&(length as u32).to_be_bytes());
+        out.advance(4 + length);
+        Ok(end)
     }
 }
 

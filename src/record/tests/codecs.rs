@@ -154,3 +154,38 @@ proptest! {
         prop_assert_eq!(read_with(&mut reader, whole).map(|records| records.len()), Ok(30));
     }
 }
+
+#[test]
+fn a_batch_compressed_in_slices_reads_the_same_whatever_came_between() {
+    let builder_of = |fill: u8| {
+        let mut builder = RecordBatchBuilder::new(usize::MAX);
+        for number in 0..3000_u32 {
+            builder.append(0, Some(&number.to_be_bytes()), Some(&[fill; 100])).unwrap();
+        }
+        builder
+    };
+    let expected = read(&builder_of(1).finish(&mut Compressor::none(), None).unwrap()).unwrap();
+    for codec in CODECS {
+        let compressor = &mut Compressor::new(codec).unwrap();
+        let mut ours = builder_of(1);
+        assert_eq!(ours.finish_in_slices(1, compressor, None).unwrap(), None);
+        assert_eq!(builder_of(2).finish_in_slices(2, compressor, None).unwrap(), None);
+        assert_eq!(ours.finish_in_slices(1, compressor, None).unwrap(), None);
+        builder_of(3).finish(compressor, None).unwrap();
+
+        let other = &mut Compressor::new(codec).unwrap();
+        let batch = (4..100).find_map(|key| {
+            assert_eq!(builder_of(4).finish_in_slices(key, other, None).unwrap(), None);
+            ours.finish_in_slices(1, compressor, None).unwrap()
+        });
+        assert!(read(&batch.unwrap()).unwrap() == expected, "{codec}");
+
+        let mut moving = builder_of(1);
+        let on_a_new_thread = |_| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| moving.finish_in_slices(2, compressor, None).unwrap()).join().unwrap()
+            })
+        };
+        assert!(read(&(0..100).find_map(on_a_new_thread).unwrap()).unwrap() == expected, "{codec}");
+    }
+}

@@ -16,7 +16,7 @@ use super::shared::{Driven, Owner, opaque_debug};
 use super::writer::Writer;
 use super::{AdminHandle, ConsumerHandle, ProducerHandle, ShareConsumerHandle};
 use crate::admin::Admin;
-use crate::common::Pollable;
+use crate::common::{Pollable, checked_poll_fd};
 use crate::consumer::{Consumer, ShareConsumer};
 use crate::producer::Producer;
 
@@ -75,7 +75,7 @@ impl Driver {
     }
 
     fn adopt<D: Driven>(&self, mut driven: D) -> io::Result<Arc<Owner<D>>> {
-        let fd: OwnedFd = driven.client().poll_fd().try_clone_to_owned()?;
+        let fd: OwnedFd = checked_poll_fd(driven.client())?.try_clone_to_owned()?;
         let waker = driven.client().waker();
         let owner = Owner::new(driven);
         let job = Job { client: Arc::clone(&owner.0) as _, waker };

@@ -138,7 +138,7 @@ fn a_provider_that_never_answers_is_named_when_the_setup_times_out() {
 }
 
 fn producer_on(sim: &Sim, config: ClientConfig) -> Producer {
-    Producer::on_selector(sim.selector(SelectorConfig::new()), ProducerConfig::from(config)).unwrap()
+    Producer::on_host(sim.host(), ProducerConfig::from(config)).unwrap()
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn short_sessions_are_renewed_under_load_with_no_disconnect() {
         };
         let _cluster = start_cluster(&sim, ClusterConfig::new().security(security));
         let settings = ConsumerConfig::from(config.clone()).group_id("g").offset_reset(OffsetReset::Earliest);
-        let mut consumer = Consumer::on_selector(settings, |config| Ok(sim.selector(config))).unwrap();
+        let mut consumer = Consumer::on_host(sim.host(), settings).unwrap();
         let (mut producer, mut read) = (producer_on(&sim, config), 0);
         consumer.subscribe(["t"]).unwrap();
         for round in 0..400 {
@@ -246,4 +246,19 @@ fn short_sessions_are_renewed_under_load_with_no_disconnect() {
             .map(|client| client.total.connections_closed);
         assert_eq!((read, closed), (300, [0, 0]));
     });
+}
+
+#[test]
+fn scram_hashes_on_the_helper_once_and_sleeps_meanwhile() {
+    let (sim, _cluster) = cluster_with(with_every_mechanism());
+    let (sender, jobs) = std::sync::mpsc::channel();
+    let config = client_config().sasl(Scram::sha_512(alice())).helper(move |job| sender.send(job).unwrap());
+    let mut client = client_on(&sim, config.clone());
+    assert!(pass(&sim, &mut client, SECOND / 2) < 30);
+    assert_eq!(client.metadata().version(), 0);
+
+    jobs.try_recv().unwrap().run();
+    client.ensure_fresh_metadata(SECOND).unwrap();
+    client_on(&sim, config).ensure_fresh_metadata(SECOND).unwrap();
+    assert!(jobs.try_recv().is_err());
 }

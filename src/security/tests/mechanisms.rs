@@ -8,7 +8,14 @@ use crate::common::Waker;
 fn with_context<T>(step: impl FnOnce(&AuthenticationContext<'_>) -> T) -> T {
     let waker = &Waker::from(std::task::Waker::noop().clone());
     let (now, wall_time) = (Instant::now(), SystemTime::UNIX_EPOCH);
-    step(&AuthenticationContext { now, wall_time, waker, peer_certificate: None, random_fraction: 0.0 })
+    step(&AuthenticationContext {
+        now,
+        wall_time,
+        waker,
+        peer_certificate: None,
+        helper: &crate::io::Job::run,
+        random_fraction: 0.0,
+    })
 }
 
 fn client_says(exchange: &mut Box<dyn Exchange>, challenge: Option<&str>) -> String {

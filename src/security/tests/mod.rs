@@ -19,7 +19,6 @@ use crate::Pollable;
 use crate::client::tests::{SECOND, assert_says};
 use crate::client::{ClientConfig, ConsumerNetworkClient, NetworkClient};
 use crate::common::lock;
-use crate::network::SelectorConfig;
 use crate::testkit::sim::{Conditions, Sim};
 use crate::testkit::tests::{client_config, start_cluster};
 use crate::testkit::{ClusterConfig, EmbeddedCluster};
@@ -58,9 +57,7 @@ fn cluster_with(security: ServerSecurity) -> (Sim, Arc<Mutex<EmbeddedCluster>>) 
 }
 
 fn client_on(sim: &Sim, config: ClientConfig) -> ConsumerNetworkClient {
-    ConsumerNetworkClient::wrap(
-        NetworkClient::on_selector(sim.selector(SelectorConfig::new()), config).unwrap(),
-    )
+    ConsumerNetworkClient::wrap(NetworkClient::on_host(sim.host(), config).unwrap())
 }
 
 /// Gives the error of a first metadata update, which must come at once, or nothing if there is none.

@@ -42,10 +42,11 @@ fn srv_2_a_failed_accept_stops_nothing_and_a_lack_of_descriptors_pauses_without_
 fn srv_3_connections_go_round_in_turn_skip_a_full_processor_and_wait_when_all_are() {
     for drive in [Drive::Waiting, Drive::Nested] {
         let (sim, config) = (Sim::new(1, Conditions::PERFECT), ServerConfig::new());
-        let mut acceptor = Acceptor::on_selector(sim.selector(config.selector.clone()), &config);
+        let mut acceptor = Acceptor::on_host(sim.host(), &config);
         let [mut quick, mut slow] = [(); 2].map(|()| processor(&sim, &config));
         [&quick, &slow].into_iter().for_each(|processor| acceptor.add_processor(processor));
-        acceptor.add_listener(listener(&sim, "clients", ADDRESS)).unwrap();
+        let listener = acceptor.bind("clients", ADDRESS).unwrap();
+        acceptor.add_listener(listener).unwrap();
         let _clients = Vec::from_iter((0..70).map(|_| sim.connect(ADDRESS)));
         assert!(pass(&sim, drive, &mut acceptor, SECOND, |_| {}) < 6);
         assert_eq!(config.quotas.open_connections(), 40);
@@ -114,7 +115,8 @@ fn srv_12_at_a_limit_accepting_waits_and_every_way_of_closing_frees_one_slot() {
 #[test]
 fn srv_13_the_inter_broker_listener_gets_in_and_the_least_recently_used_clients_make_room() {
     with_quotas(|rig, quotas| {
-        rig.server.add_listener(listener(&rig.sim, "brokers", OTHER).inter_broker()).unwrap();
+        let listener = rig.server.bind("brokers", OTHER).unwrap();
+        rig.server.add_listener(listener.inter_broker()).unwrap();
         quotas.limit_total(limits().open(3));
         let mut clients = clients(rig, 3);
         rig.pass(MS);
@@ -166,7 +168,7 @@ fn an_idle_server_sleeps_and_dropping_it_closes_everything() {
         let calls = rig.sim.socket_calls();
         assert_eq!((rig.pass(500 * SECOND), rig.sim.socket_calls()), (1, calls));
 
-        rig.server = Server::around(processor(&rig.sim, &ServerConfig::new()), &ServerConfig::new());
+        rig.server = Server::on_host(rig.sim.host(), &ServerConfig::new());
         clients.push(rig.client());
         rig.sim.sleep(MS);
         assert!(clients.iter_mut().all(Client::is_closed));
@@ -177,10 +179,11 @@ fn an_idle_server_sleeps_and_dropping_it_closes_everything() {
 fn srv_4_one_turn_registers_then_responds_then_receives_then_reports_disconnects() {
     let sim = Sim::new(1, Conditions::PERFECT);
     let config = ServerConfig::new();
-    let mut acceptor = Acceptor::on_selector(sim.selector(config.selector.clone()), &config);
+    let mut acceptor = Acceptor::on_host(sim.host(), &config);
     let mut processor = processor(&sim, &config);
     acceptor.add_processor(&processor);
-    acceptor.add_listener(listener(&sim, "clients", ADDRESS)).unwrap();
+    let listener = acceptor.bind("clients", ADDRESS).unwrap();
+    acceptor.add_listener(listener).unwrap();
     let [leaving, mut asking, mut waiting] = [(); 3].map(|()| Client(sim.connect(ADDRESS)));
     waiting.ask([1]);
     pass(&sim, Drive::Waiting, &mut acceptor, MS, |_| {});

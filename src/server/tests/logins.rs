@@ -14,9 +14,8 @@ fn secured(security: ServerSecurity, max_in_progress: usize, test: impl Fn(&mut 
         |rig| {
             rig.server.remove_listener("clients");
             let apis = Router::new().route(|_: &mut (), _: Call<MetadataRequest>| {}).apis();
-            rig.server
-                .add_listener(listener(&rig.sim, "secured", ADDRESS).security(security.clone(), apis))
-                .unwrap();
+            let listener = rig.server.bind("secured", ADDRESS).unwrap();
+            rig.server.add_listener(listener.security(security.clone(), apis)).unwrap();
             test(rig);
         },
     );

@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::common::Pollable;
-use crate::network::host::Stream;
+use crate::io::Stream;
 use crate::protocol::{ApiKey, RequestHeader, Writer};
 use crate::testkit::sim::{Conditions, Drive, Sim};
 
@@ -30,18 +30,15 @@ struct Rig {
 fn both_ways(config: impl Fn() -> ServerConfig, test: impl Fn(&mut Rig)) {
     for drive in [Drive::Waiting, Drive::Nested] {
         let (sim, config) = (Sim::new(1, Conditions { window: 100_000, ..Conditions::PERFECT }), config());
-        let mut server = Server::around(processor(&sim, &config), &config);
-        server.add_listener(listener(&sim, "clients", ADDRESS)).unwrap();
+        let mut server = Server::on_host(sim.host(), &config);
+        let listener = server.bind("clients", ADDRESS).unwrap();
+        server.add_listener(listener).unwrap();
         test(&mut Rig { sim, drive, server });
     }
 }
 
 fn processor(sim: &Sim, config: &ServerConfig) -> Processor {
-    Processor::on_selector(sim.selector(config.selector.clone()), config)
-}
-
-fn listener(sim: &Sim, name: &str, address: SocketAddr) -> Listener {
-    Listener::on_socket(name, address, sim.listener(address))
+    Processor::on_host(sim.host(), config)
 }
 
 /// Polls until `pollable` has slept to the end of `duration`, and gives the number of polls.

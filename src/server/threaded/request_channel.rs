@@ -5,8 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crate::common::{Waiters, Waker, lock};
-use crate::network::OsClock;
-use crate::network::host::Clock;
+use crate::io::{Clock, SystemClock};
 use crate::server::{IncomingRequest, Responder, ThreadTime};
 
 pub(super) type Work = (IncomingRequest, Responder);
@@ -31,7 +30,7 @@ struct State {
 impl State {
     /// Brings the times up to now. Call it before either count of threads changes.
     fn count_time(&mut self) {
-        let now = OsClock.now();
+        let now = SystemClock.now();
         let elapsed = now - std::mem::replace(&mut self.counted_to, now);
         self.time.idle += elapsed * self.idle_threads as u32;
         self.time.total += elapsed * self.threads as u32;
@@ -47,7 +46,7 @@ impl RequestChannel {
             threads: 0,
             idle_threads: 0,
             time: ThreadTime::default(),
-            counted_to: OsClock.now(),
+            counted_to: SystemClock.now(),
         };
         Self { state: Mutex::new(state), changed: Condvar::new(), capacity }
     }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -12,12 +10,12 @@ use thiserror::Error;
 
 use super::brokers::Brokers;
 use super::{ClusterConfig, Fault};
-use crate::common::{NodeId, Pollable, Waker, earliest, impl_as_fd, lock, wait_limit};
+use crate::common::{NodeId, Pollable, delegate_to_host, earliest, impl_as_fd, lock, wait_limit};
+use crate::io::{Host, MioHost};
 use crate::protocol::messages::{ApiVersion, CreatableTopic, CreatePartitionsTopic, FinalizedFeature};
 use crate::protocol::{ApiKey, ErrorCode, VersionRange};
-use crate::server::{Listener, Router, Server, ServerConfig};
-
-type Bind = Box<dyn Fn(&str, SocketAddr) -> io::Result<Listener> + Send>;
+use crate::security::ServerSecurity;
+use crate::server::{Router, Server, ServerConfig};
 
 /// Some brokers on loopback that keep everything in memory. It is for tests, and no replacement for Kafka.
 ///
@@ -48,7 +46,7 @@ pub struct EmbeddedCluster {
     brokers: Brokers,
     version_caps: BTreeMap<ApiKey, i16>,
     features_epoch: i64,
-    bind: Bind,
+    security: ServerSecurity,
 }
 
 /// Why the cluster could not do as a test asked.
@@ -72,42 +70,55 @@ impl From<ErrorCode> for ClusterError {
 impl EmbeddedCluster {
     /// Starts listening. Requests are served once it is polled.
     pub fn new(config: ClusterConfig) -> Result<Self, ClusterError> {
-        Self::on_server(Server::new(&ServerConfig::new())?, Box::new(Listener::bind), config)
+        Self::on_host(MioHost::new()?, config)
     }
 
-    pub(crate) fn on_server(
-        mut server: Server,
-        bind: Bind,
-        config: ClusterConfig,
-    ) -> Result<Self, ClusterError> {
+    /// Like [`new`](Self::new), on another [`Host`].
+    pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClusterConfig) -> Result<Self, ClusterError> {
+        let mut server = Server::on_host(host, &ServerConfig::new());
         let router = Brokers::router();
         let security = config.security.clone();
         let apis = Arc::new(Mutex::new(router.apis()));
-        let advertised = Arc::clone(&apis);
-        let bind: Bind = Box::new(move |name, address| {
-            let apis = Arc::clone(&advertised);
-            Ok(bind(name, address)?
-                .channel_builder(security.clone().into_channel_builder(move || lock(&apis).clone())))
-        });
         let mut addresses = Vec::new();
         for node in 0..config.nodes {
             let port = config.first_port.map_or(Some(0), |first| first.checked_add(node));
             let port = port.ok_or_else(|| io::Error::other("the ports would run past 65535"))?;
-            let listener = bind(&node.to_string(), (Ipv4Addr::LOCALHOST, port).into())?;
-            addresses.push(listener.local_addr());
-            server.add_listener(listener)?;
+            addresses.push(listen(
+                &mut server,
+                NodeId(node.into()),
+                (Ipv4Addr::LOCALHOST, port).into(),
+                &security,
+                &apis,
+            )?);
         }
         let brokers = Brokers::new(&config, addresses, server.selector_mut());
-        let mut cluster =
-            Self { server, router, apis, brokers, version_caps: BTreeMap::new(), features_epoch: 0, bind };
+        let mut cluster = Self {
+            server,
+            router,
+            apis,
+            brokers,
+            version_caps: BTreeMap::new(),
+            features_epoch: 0,
+            security,
+        };
         cluster.advertise();
         Ok(cluster)
     }
 
     /// Every broker's address, as a client's bootstrap list.
     pub fn bootstrap_servers(&self) -> String {
-        Vec::from_iter(self.brokers.store.topics().nodes.iter().map(|node| node.address.to_string()))
-            .join(",")
+        Vec::from_iter(self.addresses().iter().map(SocketAddr::to_string)).join(",")
+    }
+
+    /// Each broker's address, by its id.
+    pub(in crate::testkit) fn addresses(&self) -> Vec<SocketAddr> {
+        self.brokers.store.topics().nodes.iter().map(|node| node.address).collect()
+    }
+
+    /// Every topic's name and partition count.
+    pub(in crate::testkit) fn partition_counts(&self) -> Vec<(String, i32)> {
+        let topics = self.brokers.store.topics().by_name.iter();
+        topics.map(|(name, topic)| (name.clone(), topic.partitions.len() as i32)).collect()
     }
 
     /// Creates a topic with up to three replicas.
@@ -191,7 +202,7 @@ impl EmbeddedCluster {
         if !self.brokers.store.topics().is_running(node) {
             let address =
                 self.brokers.store.topics().node(node).ok_or(ErrorCode::BROKER_NOT_AVAILABLE)?.address;
-            self.server.add_listener((self.bind)(&node.to_string(), address)?)?;
+            listen(&mut self.server, node, address, &self.security, &self.apis)?;
         }
         Ok(self.brokers.set_running(node, true)?)
     }
@@ -273,8 +284,25 @@ impl EmbeddedCluster {
     }
 }
 
+/// Starts a broker's listener, and returns the address that it got.
+fn listen(
+    server: &mut Server,
+    node: NodeId,
+    address: SocketAddr,
+    security: &ServerSecurity,
+    apis: &Arc<Mutex<Vec<ApiVersion>>>,
+) -> io::Result<SocketAddr> {
+    let apis = Arc::clone(apis);
+    let channels = security.clone().into_channel_builder(move || lock(&apis).clone());
+    let listener = server.bind(&node.to_string(), address)?.channel_builder(channels);
+    let bound = listener.local_addr();
+    server.add_listener(listener)?;
+    Ok(bound)
+}
+
 impl Pollable for EmbeddedCluster {
     fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.server.selector_mut().check_timeout(timeout)?;
         self.server.poll(wait_limit(timeout, self.brokers.next_deadline(), self.brokers.now()))?;
         self.server.serve(|request, responder| {
             self.router.dispatch(&mut self.brokers, request, responder);
@@ -288,14 +316,7 @@ impl Pollable for EmbeddedCluster {
         earliest([self.server.next_deadline(), self.brokers.next_deadline()])
     }
 
-    fn waker(&self) -> Waker {
-        self.server.waker()
-    }
-
-    #[cfg(unix)]
-    fn poll_fd(&self) -> BorrowedFd<'_> {
-        self.server.poll_fd()
-    }
+    delegate_to_host!(|this| this.server);
 }
 
 impl_as_fd!(EmbeddedCluster);

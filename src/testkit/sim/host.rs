@@ -1,36 +1,73 @@
 //! The simulator as a host.
 
-use std::io::{self, IoSlice};
-use std::net::{Ipv4Addr, SocketAddr};
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, Weak};
-use std::task;
 use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io, task};
 
 use super::Sim;
+use super::sockets::{SimListener, SimStream};
 use super::wires::Wires;
 use crate::common::{Waker, after, lock};
-use crate::network::host::{Clock, Event, Host, ListeningSocket, SocketBuffers, Stream, downcast};
+use crate::io::{Clock, Event, Helper, Host, Incoming, Job, ListeningSocket, SocketOptions, Stream, Target};
 
-pub(super) struct SimHost {
+/// One client's or server's part of a [`Simulator`](crate::testkit::Simulator). A wait in it lets simulated time pass.
+pub struct SimulatedHost {
     sim: Sim,
     index: usize,
     waker: Waker,
+    /// The last wait's list of events came back full.
+    was_cut_short: bool,
 }
 
-impl SimHost {
-    pub(super) fn new(sim: &Sim) -> Self {
-        let mut wires = sim.wires();
+impl Sim {
+    pub(crate) fn host(&self) -> SimulatedHost {
+        let mut wires = self.wires();
         let index = wires.host_count();
-        let waker =
-            Waker::from(task::Waker::from(Arc::new(SimWaker { wires: Arc::downgrade(&sim.wires), index })));
+        let waker = SimWaker { wires: Arc::downgrade(&self.wires), index };
+        let waker = Waker::from(task::Waker::from(Arc::new(waker)));
         wires.add_host(waker.clone());
-        Self { sim: sim.clone(), index, waker }
+        SimulatedHost { sim: self.clone(), index, waker, was_cut_short: false }
     }
 }
 
-impl Host for SimHost {
+impl SimulatedHost {
+    fn register(&self, slot: usize, stream: SimStream) -> Box<dyn Stream> {
+        self.sim.wires().register(stream.end, self.index, slot);
+        Box::new(stream)
+    }
+}
+
+impl Host for SimulatedHost {
+    fn connect(&mut self, slot: usize, target: Target<'_>, _: &SocketOptions) -> io::Result<Box<dyn Stream>> {
+        let Target::Tcp(address) = target else {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "the simulator has no Unix sockets"));
+        };
+        let end = self.sim.wires().connect(Ipv4Addr::LOCALHOST, address)?;
+        Ok(self.register(slot, SimStream::new(&self.sim.wires, end)))
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>, events: &mut Vec<Event>) -> io::Result<()> {
+        if timeout != Some(Duration::ZERO) {
+            let until = timeout.map(|timeout| after(self.sim.now(), timeout));
+            self.sim.run(until, |wires| wires.has_events(self.index))?;
+        }
+        self.was_cut_short = self.sim.wires().take_events(self.index, events);
+        Ok(())
+    }
+
+    fn has_events(&self) -> bool {
+        self.was_cut_short
+    }
+
+    fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    fn can_wait(&self) -> bool {
+        true
+    }
+
     fn clock(&self) -> Arc<dyn Clock> {
         Arc::new(self.sim.clone())
     }
@@ -39,46 +76,46 @@ impl Host for SimHost {
         self.sim.wires().rng.u64(..)
     }
 
-    fn waker(&self) -> Waker {
-        self.waker.clone()
+    /// A job takes no simulated time, and no thread that could finish it at another moment in the next run.
+    fn helper(&self) -> Arc<dyn Helper> {
+        Arc::new(Job::run)
     }
 
-    fn connect(&mut self, address: SocketAddr, _: SocketBuffers) -> io::Result<Box<dyn Stream>> {
-        let end = self.sim.wires().connect(Ipv4Addr::LOCALHOST, address)?;
-        Ok(Box::new(SimStream::new(&self.sim, end)))
+    fn resolve(&mut self, name: &str) -> Option<io::Result<Vec<IpAddr>>> {
+        let unknown = || io::Error::new(io::ErrorKind::NotFound, "the simulator knows no name but localhost");
+        Some(
+            name.eq_ignore_ascii_case("localhost")
+                .then(|| vec![Ipv4Addr::LOCALHOST.into()])
+                .ok_or_else(unknown),
+        )
     }
 
-    fn configure(&mut self, _: &mut dyn Stream, _: SocketBuffers) -> io::Result<()> {
-        Ok(())
+    fn listen(&mut self, address: SocketAddr) -> io::Result<Box<dyn ListeningSocket>> {
+        let address = self.sim.wires().bind(address, self.index)?;
+        Ok(Box::new(SimListener { wires: Arc::clone(&self.sim.wires), address }))
     }
 
-    fn register(&mut self, stream: &mut dyn Stream, slot: usize) -> io::Result<()> {
-        self.sim.wires().register(downcast::<SimStream>(stream)?.end, Some((self.index, slot)));
-        Ok(())
+    fn adopt_listener(&mut self, _: TcpListener) -> io::Result<Box<dyn ListeningSocket>> {
+        let message =
+            "a simulated server cannot use a real socket; get its listener from the server's own bind";
+        Err(io::Error::new(io::ErrorKind::Unsupported, message))
     }
 
-    fn register_listener(&mut self, listener: &mut dyn ListeningSocket) -> io::Result<()> {
-        self.sim.wires().register_listener(downcast::<SimListener>(listener)?.address, self.index);
-        Ok(())
-    }
-
-    fn deregister(&mut self, stream: &mut dyn Stream) {
-        if let Ok(stream) = downcast::<SimStream>(stream) {
-            self.sim.wires().register(stream.end, None);
+    fn adopt(&mut self, slot: usize, incoming: Incoming, _: &SocketOptions) -> io::Result<Box<dyn Stream>> {
+        let stream = match incoming {
+            Incoming::Other(other) => other.downcast::<SimStream>().ok(),
+            Incoming::Tcp(_) => None,
+        };
+        match stream.filter(|stream| stream.is_on(&self.sim.wires)) {
+            Some(stream) => Ok(self.register(slot, *stream)),
+            None => Err(io::Error::other("the connection was accepted outside this simulation")),
         }
     }
+}
 
-    fn wait(&mut self, timeout: Option<Duration>, events: &mut Vec<Event>) -> io::Result<bool> {
-        if timeout != Some(Duration::ZERO) {
-            let until = timeout.map(|timeout| after(self.sim.now(), timeout));
-            self.sim.run(until, |wires| wires.has_events(self.index));
-        }
-        Ok(self.sim.wires().take_events(self.index, events))
-    }
-
-    #[cfg(unix)]
-    fn fd(&self) -> BorrowedFd<'_> {
-        panic!("a simulated selector has no descriptor; nest it with Sim::drive")
+impl fmt::Debug for SimulatedHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SimulatedHost").finish_non_exhaustive()
     }
 }
 
@@ -88,8 +125,7 @@ impl Clock for Sim {
     }
 
     fn wall_time(&self) -> SystemTime {
-        let wires = self.wires();
-        SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000) + (wires.now - wires.started)
+        SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000) + self.age()
     }
 }
 
@@ -103,58 +139,5 @@ impl task::Wake for SimWaker {
         if let Some(wires) = self.wires.upgrade() {
             lock(&wires).raise(self.index, Event::Woken);
         }
-    }
-}
-
-pub(super) struct SimListener {
-    pub(super) sim: Sim,
-    pub(super) address: SocketAddr,
-}
-
-impl ListeningSocket for SimListener {
-    fn accept(&mut self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
-        let end = self.sim.wires().accept(self.address)?;
-        Ok((Box::new(SimStream::new(&self.sim, end)), self.sim.wires().peer_addr(end)))
-    }
-}
-
-impl Drop for SimListener {
-    fn drop(&mut self) {
-        self.sim.stop_listening(self.address);
-    }
-}
-
-pub(super) struct SimStream {
-    sim: Sim,
-    pub(super) end: usize,
-}
-
-impl SimStream {
-    pub(super) fn new(sim: &Sim, end: usize) -> Self {
-        Self { sim: sim.clone(), end }
-    }
-}
-
-impl Stream for SimStream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.sim.wires().read(self.end, buffer)
-    }
-
-    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.sim.wires().write(self.end, parts)
-    }
-
-    fn finish_connect(&mut self) -> io::Result<bool> {
-        self.sim.wires().finish_connect(self.end)
-    }
-
-    fn peer_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.sim.wires().peer_addr(self.end))
-    }
-}
-
-impl Drop for SimStream {
-    fn drop(&mut self) {
-        self.sim.wires().close(self.end);
     }
 }

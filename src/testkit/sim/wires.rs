@@ -11,10 +11,12 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::common::Waker;
-use crate::network::host::Event;
+use crate::io::Event;
 
 /// Small, so that tests reach a list of events that comes back full.
 const EVENTS_PER_WAIT: usize = 8;
+/// Where the search for a free port begins.
+const FIRST_FREE_PORT: u16 = 49_152;
 
 /// How unkind the network is.
 #[derive(Clone, Copy, Debug)]
@@ -37,8 +39,12 @@ pub(super) struct Wires {
     pub(super) rng: Rng,
     /// Grows whenever something happens that another party may have to answer.
     pub(super) activity: u64,
+    /// A hash of every packet so far: its time, its connection and its size.
+    pub(super) digest: u64,
     pub(super) socket_calls: u64,
+    #[cfg(test)]
     pub(super) attempts: Vec<(Instant, SocketAddr)>,
+    pub(super) rearms_both: bool,
     conditions: Conditions,
     /// The two ends of a connection are neighbours: `index` and `index ^ 1`.
     ends: Vec<End>,
@@ -53,6 +59,7 @@ pub(super) struct Wires {
 
 enum Port {
     Listening(Backlog),
+    #[cfg(test)]
     DroppingPackets,
 }
 
@@ -112,7 +119,10 @@ impl Wires {
             rng: Rng::with_seed(seed),
             activity: 0,
             socket_calls: 0,
+            digest: 0,
+            #[cfg(test)]
             attempts: Vec::new(),
+            rearms_both: false,
             conditions,
             ends: Vec::new(),
             ports: BTreeMap::new(),
@@ -141,6 +151,10 @@ impl Wires {
         !self.hosts[host].events.is_empty()
     }
 
+    pub(super) fn has_host_of(&self, waker: &Waker) -> bool {
+        self.hosts.iter().any(|host| host.waker.wakes_same(waker))
+    }
+
     pub(super) fn take_edge(&mut self, waker: &Waker) -> bool {
         let host = self.hosts.iter_mut().find(|host| host.waker.wakes_same(waker));
         host.is_some_and(|host| std::mem::take(&mut host.has_edge) && !host.events.is_empty())
@@ -154,6 +168,7 @@ impl Wires {
         events.len() == EVENTS_PER_WAIT
     }
 
+    #[cfg(test)]
     pub(super) fn listen(&mut self, address: SocketAddr) {
         self.ports.insert(address, Port::Listening(Backlog::default()));
     }
@@ -162,19 +177,31 @@ impl Wires {
         self.ports.remove(&address);
     }
 
+    #[cfg(test)]
     pub(super) fn drop_packets_to(&mut self, address: SocketAddr) {
         self.ports.insert(address, Port::DroppingPackets);
     }
 
     fn backlog(&mut self, address: SocketAddr) -> Option<&mut Backlog> {
-        if let Port::Listening(backlog) = self.ports.get_mut(&address)? { Some(backlog) } else { None }
+        match self.ports.get_mut(&address)? {
+            Port::Listening(backlog) => Some(backlog),
+            #[cfg(test)]
+            Port::DroppingPackets => None,
+        }
     }
 
-    pub(super) fn register_listener(&mut self, address: SocketAddr, host: usize) {
-        if let Some(backlog) = self.backlog(address) {
-            backlog.host = Some(host);
+    /// Listens for `host`, and returns the address that clients must use.
+    pub(super) fn bind(&mut self, mut address: SocketAddr, host: usize) -> io::Result<SocketAddr> {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        self.report_backlog(address);
+        let ports =
+            if address.port() == 0 { FIRST_FREE_PORT..=u16::MAX } else { address.port()..=address.port() };
+        let mut candidates = ports.map(|port| SocketAddr::new(address.ip(), port));
+        let free =
+            candidates.find(|&candidate| self.backlog(candidate).is_none()).ok_or(ErrorKind::AddrInUse)?;
+        self.ports.insert(free, Port::Listening(Backlog { host: Some(host), ..Backlog::default() }));
+        Ok(free)
     }
 
     fn report_backlog(&mut self, address: SocketAddr) {
@@ -187,6 +214,7 @@ impl Wires {
         }
     }
 
+    #[cfg(test)]
     pub(super) fn fail_accept(&mut self, address: SocketAddr, error: io::Error) {
         self.backlog(address).expect("something listens there").errors.push_back(error);
     }
@@ -203,6 +231,7 @@ impl Wires {
     /// Gives the caller's end. As on a real system, a connection to the broadcast address fails at once.
     pub(super) fn connect(&mut self, from: Ipv4Addr, address: SocketAddr) -> io::Result<usize> {
         self.socket_calls += 1;
+        #[cfg(test)]
         self.attempts.push((self.now, address));
         if address.ip() == Ipv4Addr::BROADCAST {
             return Err(ErrorKind::NetworkUnreachable.into());
@@ -225,9 +254,9 @@ impl Wires {
         Ok(end)
     }
 
-    pub(super) fn register(&mut self, end: usize, registration: Option<(usize, usize)>) {
+    pub(super) fn register(&mut self, end: usize, host: usize, slot: usize) {
         self.socket_calls += 1;
-        self.ends[end].registration = registration;
+        self.ends[end].registration = Some((host, slot));
         self.report_readiness(end);
     }
 
@@ -252,7 +281,7 @@ impl Wires {
             _ if end.peer_finished => return Ok(0),
             _ => {
                 end.awaits_readable = true;
-                return Err(ErrorKind::WouldBlock.into());
+                return Err(self.would_block(index));
             }
         }
         let count = limit.min(end.inbox.len());
@@ -268,7 +297,7 @@ impl Wires {
             return Err(ErrorKind::BrokenPipe.into());
         } else if limit == 0 {
             self.ends[end].awaits_writable = true;
-            return Err(ErrorKind::WouldBlock.into());
+            return Err(self.would_block(end));
         }
         let mut data = Vec::new();
         for part in parts {
@@ -288,6 +317,15 @@ impl Wires {
         Ok(count)
     }
 
+    fn would_block(&mut self, end: usize) -> io::Error {
+        if self.rearms_both {
+            self.ends[end].awaits_readable = true;
+            self.ends[end].awaits_writable = true;
+            self.report_readiness(end);
+        }
+        ErrorKind::WouldBlock.into()
+    }
+
     pub(super) fn reset_connections_to(&mut self, address: SocketAddr) {
         for end in 0..self.ends.len() {
             if self.ends[end].address == address && self.ends[end].status == Status::Open {
@@ -297,6 +335,7 @@ impl Wires {
         }
     }
 
+    #[cfg(test)]
     pub(super) fn shut_down_writing(&mut self, end: usize) {
         self.transmit(end ^ 1, Packet::Finish);
     }
@@ -305,6 +344,7 @@ impl Wires {
     pub(super) fn close(&mut self, end: usize) {
         self.socket_calls += 1;
         self.ends[end].status = Status::Closed;
+        self.ends[end].registration = None;
         let unread = std::mem::take(&mut self.ends[end].inbox);
         self.transmit(end ^ 1, if unread.is_empty() { Packet::Finish } else { Packet::Reset });
     }
@@ -334,6 +374,7 @@ impl Wires {
                     self.report_backlog(address);
                     self.transmit(index ^ 1, Packet::Accepted);
                 }
+                #[cfg(test)]
                 Some(Port::DroppingPackets) => {}
                 None => self.transmit(index ^ 1, Packet::Reset),
             },
@@ -351,6 +392,10 @@ impl Wires {
         let healed =
             [to, to ^ 1].into_iter().filter_map(|end| self.partitions.get(&self.ends[end].address).copied());
         let arrival = healed.fold(self.now, Instant::max) + self.conditions.max_delay.mul_f64(self.rng.f64());
+        let size = if let Packet::Data(data) = &packet { data.len() } else { 0 };
+        for number in [(arrival - self.started).as_nanos() as u64, to as u64, size as u64] {
+            self.digest = Rng::with_seed(self.digest ^ number).u64(..);
+        }
         let end = &mut self.ends[to];
         end.last_arrival = end.last_arrival.max(arrival);
         self.activity += 1;
@@ -366,8 +411,11 @@ impl Wires {
         let writable = end.awaits_writable && (has_failed || end.status == Status::Open && has_room);
         end.awaits_readable &= !readable;
         end.awaits_writable &= !writable;
-        if readable || writable {
-            self.raise(host, Event::Socket { slot, readable, writable });
+        if readable {
+            self.raise(host, Event::Readable(slot));
+        }
+        if writable {
+            self.raise(host, Event::Writable(slot));
         }
     }
 

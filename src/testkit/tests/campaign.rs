@@ -19,19 +19,21 @@ struct Simulated {
     sim: Sim,
     cluster: Arc<Mutex<EmbeddedCluster>>,
     release: Release,
+    /// With none, every long job goes in its smallest slices.
+    work_budget: Duration,
 }
 
 impl World for Simulated {
     fn config(&self) -> ClientConfig {
-        client_config()
+        client_config().work_budget(self.work_budget)
     }
 
     fn producer(&mut self, config: ProducerConfig) -> Producer {
-        Producer::on_selector(self.sim.selector(SelectorConfig::new()), config).unwrap()
+        Producer::on_host(self.sim.host(), config).unwrap()
     }
 
     fn consumer(&mut self, config: ConsumerConfig) -> Consumer {
-        Consumer::on_selector(config, |config| Ok(self.sim.selector(config))).unwrap()
+        Consumer::on_host(self.sim.host(), config).unwrap()
     }
 
     fn now(&self) -> Instant {
@@ -39,7 +41,7 @@ impl World for Simulated {
     }
 
     fn poll(&mut self, clients: &mut [&mut dyn Pollable], timeout: Duration) {
-        self.sim.drive_each(clients, timeout);
+        self.sim.drive_each(clients, timeout).unwrap();
     }
 
     fn harm(&mut self, rng: &mut Rng) {
@@ -81,7 +83,8 @@ fn run(seed: u64) -> Tally {
         calm: 2,
         uses_kip_848: rng.bool() && release >= Release::V3_9,
     };
-    let tally = shared::run(&mut Simulated { sim: sim.clone(), cluster, release }, &plan, seed);
+    let work_budget = Duration::from_millis(rng.u64(..3));
+    let tally = shared::run(&mut Simulated { sim: sim.clone(), cluster, release, work_budget }, &plan, seed);
     sim.end();
     tally
 }

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::net::SocketAddr;
 
 use fastrand::Rng;
 
 use super::*;
 use crate::client::ConsumerNetworkClient;
-use crate::common::NodeId;
+
+use crate::protocol::ApiKey;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic};
-use crate::protocol::{ApiKey, ErrorCode};
 use crate::record::Batches;
 use crate::testkit::sim::Conditions;
 
@@ -102,27 +101,11 @@ pub(crate) fn create_with_any_limit(cluster: &mut EmbeddedCluster, topic: &str, 
 
 /// One fault of the network, of a broker, or of a request of one of these `apis`. No stored record is lost by it.
 pub(crate) fn do_harm(sim: &Sim, cluster: &Mutex<EmbeddedCluster>, apis: &[ApiKey], rng: &mut Rng) {
-    let (node, mut cluster) = (NodeId(rng.i32(0..3)), lock(cluster));
-    let address = SocketAddr::from(([127, 0, 0, 1], 9000 + node.0 as u16));
-    let (time, api) = (Duration::from_millis(rng.u64(..7000)), apis[rng.usize(..apis.len())]);
-    match rng.u8(..11) {
-        0 => sim.reset_connections_to(address),
-        1 => sim.partition(address, time),
-        2 => sim.garble_next_bytes_from(address),
-        3 => cluster.stop_node(node).unwrap(),
-        4 | 5 => cluster.start_node(node).unwrap(),
-        6 => _ = cluster.move_leader("t", rng.i32(0..3), node),
-        7 => cluster.inject(Fault::new(api, Effect::Delay(time))),
-        8 => cluster.inject(Fault::new(api, Effect::DropResponse)),
-        9 => cluster.inject(Fault::new(api, Effect::Throttle(time / 4))),
-        _ => cluster.inject(Fault::new(api, Effect::Error(ErrorCode::LEADER_NOT_AVAILABLE))),
-    }
+    simulator::do_random_harm(sim, &mut lock(cluster), apis, rng);
 }
 
 pub(crate) fn heal(sim: &Sim, cluster: &Mutex<EmbeddedCluster>) {
-    lock(cluster).clear_faults();
-    (0..3).for_each(|node| lock(cluster).start_node(NodeId(node)).unwrap());
-    sim.stop_garbling();
+    harm::heal(sim, &mut lock(cluster)).unwrap();
 }
 
 /// The partition and offset of the number that starts each value. None may be stored twice.

@@ -24,7 +24,7 @@ struct Rig {
 fn rig() -> Rig {
     let sim = Sim::new(1, Conditions::PERFECT);
     let config = client_config().request_timeout(100 * SECOND);
-    let client = NetworkClient::on_selector(sim.selector(SelectorConfig::new()), config).unwrap();
+    let client = NetworkClient::on_host(sim.host(), config).unwrap();
     Rig {
         cluster: start_cluster(&sim, ClusterConfig::new()),
         client: ConsumerNetworkClient::wrap(client),

@@ -6,6 +6,7 @@ mod controls;
 mod faulty_network;
 mod group_campaign;
 mod groups;
+mod hosts;
 pub(crate) mod stage;
 mod transactions;
 mod writer_campaign;
@@ -14,13 +15,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::sim::Sim;
+pub(crate) use super::simulator::spawn_cluster;
 use super::*;
 use crate::client::{ClientConfig, NetworkClient};
 use crate::common::{Pollable, lock};
-use crate::network::SelectorConfig;
 use crate::protocol::messages::{ProducePartition, ProduceRequest, ProduceTopic};
 use crate::record::{BatchReader, Compressor, RecordBatchBuilder};
-use crate::server::{Listener, Processor, Server, ServerConfig};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -44,23 +44,8 @@ pub(crate) fn replace_cluster(
 
 /// It has topic `t`, with three partitions.
 pub(crate) fn new_cluster(sim: &Sim, config: ClusterConfig) -> EmbeddedCluster {
-    let (settings, network) = (ServerConfig::new(), sim.clone());
-    let server =
-        Server::around(Processor::on_selector(sim.selector(SelectorConfig::new()), &settings), &settings);
-    let bind = move |name: &str, address| Ok(Listener::on_socket(name, address, network.listener(address)));
-    let mut cluster = EmbeddedCluster::on_server(server, Box::new(bind), config).unwrap();
+    let mut cluster = EmbeddedCluster::on_host(sim.host(), config).unwrap();
     cluster.create_topic("t", 3).unwrap();
-    cluster
-}
-
-pub(crate) fn spawn_cluster(sim: &Sim, cluster: EmbeddedCluster) -> Arc<Mutex<EmbeddedCluster>> {
-    let cluster = Arc::new(Mutex::new(cluster));
-    let actor = Arc::clone(&cluster);
-    sim.spawn(move || {
-        let mut cluster = lock(&actor);
-        cluster.poll(Some(Duration::ZERO)).unwrap();
-        cluster.next_deadline()
-    });
     cluster
 }
 
@@ -81,8 +66,7 @@ pub(crate) fn client_config() -> ClientConfig {
 }
 
 fn start_client(sim: &Sim) -> NetworkClient {
-    let mut client =
-        NetworkClient::on_selector(sim.selector(SelectorConfig::new()), client_config()).unwrap();
+    let mut client = NetworkClient::on_host(sim.host(), client_config()).unwrap();
     client.metadata_mut().add_topic("t");
     client
 }

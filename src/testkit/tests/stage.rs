@@ -8,7 +8,7 @@ use std::time::{Instant, SystemTime};
 use super::*;
 use crate::common::earliest;
 use crate::consumer::{Consumer, ConsumerConfig, ConsumerError, Event, Records, Seek, TopicPartition};
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::testkit::sim::Conditions;
 
 /// Only the addresses differ from the defaults.
@@ -99,7 +99,7 @@ impl Stage {
     }
 
     pub(crate) fn consumer(&self, config: ConsumerConfig) -> Consumer {
-        Consumer::on_selector(config, |config| Ok(self.sim.selector(config))).unwrap()
+        Consumer::on_host(self.sim.host(), config).unwrap()
     }
 
     /// Starts a program that subscribes to `topics`, or else has yet to choose its partitions. Gives its number.
@@ -175,7 +175,7 @@ impl Stage {
                 earliest(self.apps.values().map(|app| app.busy_until)).map_or(end, |at| at.min(end));
             let idle = self.apps.values_mut().filter(|app| app.busy_until.is_none());
             let mut idle = Vec::from_iter(idle.map(|app| &mut app.consumer as &mut dyn Pollable));
-            self.sim.drive_each(&mut idle, wake_at - now);
+            self.sim.drive_each(&mut idle, wake_at - now).unwrap();
             turns_at_one_time = if self.sim.now() == now { turns_at_one_time + 1 } else { 0 };
             assert!(turns_at_one_time < 10_000, "a consumer spins");
         }

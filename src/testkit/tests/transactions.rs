@@ -23,7 +23,7 @@ struct Rig {
 
 fn rig(config: ClusterConfig) -> Rig {
     let sim = Sim::new(1, Conditions::PERFECT);
-    let client = NetworkClient::on_selector(sim.selector(SelectorConfig::new()), client_config()).unwrap();
+    let client = NetworkClient::on_host(sim.host(), client_config()).unwrap();
     Rig { cluster: start_cluster(&sim, config), client: ConsumerNetworkClient::wrap(client), sim }
 }
 

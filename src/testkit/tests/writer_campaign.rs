@@ -98,7 +98,7 @@ impl Campaign {
         if is_transactional {
             config = config.transactional_id(format!("writer-{}", self.writers_started));
         }
-        let producer = Producer::on_selector(self.sim.selector(SelectorConfig::new()), config).unwrap();
+        let producer = Producer::on_host(self.sim.host(), config).unwrap();
         self.writers_started += 1;
         self.writers.push(Writer {
             number: self.writers_started,
@@ -182,7 +182,7 @@ impl Campaign {
                 return;
             }
             let producers = self.writers.iter_mut().map(|writer| &mut writer.producer as &mut dyn Pollable);
-            self.sim.drive_each(&mut Vec::from_iter(producers), end - self.sim.now());
+            self.sim.drive_each(&mut Vec::from_iter(producers), end - self.sim.now()).unwrap();
         }
         panic!("a producer spins");
     }

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Lookup};
-use kloop::common::PollSet;
+
 use kloop::consumer::{self, Consumer, ConsumerConfig, OffsetReset};
 use kloop::producer::{self, Producer, Record};
 use kloop::security::*;
 
 use self::client_log::ClientLog;
 use crate::cluster::{now_ms, setting, waiting};
+use crate::hosts::{Pair, host};
 use crate::support::{Driver, PATIENCE, assert_says};
 use crate::too_old;
 
@@ -85,10 +86,11 @@ fn clients(client: Kind, listener: Kind) -> Vec<ClientConfig> {
 fn round_trip(config: ClientConfig, topic: &str, duration: Duration) {
     let log = ClientLog::of_this_thread();
     let settings = ConsumerConfig::from(config.clone()).group_id(topic).offset_reset(OffsetReset::Earliest);
-    let (mut producer, mut set) = (Producer::new(config.into()).unwrap(), PollSet::new().unwrap());
-    let mut consumer = Consumer::new(settings.auto_commit_interval(Duration::from_millis(300))).unwrap();
+    let mut producer = Producer::on_host(host(), config.into()).unwrap();
+    let mut consumer =
+        Consumer::on_host(host(), settings.auto_commit_interval(Duration::from_millis(300))).unwrap();
     consumer.subscribe([topic]).unwrap();
-    set.add(&producer).and(set.add(&consumer)).unwrap();
+    let mut pair = Pair::of(&producer, &consumer);
     let (started, mut sent, mut read) = (Instant::now(), 0_u32, Vec::new());
     while started.elapsed() < duration || sent == 0 || read.len() < sent as usize {
         if started.elapsed() >= Duration::from_millis(700) * (sent / 300)
@@ -106,7 +108,7 @@ fn round_trip(config: ClientConfig, topic: &str, duration: Duration) {
             }
             sent += 300;
         }
-        set.poll(&mut [&mut producer, &mut consumer], Some(Duration::from_millis(100))).unwrap();
+        pair.poll(&mut producer, &mut consumer, Duration::from_millis(100));
         while let Some(event) = producer.next_event() {
             assert!(matches!(event, producer::Event::Delivered(_)), "{event:?}");
         }
@@ -141,7 +143,7 @@ pub(crate) fn work_for(duration: Duration) {
             (kafka.create_topic("secure", 3), ConsumerConfig::from(crate::cluster::config()));
         for group in ["a", "b", "c"] {
             let partition = consumer::TopicPartition::new(&*first.name, 0);
-            Consumer::new(config.clone().group_id(group))
+            Consumer::on_host(host(), config.clone().group_id(group))
                 .unwrap()
                 .committed_and_wait([partition], PATIENCE)
                 .unwrap();
@@ -166,12 +168,12 @@ fn alone_a_producer_and_a_group_work_on_each_listener_with_each_mechanism_and_ou
 }
 
 fn failure(config: ClientConfig, timeout: Duration) -> String {
-    let outcome = ConsumerNetworkClient::new(config).unwrap().ensure_fresh_metadata(timeout);
+    let outcome = ConsumerNetworkClient::on_host(host(), config).unwrap().ensure_fresh_metadata(timeout);
     outcome.err().map(|error| error.to_string()).unwrap_or_default()
 }
 
 fn first_connection_failure(config: ClientConfig) -> String {
-    let mut client = ConsumerNetworkClient::new(config).unwrap();
+    let mut client = ConsumerNetworkClient::on_host(host(), config).unwrap();
     let node = client.least_loaded_node().unwrap();
     Driver::Waiting.until(&mut client, |client| {
         client.network_client().connection_failed(&node).map(ToString::to_string)

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use kloop::Pollable;
 use kloop::consumer::{Consumer, Event, Notice};
+use kloop::io::Dialer;
 use kloop::properties::Properties;
 use rustix::event::PollFlags;
 
@@ -26,7 +27,7 @@ const GRACE: Duration = Duration::from_millis(500);
 
 const LOST: &str = "the group has dropped this member, so it will read some records again";
 
-pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
+pub(crate) fn run(mut properties: Properties, dialer: Dialer, options: &Consume) -> Result<()> {
     set_unless_set(&mut properties, "auto.offset.reset", "earliest")?;
     set_unless_set(&mut properties, "allow.auto.create.topics", "false")?;
     // A look at a topic must not move the offsets of the group in an application's file, nor fence its member.
@@ -36,8 +37,9 @@ pub(crate) fn run(mut properties: Properties, options: &Consume) -> Result<()> {
     // An application that commits by hand turns this off in its file.
     properties.set("enable.auto.commit", "")?;
     properties.set("group.id", options.group.as_deref().unwrap_or_default())?;
-    let mut consumer = Consumer::new(properties.consumer()?.partition_end_events(options.exits_at_end))?;
-    let mut starts = Starts::look_up(&properties, options)?;
+    let config = properties.consumer()?.client(|client| client.dialer(dialer.clone()));
+    let mut consumer = Consumer::new(config.partition_end_events(options.exits_at_end))?;
+    let mut starts = Starts::look_up(&properties, dialer, options)?;
     if options.group.is_some() {
         consumer.subscribe(&options.topics)?;
     } else {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kloop::admin::Admin;
 use kloop::consumer::{Consumer, IsolationLevel, OffsetQuery, Seek, TopicPartition};
+use kloop::io::Dialer;
 use kloop::properties::Properties;
 
 use crate::arguments::{Consume, Start};
@@ -19,8 +20,8 @@ pub(super) struct Starts {
 
 impl Starts {
     /// Fails if the cluster cannot be used or a topic is missing, where a consumer would wait.
-    pub(super) fn look_up(properties: &Properties, options: &Consume) -> Result<Self> {
-        let mut admin = settings::admin(properties)?;
+    pub(super) fn look_up(properties: &Properties, dialer: Dialer, options: &Consume) -> Result<Self> {
+        let mut admin = settings::admin(properties, dialer)?;
         let mut partitions = Vec::new();
         for (name, topic) in topics::describe(&mut admin, &options.topics)? {
             let count = topic.partitions().len() as i32;

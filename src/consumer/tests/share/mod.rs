@@ -34,8 +34,7 @@ fn settings() -> ShareConsumerConfig {
 }
 
 fn subscribed(config: ShareConsumerConfig, test: impl Fn(&mut Queue<'_>)) {
-    let make =
-        |world: &World| ShareConsumer::on_selector(config.clone(), |it| Ok(world.sim.selector(it))).unwrap();
+    let make = |world: &World| ShareConsumer::on_host(world.sim.host(), config.clone()).unwrap();
     rig_of(make, |queue| {
         queue.consumer.subscribe(["t"]).unwrap();
         test(queue);

@@ -4,6 +4,7 @@ use base64::Engine;
 
 use super::{BASE64, ITERATIONS, Key, ScramCredential, ScramHash, attributes, escape_name, nonce};
 use crate::common::{BoxError, lock};
+use crate::io::Job;
 use crate::security::provider::Question;
 use crate::security::sasl::refusal;
 use crate::security::{
@@ -38,36 +39,35 @@ impl Scram {
         Self::new(ScramHash::Sha512, credentials)
     }
 
-    fn salted(&self, inputs: &Inputs) -> Key {
-        let known = lock(&self.derived).clone().filter(|(known, _)| known == inputs);
-        let key = known.map_or_else(|| self.hash.salted(&inputs.0, &inputs.1, inputs.2), |(_, key)| key);
-        *lock(&self.derived) = Some((inputs.clone(), key.clone()));
-        key
+    /// The salted password, or `None` while the helper is working on it.
+    fn salted(
+        &self,
+        inputs: &Inputs,
+        hashing: &mut Question<Key>,
+        context: &AuthenticationContext<'_>,
+    ) -> Result<Option<Key>, BoxError> {
+        if let Some((known, key)) = &*lock(&self.derived)
+            && known == inputs
+        {
+            return Ok(Some(key.clone()));
+        }
+        let ask = |reply| {
+            let hash = self.hash;
+            let (password, salt, iterations) = inputs.clone();
+            context.helper.start(Job::new(reply, move || hash.salted(&password, &salt, iterations)));
+        };
+        let key = hashing.answer(context, ask).map_err(|_| "the helper did not hash the password")?;
+        Ok(key.inspect(|key| *lock(&self.derived) = Some((inputs.clone(), key.clone()))))
     }
 
     /// Gives the client's final message, and the server's that must answer it.
-    fn prove(&self, first: &First, challenge: &str) -> Result<(String, Secret), BoxError> {
-        let fields = attributes(challenge, ["r", "s", "i"])
-            .and_then(|[nonces, salt, count]| Some((nonces, BASE64.decode(salt).ok()?, count.parse().ok()?)));
-        let (nonces, salt, iterations) =
-            fields.ok_or_else(|| refusal("the broker's SCRAM challenge is malformed"))?;
-        if nonces.strip_prefix(&first.nonce).is_none_or(str::is_empty) {
-            return Err(refusal("the broker's SCRAM nonce does not extend ours"));
-        } else if !ITERATIONS.contains(&iterations) {
-            return Err(refusal(format!(
-                "the user's SCRAM credential has {iterations} iterations; set it again with 4096 to 16384"
-            )));
-        }
+    fn prove(&self, first: &First, challenge: &Challenge<'_>, salted: &Key) -> (String, Secret) {
         let hash = self.hash;
-        let salted = self.salted(&(first.password.clone(), salt, iterations));
-        let credential = ScramCredential::from_salted_password(hash, &salted, Vec::new(), iterations);
-        let unproven = format!("c=biws,r={nonces}");
-        let transcript = [&first.bare, challenge, &unproven].join(",");
-        let proof = credential.mask(hash, &transcript, &hash.hmac(&salted, "Client Key"));
-        Ok((
-            format!("{unproven},p={}", BASE64.encode(proof)),
-            credential.final_message(hash, &transcript).into(),
-        ))
+        let credential = ScramCredential::from_salted_password(hash, salted, Vec::new(), challenge.inputs.2);
+        let unproven = format!("c=biws,r={}", challenge.nonces);
+        let transcript = [&first.bare, challenge.text, &unproven].join(",");
+        let proof = credential.mask(hash, &transcript, &hash.hmac(salted, "Client Key"));
+        (format!("{unproven},p={}", BASE64.encode(proof)), credential.final_message(hash, &transcript).into())
     }
 }
 
@@ -85,7 +85,7 @@ struct Proving(Scram, State);
 
 enum State {
     Starting(Question<Credentials>),
-    SentFirst(First),
+    SentFirst(First, Question<Key>),
     /// With the answer that proves the server.
     SentFinal(Secret),
 }
@@ -105,6 +105,28 @@ impl First {
             password: credentials.password,
         }
     }
+
+    fn read_challenge<'a>(&self, text: &'a str) -> Result<Challenge<'a>, BoxError> {
+        let fields = attributes(text, ["r", "s", "i"])
+            .and_then(|[nonces, salt, count]| Some((nonces, BASE64.decode(salt).ok()?, count.parse().ok()?)));
+        let (nonces, salt, iterations) =
+            fields.ok_or_else(|| refusal("the broker's SCRAM challenge is malformed"))?;
+        if nonces.strip_prefix(&self.nonce).is_none_or(str::is_empty) {
+            return Err(refusal("the broker's SCRAM nonce does not extend ours"));
+        } else if !ITERATIONS.contains(&iterations) {
+            return Err(refusal(format!(
+                "the user's SCRAM credential has {iterations} iterations; set it again with 4096 to 16384"
+            )));
+        }
+        Ok(Challenge { text, nonces, inputs: (self.password.clone(), salt, iterations) })
+    }
+}
+
+/// The server's first message.
+struct Challenge<'a> {
+    text: &'a str,
+    nonces: &'a str,
+    inputs: Inputs,
 }
 
 impl Exchange for Proving {
@@ -131,10 +153,15 @@ impl Exchange for Proving {
                     return Err(refusal("SCRAM needs a user name and a password"));
                 }
                 let first = First::new(credentials, nonce()?);
-                (format!("n,,{}", first.bare), State::SentFirst(first))
+                (format!("n,,{}", first.bare), State::SentFirst(first, Question::default()))
             }
-            State::SentFirst(first) => {
-                scram.prove(first, challenge).map(|(message, answer)| (message, State::SentFinal(answer)))?
+            State::SentFirst(first, hashing) => {
+                let challenge = first.read_challenge(challenge)?;
+                let Some(salted) = scram.salted(&challenge.inputs, hashing, context)? else {
+                    return Ok(ClientStep::Wait);
+                };
+                let (message, answer) = scram.prove(first, &challenge, &salted);
+                (message, State::SentFinal(answer))
             }
             State::SentFinal(expected)
                 if *expected == challenge.split(',').next().unwrap_or_default().into() =>
@@ -160,7 +187,10 @@ mod tests {
         let first = First::new(credentials.clone(), nonces[..20].to_owned());
         assert_eq!(first.bare, "n=user,r=rOprNGfwEbeRWgbNEkqO");
         let challenge = format!("r={nonces},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096");
-        let (message, answer) = Scram::sha_256(credentials).prove(&first, &challenge).unwrap();
+        let challenge = first.read_challenge(&challenge).unwrap();
+        let (password, salt, iterations) = &challenge.inputs;
+        let salted = ScramHash::Sha256.salted(password, salt, *iterations);
+        let (message, answer) = Scram::sha_256(credentials).prove(&first, &challenge, &salted);
         assert_eq!(message, format!("c=biws,r={nonces},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="));
         assert_eq!(answer.expose(), "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
     }

@@ -18,7 +18,7 @@ use super::hex;
 use super::mechanism::opaque_debug;
 use crate::security::Secret;
 
-/// Kafka's own limits. The upper one also bounds the time that a server can make the client's loop spend.
+/// Kafka's own limits. The upper one also bounds the time that a server can make the client's helper spend.
 pub(crate) const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
 
 pub(super) type Key = Zeroizing<Vec<u8>>;

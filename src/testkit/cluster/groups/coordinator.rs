@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::reply::Reply;
 use super::{Group, Surroundings, require};
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::protocol::ErrorCode;
 use crate::testkit::cluster::ClusterConfig;
 use crate::testkit::cluster::request::Context;

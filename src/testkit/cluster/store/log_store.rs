@@ -11,7 +11,7 @@ use super::fetch_sessions::FetchSessions;
 use super::partition::Partition;
 use super::topics::Topics;
 use crate::common::{NodeId, Uuid, earliest};
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{CreatableTopic, CreatePartitionsTopic, FetchRequest, MetadataResponseTopic};
 use crate::record::{BatchReader, Marker};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::state::{Identity, OVERHEAD, Participant, Surroundings, Transaction};
-use crate::network::host::Clock;
+use crate::io::Clock;
 use crate::protocol::ErrorCode;
 use crate::record::Marker;
 use crate::testkit::cluster::ClusterConfig;
