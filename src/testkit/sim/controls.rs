@@ -95,6 +95,7 @@ impl Sim {
     }
 
     /// From now on each call that would block has readiness reported afresh in both directions, as by mio on Windows.
+    #[cfg(feature = "tls")]
     pub(crate) fn rearm_both_directions(&self) {
         self.wires().rearms_both = true;
     }
