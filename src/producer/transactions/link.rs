@@ -17,6 +17,8 @@ use crate::protocol::messages::FindCoordinatorResponse;
 
 /// The last transaction's markers are being written, which takes only a moment.
 const CONCURRENT_BACKOFF: Duration = Duration::from_millis(20);
+/// After this many failures in a row the markers are slow, and the usual backoff applies.
+const MAX_BRIEF_BACKOFFS: u32 = 10;
 /// How many groups' coordinators are remembered.
 const MAX_COORDINATORS: usize = 64;
 
@@ -161,7 +163,8 @@ impl Link {
 
     fn back_off(&mut self, cause: FailureCause, now: Instant) {
         log::debug!("a request of a transaction failed: {cause}");
-        let is_brief = cause.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) && self.retry.failures() < 10;
+        let is_brief = cause.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS)
+            && self.retry.failures() < MAX_BRIEF_BACKOFFS;
         let max = if is_brief { self.backoff.max.min(CONCURRENT_BACKOFF) } else { self.backoff.max };
         self.retry = self.retry.after_failure(Backoff { max, ..self.backoff }, now, &mut self.rng);
         self.last_error = Some(cause);
