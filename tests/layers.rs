@@ -120,6 +120,12 @@ fn nothing_above_the_host_has_a_clock_or_randomness_of_its_own() {
         "runtime/driver/thread.rs",
         "runtime/driver/tokio.rs",
         "properties/unsigned_token.rs",
+        // These talk to real services, on threads of their own.
+        "security/fetching/aws/mod.rs",
+        "security/fetching/oidc/assertion.rs",
+        "security/fetching/oidc/endpoint.rs",
+        "security/fetching/refresher.rs",
+        "security/sasl/kerberos/tickets.rs",
     ];
     let forbidden =
         ["Instant::now", "SystemTime::now", ".elapsed()", "Rng::new", "RandomState", "HashMap", "HashSet"];

@@ -16,6 +16,8 @@ mod shelf;
 mod sliced;
 mod start_mark;
 mod sync;
+#[cfg(any(feature = "properties", feature = "oidc", feature = "msk-iam"))]
+mod text_file;
 mod time;
 mod topic;
 
@@ -40,6 +42,8 @@ pub(crate) use shelf::Shelf;
 pub(crate) use sliced::{Sliced, Slicer};
 pub(crate) use start_mark::StartMark;
 pub(crate) use sync::lock;
+#[cfg(any(feature = "properties", feature = "oidc", feature = "msk-iam"))]
+pub(crate) use text_file::read_text;
 pub(crate) use time::{LONGEST_WAIT, after, earliest, millis, wait_limit};
 pub use topic::TopicPartition;
 pub(crate) use topic::{MAX_TOPIC_NAME, TOPIC_NAME_RULE, by_topic, is_legal_topic_name};

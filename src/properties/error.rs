@@ -55,6 +55,15 @@ pub enum PropertiesError {
         /// Why, and what to do.
         remedy: &'static str,
     },
+    /// A `${provider:...}` in a key's value cannot be filled in.
+    #[error("{origin} cannot be filled in: {problem}")]
+    #[non_exhaustive]
+    Provider {
+        /// The key.
+        origin: Origin,
+        /// Where the value was looked for, and what went wrong.
+        problem: String,
+    },
     /// A key is needed.
     #[error("{key} must be set, since {reason}")]
     #[non_exhaustive]

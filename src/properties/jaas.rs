@@ -32,6 +32,10 @@ impl Jaas {
         self.options.get(name).map(Secret::expose)
     }
 
+    pub(super) fn is_on(&self, name: &str) -> bool {
+        self.option(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
     /// Those whose names have a prefix, without it.
     pub(super) fn options_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.options

@@ -12,15 +12,13 @@ pub(super) struct Group {
 pub(super) enum Fate {
     /// Some client reads it.
     Read,
+    /// It says how other values are filled in.
+    Provider,
     /// For this reason.
     Ignored(&'static str),
     /// With this remedy.
     Refused(&'static str),
 }
-
-pub(super) const KERBEROS: &str =
-    "kloop has no Kerberos; set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
-pub(super) const OIDC: &str = "kloop calls no OIDC endpoint; remove this key, fetch the token yourself, and give ClientConfig::sasl an OAuthBearer";
 
 /// librdkafka's other names for keys, most of which Java has.
 pub(super) const ALIASES: [(&str, &str); 15] = [
@@ -41,7 +39,7 @@ pub(super) const ALIASES: [(&str, &str); 15] = [
     ("topic.compression.type", "topic.compression.codec"),
 ];
 
-pub(super) const GROUPS: [Group; 13] = [
+pub(super) const GROUPS: [Group; 14] = [
     Group {
         java: "bootstrap.servers client.id request.timeout.ms max.in.flight.requests.per.connection buffer.memory
             reconnect.backoff.ms reconnect.backoff.max.ms retry.backoff.ms retry.backoff.max.ms
@@ -51,7 +49,7 @@ pub(super) const GROUPS: [Group; 13] = [
             security.protocol sasl.mechanism sasl.jaas.config sasl.login.callback.handler.class
             sasl.client.callback.handler.class ssl.truststore.location ssl.truststore.certificates ssl.truststore.type
             ssl.keystore.location ssl.keystore.certificate.chain ssl.keystore.key ssl.keystore.type ssl.key.password
-            ssl.endpoint.identification.algorithm ssl.enabled.protocols
+            ssl.truststore.password ssl.keystore.password ssl.endpoint.identification.algorithm ssl.enabled.protocols
             acks enable.idempotence retries batch.size linger.ms max.request.size max.block.ms delivery.timeout.ms
             metadata.max.idle.ms compression.type compression.gzip.level compression.lz4.level compression.zstd.level
             partitioner.class partitioner.ignore.keys partitioner.adaptive.partitioning.enable
@@ -104,21 +102,38 @@ pub(super) const GROUPS: [Group; 13] = [
     },
     Group {
         java: "ssl.protocol ssl.provider ssl.keymanager.algorithm ssl.trustmanager.algorithm
-            ssl.secure.random.implementation ssl.truststore.password ssl.keystore.password security.providers",
+            ssl.secure.random.implementation security.providers",
         librdkafka: "ssl.providers ssl.ca.certificate.stores enable.ssl.certificate.verification",
-        fate: Fate::Ignored("TLS is rustls on PEM, and always verifies the broker's certificate"),
+        fate: Fate::Ignored("kloop picks its own TLS library, and always verifies the broker's certificate"),
     },
     Group {
-        java: "sasl.kerberos. sasl.login.refresh. sasl.login.retry. sasl.login.connect.timeout.ms
-            sasl.login.read.timeout.ms sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
-            sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.expected.
-            sasl.oauthbearer.jwks. sasl.oauthbearer.header.urlencode sasl.oauthbearer.client.credentials.
-            sasl.oauthbearer.assertion. sasl.oauthbearer.jwt. sasl.oauthbearer.allow.unverified.",
-        librdkafka: "sasl.oauthbearer.client.id sasl.oauthbearer.client.secret sasl.oauthbearer.extensions
-            sasl.oauthbearer.grant.type sasl.oauthbearer.metadata. https.ca.",
-        fate: Fate::Ignored("it serves Kerberos or an OIDC endpoint"),
+        java: "sasl.kerberos.service.name sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
+            sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.scope sasl.oauthbearer.header.urlencode
+            sasl.oauthbearer.client.credentials.client.id sasl.oauthbearer.client.credentials.client.secret
+            sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.algorithm
+            sasl.oauthbearer.assertion.private.key.file sasl.oauthbearer.assertion.private.key.passphrase
+            sasl.oauthbearer.assertion.template.file sasl.oauthbearer.assertion.claim.iss
+            sasl.oauthbearer.assertion.claim.sub sasl.oauthbearer.assertion.claim.aud
+            sasl.oauthbearer.assertion.claim.exp.seconds sasl.oauthbearer.assertion.claim.nbf.seconds
+            sasl.oauthbearer.assertion.claim.jti.include",
+        librdkafka: "sasl.kerberos.principal sasl.kerberos.keytab sasl.oauthbearer.client.id sasl.oauthbearer.client.secret
+            sasl.oauthbearer.extensions sasl.oauthbearer.grant.type sasl.oauthbearer.assertion.private.key.pem
+            sasl.oauthbearer.assertion.jwt.template.file https.ca.location https.ca.pem",
+        fate: Fate::Read,
     },
-    Group { java: "sasl.oauthbearer.token.endpoint.url", librdkafka: "", fate: Fate::Refused(OIDC) },
+    Group {
+        java: "sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin sasl.kerberos.ticket.renew.
+            sasl.kerberos.principal.to.local.rules sasl.login.refresh. sasl.login.retry. sasl.oauthbearer.scope.claim.name
+            sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.expected.
+            sasl.oauthbearer.jwks. sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.allow.unverified.",
+        librdkafka: "",
+        fate: Fate::Ignored("kloop renews tickets and tokens by a schedule of its own, and leaves it to the broker to check a token"),
+    },
+    Group {
+        java: "",
+        librdkafka: "sasl.oauthbearer.metadata.",
+        fate: Fate::Refused("kloop asks no cloud's metadata service for a token; remove this key, and give ClientConfig::sasl an OAuthBearer with your own Provider"),
+    },
     Group {
         java: "ssl.cipher.suites ssl.engine.factory.class",
         librdkafka: "ssl.crl.location ssl.curves.list ssl.sigalgs.list ssl.engine.location ssl.engine.id",
@@ -142,7 +157,7 @@ pub(super) const GROUPS: [Group; 13] = [
     Group {
         java: "config.providers config.providers.",
         librdkafka: "",
-        fate: Fate::Refused("kloop fills in no ${...}; remove this key, and give those values with Properties::set"),
+        fate: Fate::Provider,
     },
 ];
 
@@ -190,4 +205,9 @@ pub(super) fn nearest(key: &str) -> Option<&'static str> {
         .map(|name| (strsim::osa_distance(&key, name), name))
         .min()?;
     (distance <= name.len() / 3).then_some(name)
+}
+
+/// A known key that an application's own key is so near to that it may be a slip.
+pub(super) fn misspelled(key: &str) -> Option<&'static str> {
+    nearest(key).filter(|name| strsim::osa_distance(key, name) <= 1)
 }

@@ -23,8 +23,13 @@ mod entry;
 mod error;
 mod jaas;
 mod kcat;
+#[cfg(all(feature = "kerberos", target_os = "linux"))]
+mod kerberos;
 mod keys;
+#[cfg(feature = "oidc")]
+mod oidc;
 mod producer;
+mod providers;
 mod reader;
 mod sasl;
 mod text;
@@ -38,6 +43,7 @@ pub use self::defaults::Defaults;
 use self::entry::Entry;
 pub use self::error::{Origin, PropertiesError};
 use self::reader::Reader;
+use self::text::FileText;
 use crate::admin::AdminConfig;
 use crate::client::ClientConfig;
 use crate::consumer::{ConsumerConfig, ShareConsumerConfig};
@@ -54,8 +60,7 @@ use crate::security::Secret;
 pub struct Properties {
     /// By the name that Java has for each, if it has one.
     entries: BTreeMap<String, Entry>,
-    /// The file's text, which is read again once it is known whose it is.
-    text: Option<Secret>,
+    file: FileText,
     defaults: Defaults,
 }
 
@@ -75,9 +80,35 @@ impl Properties {
 
     /// Reads the text of such a file.
     pub fn parse(text: &str) -> Result<Self, PropertiesError> {
-        let entries =
-            text::entries(text, Defaults::Java).or_else(|_| text::entries(text, Defaults::Librdkafka))?;
-        Ok(Self { entries, text: Some(text.into()), defaults: Defaults::Java })
+        Self::of(FileText { text: text.into(), prefix: None })
+    }
+
+    /// Reads a file that also has an application's own keys.
+    ///
+    /// The client gets the known keys that follow `prefix`, such as `"kafka."` or `""`. The rest are for
+    /// [`application_value`](Self::application_value), so a misspelled key is no error here. A prefix that gives no key at all is one.
+    pub fn from_application_file(path: impl AsRef<Path>, prefix: &str) -> Result<Self, PropertiesError> {
+        let prefix =
+            if prefix.is_empty() { String::new() } else { format!("{}.", prefix.trim_end_matches('.')) };
+        let file = FileText { text: text::read(path.as_ref())?.into(), prefix: Some(prefix) };
+        file.warn_of_slips();
+        let properties = Self::of(file)?;
+        if properties.entries.is_empty() {
+            // A wrong prefix would otherwise give a client with no TLS and no login.
+            let problem = "no key of a Kafka client follows that prefix in the file; check the prefix";
+            return Err(PropertiesError::Syntax { line: None, problem });
+        }
+        Ok(properties)
+    }
+
+    fn of(file: FileText) -> Result<Self, PropertiesError> {
+        let entries = file.entries(Defaults::Java).or_else(|_| file.entries(Defaults::Librdkafka))?;
+        Ok(Self { entries, file, defaults: Defaults::Java })
+    }
+
+    /// The value of any key in the file, by its whole name and with Java's escapes. No `${...}` in it is filled in.
+    pub fn application_value(&self, key: &str) -> Result<Option<Secret>, PropertiesError> {
+        text::value_of(self.file.text.expose(), key)
     }
 
     /// Takes keys and values with no escapes. Spaces around each are dropped.
@@ -98,12 +129,44 @@ impl Properties {
         Ok(())
     }
 
+    /// Sets the key of each environment variable that begins with `prefix`: with `"KAFKA"`, `KAFKA_GROUP_ID` sets `group.id`.
+    ///
+    /// One underscore stands for a dot, two for an underscore and three for a hyphen. Empty variables are passed over. So are those
+    /// that name no key, such as `KAFKA_HOME`, unless one is a single slip away from a key.
+    pub fn set_from_environment(&mut self, prefix: &str) -> Result<(), PropertiesError> {
+        let prefix = format!("{}_", prefix.trim_end_matches('_'));
+        for (name, value) in BTreeMap::from_iter(std::env::vars_os()) {
+            let Some((name, rest)) = name.to_str().and_then(|name| {
+                Some((
+                    name,
+                    name.strip_prefix(&prefix).or_else(|| name.strip_prefix(&prefix.to_uppercase()))?,
+                ))
+            }) else {
+                continue;
+            };
+            let key = rest.to_lowercase().replace('_', ".").replace("...", "-").replace("..", "_");
+            let origin = Origin { key: name.to_owned(), line: None };
+            if keys::canonical(&key).is_none() {
+                match keys::misspelled(&key) {
+                    Some(known) => return Err(PropertiesError::UnknownKey { origin, nearest: Some(known) }),
+                    None => continue,
+                }
+            }
+            let value =
+                value.to_str().ok_or(PropertiesError::Value { origin, expected: "UTF-8".to_owned() })?;
+            if !value.trim().is_empty() {
+                self.set(&key, value)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether a key has a value, under either of its names.
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
-    /// A key's value, under either of its names. It may be a secret.
+    /// A key's value, under either of its names. It may be a secret. No `${...}` in it is filled in yet.
     pub fn get(&self, key: &str) -> Option<&str> {
         Some(self.entries.get(keys::canonical(key)?)?.text()).filter(|text| !text.is_empty())
     }
@@ -112,20 +175,12 @@ impl Properties {
     pub fn defaults(mut self, defaults: Defaults) -> Self {
         self.defaults = defaults;
         // A file that this client cannot read is reported by `read`.
-        if let Ok(mut entries) = self.file_entries(defaults) {
+        if let Ok(mut entries) = self.file.entries(defaults) {
             self.entries.retain(|_, entry| entry.origin.line.is_none());
             entries.append(&mut self.entries);
             self.entries = entries;
         }
         self
-    }
-
-    fn file_entries(&self, defaults: Defaults) -> Result<BTreeMap<String, Entry>, PropertiesError> {
-        text::entries(self.file_text(), defaults)
-    }
-
-    fn file_text(&self) -> &str {
-        self.text.as_ref().map_or("", Secret::expose)
     }
 
     /// A producer's settings.
@@ -153,18 +208,15 @@ impl Properties {
         self.read("a network client", client::read_alone)
     }
 
-    fn reader(&self, client: &'static str) -> Result<Reader<'_>, PropertiesError> {
-        Reader::new(&self.entries, self.file_text(), self.defaults, client)
-    }
-
     fn read<T>(
         &self,
         client: &'static str,
         read: fn(&Reader<'_>) -> Result<T, PropertiesError>,
     ) -> Result<T, PropertiesError> {
         // The file may have loaded only because the other client can read it.
-        self.file_entries(self.defaults)?;
-        let reader = self.reader(client)?;
+        self.file.entries(self.defaults)?;
+        let entries = providers::fill_in(&self.entries)?;
+        let reader = Reader::new(&entries, &self.file, self.defaults, client)?;
         let config = read(&reader)?;
         for (level, note) in reader.notes() {
             log::log!(level, "{note}");

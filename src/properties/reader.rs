@@ -7,7 +7,8 @@ use std::time::Duration;
 use log::Level;
 
 use super::keys::{self, Fate};
-use super::{Defaults, Entry, PropertiesError, text};
+use super::text::FileText;
+use super::{Defaults, Entry, PropertiesError};
 
 pub(super) type Result<T> = std::result::Result<T, PropertiesError>;
 
@@ -15,7 +16,7 @@ const MILLIS: &str = "a number of milliseconds, from 0";
 
 pub(super) struct Reader<'a> {
     entries: &'a BTreeMap<String, Entry>,
-    file_text: &'a str,
+    file: &'a FileText,
     defaults: Defaults,
     client: &'static str,
     pub(super) asked: RefCell<BTreeSet<&'static str>>,
@@ -27,7 +28,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub(super) fn new(
         entries: &'a BTreeMap<String, Entry>,
-        file_text: &'a str,
+        file: &'a FileText,
         defaults: Defaults,
         client: &'static str,
     ) -> Result<Self> {
@@ -38,7 +39,7 @@ impl<'a> Reader<'a> {
         }
         Ok(Self {
             entries,
-            file_text,
+            file,
             defaults,
             client,
             asked: RefCell::default(),
@@ -62,8 +63,8 @@ impl<'a> Reader<'a> {
         let Some(entry) = self.any_of(&[key]).filter(|entry| entry.origin.line.is_some()) else {
             return false;
         };
-        let kcats = text::entries(self.file_text, Defaults::Librdkafka).unwrap_or_default();
-        kcats.get(key).is_some_and(|other| other.value != entry.value)
+        let kcats = self.file.entries(Defaults::Librdkafka).unwrap_or_default();
+        kcats.get(key).is_some_and(|other| other.text().contains('\\') && other.value != entry.value)
     }
 
     /// Adds a line for the log if the key is set.

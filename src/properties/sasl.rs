@@ -1,7 +1,7 @@
 //! The keys of a login.
 
 use super::jaas::Jaas;
-use super::keys::{KERBEROS, OIDC};
+
 use super::reader::{Reader, Result};
 use super::unsigned_token::UnsignedToken;
 use super::{Entry, PropertiesError};
@@ -9,8 +9,14 @@ use crate::client::ClientConfig;
 use crate::security::{AuthenticationError, Credentials, OAuthBearer, Plain, Reply, Scram, Token};
 
 /// The keys that show that a login is meant.
-pub(super) const LOGIN: [&str; 4] =
-    ["sasl.jaas.config", "sasl.username", "sasl.password", "sasl.oauthbearer.config"];
+pub(super) const LOGIN: [&str; 6] = [
+    "sasl.jaas.config",
+    "sasl.username",
+    "sasl.password",
+    "sasl.oauthbearer.config",
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.kerberos.keytab",
+];
 
 #[derive(Clone, Copy)]
 enum Mechanism {
@@ -19,69 +25,80 @@ enum Mechanism {
     Scram512,
     OAuthBearer,
     MskIam,
+    Kerberos,
+}
+
+/// Whose classes handle a login.
+#[derive(Clone, Copy, PartialEq)]
+enum Handler {
+    Default,
+    Iam,
+    Oidc,
 }
 
 pub(super) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConfig> {
     let form = "one login module, as in: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
     let jaas = keys.value("sasl.jaas.config", form, Jaas::parse)?.unwrap_or_default();
     let (entry, mechanism) = read_mechanism(keys, &jaas)?;
-    let has_iam_handler = read_handlers(keys)?;
+    let handler = read_handlers(keys)?;
     Ok(match mechanism {
         Mechanism::Plain => config.sasl(Plain::new(read_credentials(keys, &jaas)?)),
         Mechanism::Scram256 => config.sasl(Scram::sha_256(read_credentials(keys, &jaas)?)),
         Mechanism::Scram512 => config.sasl(Scram::sha_512(read_credentials(keys, &jaas)?)),
-        Mechanism::OAuthBearer if !has_iam_handler => config.sasl(read_bearer(keys, &jaas)?),
+        Mechanism::Kerberos => kerberos(entry, keys, &jaas, config)?,
+        Mechanism::OAuthBearer if handler == Handler::Oidc || asks_for_oidc(keys, &jaas)? => {
+            oidc(entry, keys, &jaas, config)?
+        }
+        Mechanism::OAuthBearer if handler == Handler::Default => config.sasl(read_bearer(keys, &jaas)?),
         // MSK takes the same identity by either mechanism, on the same port.
         Mechanism::OAuthBearer | Mechanism::MskIam => msk_iam(entry, &jaas, config)?,
     })
 }
 
-/// Also gives the key that names it.
+/// Also gives the key that names it, or that implies it.
 fn read_mechanism<'a>(keys: &Reader<'a>, jaas: &Jaas) -> Result<(&'a Entry, Mechanism)> {
-    let named = keys.get("sasl.mechanism");
-    let login = keys.get("sasl.jaas.config");
-    let kerberos =
-        named.filter(|entry| entry.is("GSSAPI")).or(login.filter(|_| jaas.module == "Krb5LoginModule"));
-    if let Some(entry) = kerberos {
-        return Err(entry.refused(KERBEROS));
-    }
     let names = [
         ("PLAIN", Mechanism::Plain),
         ("SCRAM-SHA-256", Mechanism::Scram256),
         ("SCRAM-SHA-512", Mechanism::Scram512),
         ("OAUTHBEARER", Mechanism::OAuthBearer),
         ("AWS_MSK_IAM", Mechanism::MskIam),
+        ("GSSAPI", Mechanism::Kerberos),
     ];
-    let reason =
-        "the default is Kerberos, which kloop lacks; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
-    named
-        .zip(keys.choice("sasl.mechanism", &names)?)
-        .ok_or(PropertiesError::Missing { key: "sasl.mechanism", reason })
+    if let Some(named) = keys.get("sasl.mechanism").zip(keys.choice("sasl.mechanism", &names)?) {
+        return Ok(named);
+    }
+    // Kerberos is both clients' default, but whoever gives other credentials has forgotten the key.
+    let has_other_module = !jaas.module.is_empty() && jaas.module != "Krb5LoginModule";
+    let others =
+        ["sasl.username", "sasl.password", "sasl.oauthbearer.config", "sasl.oauthbearer.token.endpoint.url"];
+    if has_other_module || keys.any_of(&others).is_some() {
+        let reason = "the default is Kerberos, and these credentials are not for it; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+        return Err(PropertiesError::Missing { key: "sasl.mechanism", reason });
+    }
+    Ok((keys.get("security.protocol").expect("it has asked for SASL"), Mechanism::Kerberos))
 }
 
-/// Whether one of them is Amazon's.
-fn read_handlers(keys: &Reader<'_>) -> Result<bool> {
-    let mut is_amazons = false;
+fn read_handlers(keys: &Reader<'_>) -> Result<Handler> {
+    let mut handler = Handler::Default;
     for entry in ["sasl.login.callback.handler.class", "sasl.client.callback.handler.class"]
         .map(|key| keys.get(key))
         .into_iter()
         .flatten()
     {
         match entry.class_names().next().unwrap_or_default() {
-            "IAMClientCallbackHandler" | "IAMOAuthBearerLoginCallbackHandler" => is_amazons = true,
+            "IAMClientCallbackHandler" | "IAMOAuthBearerLoginCallbackHandler" => handler = Handler::Iam,
             "OAuthBearerUnsecuredLoginCallbackHandler" => {}
-            "OAuthBearerLoginCallbackHandler" => return Err(entry.refused(OIDC)),
+            "OAuthBearerLoginCallbackHandler" | "JaasClientOauthLoginCallbackHandler" => handler = Handler::Oidc,
+            "GcpLoginCallbackHandler" => return Err(entry.refused("kloop has no Google login; remove this key, and give ClientConfig::sasl the provider in examples/google")),
             _ => return Err(entry.refused("kloop loads no class; remove this key, and give ClientConfig::sasl a mechanism with your own Provider")),
         }
     }
-    Ok(is_amazons)
+    Ok(handler)
 }
 
 fn read_credentials(keys: &Reader<'_>, jaas: &Jaas) -> Result<Credentials> {
-    if let Some(entry) = keys
-        .get("sasl.jaas.config")
-        .filter(|_| jaas.option("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")))
-    {
+    if let Some(entry) = keys.get("sasl.jaas.config").filter(|_| jaas.is_on("tokenauth")) {
         return Err(entry.refused("kloop has no delegation tokens; log in with a user and a password"));
     }
     let user = read_credential(keys, "sasl.username", jaas.option("username"));
@@ -115,15 +132,13 @@ fn read_credential<'a>(keys: &Reader<'a>, key: &'static str, option: Option<&'a 
     Some(entry.text())
 }
 
+fn asks_for_oidc(keys: &Reader<'_>, jaas: &Jaas) -> Result<bool> {
+    let method = keys.choice("sasl.oauthbearer.method", &[("default", false), ("oidc", true)])?;
+    let has_endpoint = keys.any_of(&["sasl.oauthbearer.token.endpoint.url"]).is_some();
+    Ok(method.unwrap_or(has_endpoint || jaas.option("clientId").is_some()))
+}
+
 fn read_bearer(keys: &Reader<'_>, jaas: &Jaas) -> Result<OAuthBearer> {
-    let method = "sasl.oauthbearer.method";
-    if let (Some(true), Some(entry)) =
-        (keys.choice(method, &[("default", false), ("oidc", true)])?, keys.get(method))
-    {
-        return Err(entry.refused(OIDC));
-    } else if let Some(entry) = keys.get("sasl.jaas.config").filter(|_| jaas.option("clientId").is_some()) {
-        return Err(entry.refused(OIDC));
-    }
     let librdkafkas = match keys.flag("enable.sasl.oauthbearer.unsecure.jwt")? {
         Some(true) => {
             keys.value("sasl.oauthbearer.config", "words such as principal=alice", UnsignedToken::from_words)?
@@ -142,10 +157,30 @@ fn read_bearer(keys: &Reader<'_>, jaas: &Jaas) -> Result<OAuthBearer> {
 
 #[cfg(feature = "msk-iam")]
 fn msk_iam(_: &Entry, jaas: &Jaas, config: ClientConfig) -> Result<ClientConfig> {
-    Ok(config.sasl(crate::security::MskIam::new(super::aws::LocalCredentials::new(jaas))))
+    Ok(config.sasl(super::aws::read(jaas)))
 }
 
 #[cfg(not(feature = "msk-iam"))]
 fn msk_iam(entry: &Entry, _: &Jaas, _: ClientConfig) -> Result<ClientConfig> {
     Err(entry.refused("this build has no IAM login; turn on kloop's feature msk-iam"))
+}
+
+#[cfg(feature = "oidc")]
+fn oidc(_: &Entry, keys: &Reader<'_>, jaas: &Jaas, config: ClientConfig) -> Result<ClientConfig> {
+    Ok(config.sasl(super::oidc::read(keys, jaas)?))
+}
+
+#[cfg(not(feature = "oidc"))]
+fn oidc(entry: &Entry, _: &Reader<'_>, _: &Jaas, _: ClientConfig) -> Result<ClientConfig> {
+    Err(entry.refused("this build calls no OIDC endpoint; turn on kloop's feature oidc"))
+}
+
+#[cfg(all(feature = "kerberos", target_os = "linux"))]
+fn kerberos(_: &Entry, keys: &Reader<'_>, jaas: &Jaas, config: ClientConfig) -> Result<ClientConfig> {
+    Ok(config.sasl(super::kerberos::read(keys, jaas)?))
+}
+
+#[cfg(not(all(feature = "kerberos", target_os = "linux")))]
+fn kerberos(entry: &Entry, _: &Reader<'_>, _: &Jaas, _: ClientConfig) -> Result<ClientConfig> {
+    Err(entry.refused("this build has no Kerberos, which is the default mechanism; turn on kloop's feature kerberos, or set another sasl.mechanism"))
 }

@@ -10,6 +10,8 @@
 //! let config = ClientConfig::new("localhost:9092").sasl(Scram::sha_512(Credentials::new("alice", "secret")));
 //! ```
 
+#[cfg(any(feature = "oidc", feature = "msk-iam"))]
+mod fetching;
 mod principal;
 mod provider;
 mod sasl;
@@ -18,10 +20,16 @@ mod server;
 #[cfg(feature = "tls")]
 mod tls;
 
+#[cfg(feature = "msk-iam")]
+pub use fetching::aws::{AwsChain, AwsChainConfig};
+#[cfg(feature = "oidc")]
+pub use fetching::oidc::{Assertion, AssertionAlgorithm, Grant, OidcConfig, OidcTokens, OidcUrlError};
 pub use principal::ClientIdentity;
 pub(crate) use provider::is_provider_failure;
 pub use provider::{Provider, Verifier};
 pub(crate) use sasl::client::{FIRST_SASL_CORRELATION_ID, SaslChannels};
+#[cfg(all(feature = "kerberos", target_os = "linux"))]
+pub use sasl::kerberos::{Kerberos, KerberosConfig};
 pub use sasl::mechanism::{
     ClientStep, Exchange, Identity, Mechanism, ServerExchange, ServerMechanism, ServerStep,
 };
@@ -36,7 +44,10 @@ pub use server::ServerSecurity;
 #[cfg(feature = "tls")]
 pub use {
     rustls,
-    tls::{Pem, TlsClient, TlsClientConfig, TlsError, TlsIdentity, TlsServer, TlsServerConfig},
+    tls::{
+        Keystore, Pem, TlsClient, TlsClientConfig, TlsError, TlsIdentity, TlsLibrary, TlsServer,
+        TlsServerConfig,
+    },
 };
 
 pub use crate::common::Reply;

@@ -19,7 +19,7 @@ pub(crate) fn example_with(cargo_options: &[&str], name: &str) -> Command {
             command.env_remove(variable);
         }
     }
-    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics,io-uring"]);
+    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics,io-uring,openssl,kerberos"]);
     command.args(cargo_options).args(["--example", name, "--"]);
     command
 }

@@ -22,6 +22,12 @@ pub(crate) struct Cluster {
     /// A .properties file, with Java's or librdkafka's names
     #[arg(short = 'F', value_name = "FILE", global = true)]
     pub(crate) file: Option<PathBuf>,
+    /// Takes only the file's keys that begin with this, which may be empty, and passes over unknown ones
+    #[arg(long, value_name = "PREFIX", global = true)]
+    pub(crate) key_prefix: Option<String>,
+    /// Takes settings from variables too, which outrank the file's: with KAFKA, KAFKA_GROUP_ID is group.id
+    #[arg(long, value_name = "PREFIX", global = true)]
+    pub(crate) env_prefix: Option<String>,
     /// A setting, which outranks the file's
     #[arg(short = 'X', value_name = "KEY=VALUE")]
     pub(crate) settings: Vec<String>,

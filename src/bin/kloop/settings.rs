@@ -14,11 +14,19 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Cluster {
     pub(crate) fn load(&self) -> Result<Properties> {
-        let from_file = self.file.as_ref().map(Properties::from_file).transpose()?.unwrap_or_default();
+        let from_file = match (&self.file, &self.key_prefix) {
+            (Some(file), Some(prefix)) => Properties::from_application_file(file, prefix)?,
+            (Some(file), None) => Properties::from_file(file)?,
+            (None, Some(_)) => return Err("--key-prefix needs a file; give it with -F".into()),
+            (None, None) => Properties::new(),
+        };
         let mut properties = from_file.defaults(match self.defaults {
             Whose::Java => Defaults::Java,
             Whose::Librdkafka => Defaults::Librdkafka,
         });
+        if let Some(prefix) = &self.env_prefix {
+            properties.set_from_environment(prefix)?;
+        }
         for setting in &self.settings {
             let (key, value) = setting.split_once('=').ok_or("-X takes KEY=VALUE")?;
             properties.set(key, value)?;

@@ -7,8 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{Saved, assert_fails, with};
 use crate::admin::Admin;
-use crate::properties::aws::LocalCredentials;
-use crate::properties::jaas::Jaas;
+
 use crate::properties::{Defaults, Properties};
 use crate::security::tests::certificates::{Authority, Issued};
 use crate::security::*;
@@ -160,59 +159,42 @@ fn msks_two_forms_for_iam_load() {
 }
 
 #[test]
-fn aws_keys_come_from_the_environment_or_the_named_profile() {
-    let profiles = "[default]\naws_access_key_id=D\naws_secret_access_key=s\n\n[billing]\r\naws_access_key_id = B\r\naws_secret_access_key = s";
-    let file = Saved::new("credentials", profiles);
-    let find = |options: &str, has_variables: bool| {
-        let source =
-            LocalCredentials::new(&Jaas::parse(&format!("IAMLoginModule required {options};")).unwrap());
-        let found = source.find(|name| match name {
-            "AWS_SHARED_CREDENTIALS_FILE" => Some(file.0.display().to_string()),
-            "AWS_ACCESS_KEY_ID" | "AWS_SECRET_ACCESS_KEY" if has_variables => Some("E".to_owned()),
-            _ => None,
-        });
-        found.map(|credentials| credentials.access_key_id)
-    };
-    assert_eq!(
-        [find("", true), find("", false), find("awsProfileName=billing", true)].map(Result::unwrap),
-        ["E", "D", "B"]
-    );
-    assert!(find("awsProfileName=other", true).unwrap_err().contains("no AWS key"));
-    assert!(find("awsRoleArn=\"arn:aws:iam::1:role/r\"", true).unwrap_err().contains("assumes no role"));
-}
-
-#[test]
-fn keystores_kerberos_and_oidc_endpoints_are_refused_with_the_remedy() {
+fn settings_that_cannot_log_in_are_refused_with_the_remedy() {
     let disguised = Saved::new("cacerts", [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]);
     for (lines, remedy) in [
-        ("ssl.truststore.location=client.truststore.jks\nssl.truststore.password=hunter2", "keytool"),
-        ("ssl.keystore.location=client.p12\nssl.keystore.password=hunter2", "openssl pkcs12"),
-        ("ssl.truststore.location=store\nssl.truststore.type=JKS", "keytool"),
-        (&format!("ssl.truststore.location={}", disguised.0.display()), "keytool"),
-        ("ssl.enabled.protocols=TLSv1.3", "from_rustls"),
+        ("ssl.keystore.location=absent.p12\nssl.keystore.password=hunter2", "absent.p12"),
+        ("ssl.keystore.type=PKCS11\nssl.keystore.location=NONE", "one of JKS, PKCS12, PEM"),
+        (&format!("ssl.truststore.location={}", disguised.0.display()), "Java keystore"),
+        ("ssl.enabled.protocols=TLSv1.1", "TLSv1.2 or TLSv1.3"),
         ("ssl.certificate.location=chain.pem", "ssl.key.location"),
     ] {
         assert_fails(with(&format!("security.protocol=SSL\n{lines}")).admin(), &[remedy]);
     }
     let bearer = "sasl.mechanism=OAUTHBEARER";
+    let oidc_says = |remedy| if cfg!(feature = "oidc") { remedy } else { "feature oidc" };
     for (lines, remedy) in [
-        ("sasl.mechanism=GSSAPI\nsasl.kerberos.service.name=kafka", "no Kerberos; set sasl.mechanism"),
+        ("sasl.username=alice\nsasl.password=hunter2", "the default is Kerberos"),
         (
-            "sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true;",
-            "no Kerberos",
+            "sasl.jaas.config=a.PlainLoginModule required username=a password=hunter2;",
+            "the default is Kerberos",
         ),
-        ("sasl.kerberos.keytab=client.keytab", "the default is Kerberos"),
+        (
+            "sasl.jaas.config=a.Krb5LoginModule required useKeyTab=true;",
+            if cfg!(feature = "kerberos") { "keyTab" } else { "feature kerberos" },
+        ),
         (
             &format!("{bearer}\nsasl.oauthbearer.token.endpoint.url=https://idp.example/token"),
-            "fetch the token yourself",
+            oidc_says("needs both"),
         ),
         (
             &format!("{bearer}\nsasl.oauthbearer.method=OIDC\nsasl.oauthbearer.client.secret=hunter2"),
-            "no OIDC endpoint",
+            oidc_says("endpoint.url must be set"),
         ),
         (
-            &format!("{bearer}\nsasl.jaas.config=a.B required clientId='a' clientSecret='hunter2';"),
-            "no OIDC endpoint",
+            &format!(
+                "{bearer}\nsasl.oauthbearer.token.endpoint.url=idp/hunter2\nsasl.jaas.config=a.B required clientId=a clientSecret=hunter2;"
+            ),
+            oidc_says("begins with https://"),
         ),
         ("sasl.mechanism=PLAIN\nsasl.password=hunter2", "needs both"),
         (

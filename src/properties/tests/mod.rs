@@ -16,6 +16,13 @@ use log::Level;
 use super::reader::Reader;
 use super::{Defaults, Properties, PropertiesError};
 
+impl Properties {
+    /// With no `${...}` filled in.
+    fn reader(&self, client: &'static str) -> Result<Reader<'_>, PropertiesError> {
+        Reader::new(&self.entries, &self.file, self.defaults, client)
+    }
+}
+
 /// Either `with` or `librdkafkas`.
 type Load = fn(&str) -> Properties;
 

@@ -44,7 +44,10 @@ fn asked_by(read: fn(&Reader<'_>) -> bool) -> BTreeSet<&'static str> {
     // Whether TLS then builds depends on the system's roots.
     let (_, for_tls) = asked("security.protocol=SSL");
     let others = branches.iter().map(|text| asked(text)).inspect(|(is_read, _)| assert!(is_read));
-    others.flat_map(|(_, keys)| keys).chain(for_tls).collect()
+    let oidc = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=http://idp";
+    let (_, for_oidc) = asked(&format!("{oidc}\nsasl.oauthbearer.assertion.private.key.file=key"));
+    let (_, for_kerberos) = asked("security.protocol=SASL_PLAINTEXT");
+    others.flat_map(|(_, keys)| keys).chain(for_tls).chain(for_oidc).chain(for_kerberos).collect()
 }
 
 #[test]
@@ -55,9 +58,11 @@ fn it_says_which_clients_read_each_key() {
         ("share", asked_by(|keys| consumer::read_share(keys).is_ok())),
         ("admin", asked_by(|keys| client::read_admin(keys).is_ok())),
     ];
-    for (key, (_, readers)) in
-        documented().into_iter().filter(|(key, _)| cfg!(feature = "tls") || !key.starts_with("ssl."))
-    {
+    let is_in_this_build = |key: &str| {
+        cfg!(all(feature = "oidc", feature = "kerberos"))
+            || !["ssl.", "sasl.", "https."].iter().any(|family| key.starts_with(family))
+    };
+    for (key, (_, readers)) in documented().into_iter().filter(|(key, _)| is_in_this_build(key)) {
         let name = keys::canonical(key).unwrap();
         let actual = Vec::from_iter(
             clients.iter().filter(|(_, asked)| asked.contains(name)).map(|(client, _)| *client),
@@ -65,7 +70,7 @@ fn it_says_which_clients_read_each_key() {
         let actual = match (keys::fate(name).unwrap(), actual.len()) {
             (Fate::Ignored(_), 0) => "ignored".to_owned(),
             (Fate::Refused(_), 0) => "refused".to_owned(),
-            (Fate::Read, 4) => "all".to_owned(),
+            (Fate::Read, 4) | (Fate::Provider, 0) => "all".to_owned(),
             _ => actual.join(", "),
         };
         assert_eq!(readers, actual, "{key}");

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::common::BoxError;
 use crate::network::AuthenticationContext;
 
-/// A client's side of a SASL mechanism. Implement it to add one, such as Kerberos.
+/// A client's side of a SASL mechanism. Implement it to add one.
 pub trait Mechanism: Send + Sync {
     /// The name that brokers know it by.
     fn name(&self) -> &str;

@@ -1,6 +1,8 @@
 //! `client` and `server` carry a mechanism's tokens in Kafka's messages. The other files are the mechanisms.
 
 pub(super) mod client;
+#[cfg(all(feature = "kerberos", target_os = "linux"))]
+pub(super) mod kerberos;
 pub(super) mod mechanism;
 #[cfg(feature = "msk-iam")]
 pub(super) mod msk_iam;

@@ -55,23 +55,32 @@ impl Provider<Self> for AwsCredentials {
     }
 }
 
-/// Amazon MSK's IAM login. It looks for no credentials of its own, in the environment or on the network.
+/// Amazon MSK's IAM login. To look for credentials as AWS's SDKs do, give it an [`AwsChain`](crate::security::AwsChain).
 #[derive(Clone)]
 pub struct MskIam {
     credentials: Arc<dyn Provider<AwsCredentials>>,
     region: Option<String>,
+    /// For a host name that has none, as behind a private link.
+    fallback_region: Option<String>,
 }
 
 impl MskIam {
     /// Takes [`AwsCredentials`], or something that provides them.
     pub fn new(credentials: impl Provider<AwsCredentials> + 'static) -> Self {
-        Self { credentials: Arc::new(credentials), region: None }
+        let fallback_region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
+        Self { credentials: Arc::new(credentials), region: None, fallback_region }
     }
 
-    /// The cluster's region. By default it is read from each broker's host name.
+    /// The cluster's region. By default it is read from each broker's host name, or else from `AWS_REGION` or `AWS_DEFAULT_REGION`.
     #[must_use]
     pub fn region(self, region: impl Into<String>) -> Self {
         Self { region: Some(region.into()), ..self }
+    }
+
+    /// The region to use if neither the host name nor the environment has one.
+    #[cfg(feature = "properties")]
+    pub(crate) fn last_resort_region(self, region: &str) -> Self {
+        Self { fallback_region: self.fallback_region.or_else(|| Some(region.to_owned())), ..self }
     }
 
     /// The token that a login to `host` sends at `time`. It is a secret for 15 minutes.
@@ -82,9 +91,11 @@ impl MskIam {
         host: &str,
         time: SystemTime,
     ) -> Result<Secret, BoxError> {
-        let region = self.region.clone().or_else(|| region_in(host));
+        let region = self.region.clone().or_else(|| region_in(host)).or_else(|| self.fallback_region.clone());
         let region = region.ok_or_else(|| {
-            refusal(format!("the host name {host} has no AWS region in it; set the region of MskIam"))
+            refusal(format!(
+                "the host name {host} has no AWS region in it; set the region of MskIam, or set AWS_REGION"
+            ))
         })?;
         let timestamp = humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH))
             .to_string()
@@ -126,6 +137,11 @@ impl MskIam {
             BTreeMap::from_iter(query.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
         Ok(serde_json::to_string(&fields)?.into())
     }
+}
+
+/// An environment variable, trimmed as Java's SDK does. An empty one is as good as none.
+pub(in crate::security) fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The label after `kafka` or `kafka-serverless`, if it looks like `eu-west-1`.

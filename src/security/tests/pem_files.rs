@@ -1,4 +1,4 @@
-//! What people give as certificates and keys. `tests/live/security.rs` has the encodings that other tools write.
+//! What people give as certificates and keys. `tests/logins/` has the encodings that other tools write.
 
 use std::path::PathBuf;
 
@@ -38,10 +38,12 @@ fn pem_works_as_people_save_it() {
     let issued = AUTHORITY.issue("x", &[], 3000);
     let both =
         format!("\u{feff}Bag Attributes\n    friendlyName: x\n{}{}{}", issued.1, issued.0, AUTHORITY.root());
-    for line_break in ["\n", "\r\n", " "] {
+    for line_break in ["\n", "\r\n", "\r", " \n\n", " "] {
         let text = Pem::text(both.replace('\n', line_break));
         assert_eq!(problem(text.clone(), text), "", "{line_break:?}");
     }
+    let in_utf_16 = Pem::text(Vec::from_iter(both.encode_utf16().flat_map(u16::to_le_bytes)));
+    assert_eq!(problem(in_utf_16.clone(), in_utf_16), "");
 }
 
 #[test]
@@ -49,11 +51,8 @@ fn anything_else_is_named_with_its_remedy() {
     let ([ours, other], folder) = ([(); 2].map(|()| AUTHORITY.issue("x", &[], 3000)), Folder::new("pem"));
     for (key, says) in [
         (Pem::text(other.1), &["does not match", "the key that it was issued for"][..]),
-        (
-            folder.write("store.jks", b"\xfe\xed\xfe\xed\0\0\0\x02"),
-            &["store.jks", "Java keystore", "keytool"],
-        ),
-        (Pem::text(b"\x30\x82\x01\x00\x02\x01\x03"), &["PKCS#12", "openssl pkcs12"]),
+        (folder.write("store.jks", b"\xfe\xed\xfe\xed\0\0\0\x02"), &["store.jks", "Java keystore"]),
+        (Pem::text(b"\x30\x82\x01\x00\x02\x01\x03"), &["PKCS#12"]),
         (Pem::text(b"\x30\x2e\x02\x01\x00"), &["DER"]),
         (Pem::text(&*ours.0), &["no PRIVATE KEY section"]),
         (Pem::text(""), &["no PEM section"]),

@@ -1,14 +1,15 @@
 use std::io;
 use std::sync::Arc;
 
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, DigitallySignedStruct, Error as Failure, RootCertStore, SignatureScheme};
+use rustls::pki_types::ServerName;
 
+use super::connector::Connector;
+use super::pem::Purpose;
+use super::policy::Policy;
 use super::renewal::{Renewing, Settings};
-use super::transport::TlsTransport;
-use super::{Pem, TlsError, TlsIdentity, crypto};
+use super::roots::Roots;
+use super::source::Source;
+use super::{Keystore, Pem, TlsError, TlsIdentity, TlsLibrary};
 use crate::network::{AuthenticationError, ChannelBuilder, Peer, SecurityProtocol, TransportLayer};
 use crate::security::sasl::mechanism::opaque_debug;
 
@@ -26,10 +27,12 @@ use crate::security::sasl::mechanism::opaque_debug;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TlsClientConfig {
-    roots: Vec<Pem>,
+    roots: Vec<Keystore>,
     system_roots: Option<bool>,
     identity: Option<TlsIdentity>,
     takes_any_name: bool,
+    requires_tls_1_3: bool,
+    library: TlsLibrary,
 }
 
 impl TlsClientConfig {
@@ -38,8 +41,13 @@ impl TlsClientConfig {
         Self::default()
     }
 
-    /// Adds authorities to trust, in place of the system's. Java's `ssl.truststore.location`.
-    pub fn roots(mut self, roots: Pem) -> Self {
+    /// Adds authorities to trust, in place of the system's. librdkafka's `ssl.ca.location`.
+    pub fn roots(self, roots: Pem) -> Self {
+        self.truststore(roots.into())
+    }
+
+    /// The same, from a store. Java's `ssl.truststore.location`.
+    pub fn truststore(mut self, roots: Keystore) -> Self {
         self.roots.push(roots);
         self
     }
@@ -60,6 +68,16 @@ impl TlsClientConfig {
         Self { takes_any_name: !check, ..self }
     }
 
+    /// Whether TLS 1.2 is refused. Off by default. Java's `ssl.enabled.protocols=TLSv1.3`.
+    pub fn require_tls_1_3(self, require: bool) -> Self {
+        Self { requires_tls_1_3: require, ..self }
+    }
+
+    /// Which library is used. By default it is [`TlsLibrary::Either`].
+    pub fn library(self, library: TlsLibrary) -> Self {
+        Self { library, ..self }
+    }
+
     /// Reads and checks the certificates and the key.
     pub fn build(self) -> Result<TlsClient, TlsError> {
         Ok(TlsClient(Arc::new(Renewing::new(self)?)))
@@ -67,32 +85,30 @@ impl TlsClientConfig {
 }
 
 impl Settings for TlsClientConfig {
-    type Built = rustls::ClientConfig;
+    type Built = Connector;
 
-    fn sources(&self) -> impl Iterator<Item = &Pem> {
-        self.roots.iter().chain(self.identity.iter().flat_map(TlsIdentity::sources))
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.roots
+            .iter()
+            .map(|store| &store.source)
+            .chain(self.identity.iter().flat_map(TlsIdentity::sources))
     }
 
-    fn load(&self) -> Result<Self::Built, TlsError> {
-        let mut roots = RootCertStore::empty();
-        self.roots.iter().try_for_each(|source| source.add_as_roots(&mut roots))?;
-        if self.system_roots.unwrap_or(self.roots.is_empty()) {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    fn load(&self) -> Result<Connector, TlsError> {
+        let mut roots = Roots::default();
+        for store in &self.roots {
+            roots.add(store, Purpose::Servers)?;
         }
-        let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), crypto()).build().map_err(|_| {
-            let problem = "there are none; install the system's, as in the package ca-certificates, or give your own";
-            TlsError::Content { what: "the roots".to_owned(), problem: problem.to_owned() }
-        })?;
-        let builder =
-            rustls::ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
-        let builder = match self.takes_any_name {
-            true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName(verifier))),
-            false => builder.with_webpki_verifier(verifier),
+        if self.system_roots.unwrap_or(self.roots.is_empty()) {
+            roots.add_the_systems();
+        }
+        let policy = Policy {
+            roots,
+            identity: self.identity.as_ref().map(TlsIdentity::load).transpose()?,
+            checks_name: !self.takes_any_name,
+            requires_tls_1_3: self.requires_tls_1_3,
         };
-        Ok(match &self.identity {
-            Some(identity) => builder.with_client_cert_resolver(identity.load()?),
-            None => builder.with_no_client_auth(),
-        })
+        Connector::new(policy, self.library)
     }
 }
 
@@ -103,12 +119,18 @@ pub struct TlsClient(Arc<Renewing<TlsClientConfig>>);
 impl TlsClient {
     /// Uses a rustls configuration as it is.
     pub fn from_rustls(config: Arc<rustls::ClientConfig>) -> Self {
-        Self(Arc::new(Renewing::fixed(config)))
+        Self(Arc::new(Renewing::fixed(Arc::new(Connector::Rustls(config)))))
     }
 
     /// Changes the settings for new connections, unless they are unusable. Files are renewed without this.
     pub fn renew(&self, config: TlsClientConfig) -> Result<(), TlsError> {
         self.0.replace(config)
+    }
+
+    /// The current settings, for an HTTP client. `None` if only OpenSSL can use them.
+    #[cfg(any(feature = "oidc", feature = "msk-iam"))]
+    pub(in crate::security) fn to_rustls(&self) -> Option<rustls::ClientConfig> {
+        self.0.current().rustls().cloned()
     }
 }
 
@@ -122,55 +144,10 @@ impl ChannelBuilder for TlsClient {
                 AuthenticationError::new(format!("no certificate can have the host name {host}"))
             })?,
         };
-        let connection = rustls::ClientConnection::new(self.0.current(), name).map_err(io::Error::other)?;
-        Ok(Box::new(TlsTransport::new(connection.into())))
+        self.0.current().connect(name)
     }
 
     fn security_protocol(&self) -> SecurityProtocol {
         SecurityProtocol::Ssl
-    }
-}
-
-/// Makes every check but that of the name, which comes last.
-#[derive(Debug)]
-struct AnyName(Arc<WebPkiServerVerifier>);
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        others: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Failure> {
-        match self.0.verify_server_cert(own, others, name, ocsp, now) {
-            Err(Failure::InvalidCertificate(
-                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            )) => Ok(ServerCertVerified::assertion()),
-            other => other,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        signer: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Failure> {
-        self.0.verify_tls12_signature(message, signer, signed)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        signer: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Failure> {
-        self.0.verify_tls13_signature(message, signer, signed)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_verify_schemes()
     }
 }

@@ -38,6 +38,21 @@ impl From<Failure> for TlsError {
     }
 }
 
+/// The remedy for whatever only OpenSSL can do.
+pub(super) const OPENSSL_WOULD: &str = "; a client can use OpenSSL in its place, by kloop's feature openssl";
+
+/// Whether a handshake may have failed only because rustls takes fewer forms of certificate than Java and librdkafka do.
+pub(super) fn may_be_beyond_rustls(failure: &Failure) -> bool {
+    match failure {
+        Failure::InvalidCertificate(
+            Bad::Expired | Bad::ExpiredContext { .. } | Bad::NotValidYet | Bad::NotValidYetContext { .. },
+        ) => false,
+        // A broker with a P-521 key finds no signature scheme in common.
+        Failure::InvalidCertificate(_) | Failure::AlertReceived(Alert::HandshakeFailure) => true,
+        _ => false,
+    }
+}
+
 /// What to change after a handshake has failed like this.
 pub(super) fn remedy(failure: &Failure) -> &'static str {
     match failure {
@@ -54,7 +69,7 @@ pub(super) fn remedy(failure: &Failure) -> &'static str {
             "; check this machine's clock"
         }
         Failure::InvalidCertificate(_) => {
-            "; the peer needs an X.509 v3 certificate for this purpose, signed by an authority and not itself one"
+            "; rustls needs an X.509 v3 certificate for this purpose, signed by an authority and not itself one"
         }
         Failure::NoCertificatesPresented => "; the client needs a certificate",
         Failure::AlertReceived(Alert::CertificateExpired) => "; renew our certificate",

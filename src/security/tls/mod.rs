@@ -1,11 +1,19 @@
-//! TLS by rustls.
+//! TLS by rustls, and by OpenSSL for what rustls cannot do.
 
+mod any_name;
 mod client;
+mod connector;
 mod error;
 mod identity;
+mod keystore;
+#[cfg(feature = "openssl")]
+mod openssl;
 mod pem;
+mod policy;
 mod renewal;
+mod roots;
 mod server;
+mod source;
 mod transport;
 
 use std::sync::Arc;
@@ -14,8 +22,10 @@ use rustls::crypto::CryptoProvider;
 use x509_cert::der::Decode;
 
 pub use self::client::{TlsClient, TlsClientConfig};
+pub use self::connector::TlsLibrary;
 pub use self::error::TlsError;
 pub use self::identity::TlsIdentity;
+pub use self::keystore::Keystore;
 pub use self::pem::Pem;
 pub use self::server::{TlsServer, TlsServerConfig};
 

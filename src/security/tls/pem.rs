@@ -1,29 +1,21 @@
-//! Reads certificates and keys, and recognises what people give in their place.
+//! Certificates and keys in PEM.
 
-use std::io::Read;
+use std::fmt;
 use std::path::PathBuf;
-use std::{fmt, fs, io};
 
-use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_cert::der::asn1::{AnyRef, ObjectIdentifier};
+use x509_cert::der::{self, Decode, Reader, SliceReader, Tag, Tagged};
 use zeroize::Zeroizing;
 
-use super::TlsError;
+use super::source::Source;
 use crate::security::Secret;
 
-const MAX_FILE: u64 = 16 << 20;
-
-pub(super) type Text = Zeroizing<Vec<u8>>;
+const ANY_PURPOSE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29.37.0");
 
 /// Certificates, a private key or both, in PEM.
 #[derive(Clone)]
-pub struct Pem(Source);
-
-#[derive(Clone)]
-enum Source {
-    File(PathBuf),
-    Memory(Text),
-}
+pub struct Pem(pub(super) Source);
 
 impl Pem {
     /// A file. It is read again for each new connection, so that a renewed one takes effect.
@@ -31,111 +23,161 @@ impl Pem {
         Self(Source::File(path.into()))
     }
 
+    /// The files in a folder whose names end in `.pem`, `.crt` or `.0`. They too are read for each new connection.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self(Source::Folder(path.into()))
+    }
+
     /// The text itself.
     pub fn text(text: impl Into<Vec<u8>>) -> Self {
         Self(Source::Memory(text.into().into()))
-    }
-
-    pub(super) fn is_file(&self) -> bool {
-        matches!(self.0, Source::File(_))
-    }
-
-    pub(super) fn read(&self) -> Result<Text, TlsError> {
-        let read = |path: &PathBuf| {
-            let file = fs::File::open(path)?;
-            // With room for it all, growing leaves no copy of a key behind.
-            let mut text = Text::new(Vec::with_capacity(file.metadata()?.len().min(MAX_FILE) as usize + 1));
-            let is_whole = file.take(MAX_FILE + 1).read_to_end(&mut text)? as u64 <= MAX_FILE;
-            if is_whole { Ok(text) } else { Err(io::Error::other("it is over 16 MiB")) }
-        };
-        match &self.0 {
-            Source::File(path) => {
-                read(path).map_err(|error| TlsError::Read { what: format!("{self:?}"), error })
-            }
-            Source::Memory(text) => Ok(text.clone()),
-        }
-    }
-
-    pub(super) fn unusable(&self, problem: impl fmt::Display) -> TlsError {
-        TlsError::Content { what: format!("{self:?}"), problem: problem.to_string() }
-    }
-
-    fn sections(&self) -> Result<Vec<pem::Pem>, TlsError> {
-        let text = self.read()?;
-        let problem = match (&text[..], pem::parse_many(&*text)) {
-            ([0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..], _) => {
-                "it is a Java keystore, and PEM is wanted; convert it with `keytool -importkeystore -deststoretype PKCS12` and then `openssl pkcs12 -nodes`"
-            }
-            (
-                [0x30, 0x82, _, _, 2, 1, 3, ..]
-                | [0x30, 0x83, _, _, _, 2, 1, 3, ..]
-                | [0x30, 0x80, 2, 1, 3, ..],
-                _,
-            ) => {
-                "it is a PKCS#12 keystore, as Java's keytool makes, and PEM is wanted; convert it with `openssl pkcs12 -nodes`"
-            }
-            (_, Ok(sections)) if !sections.is_empty() => return Ok(sections),
-            ([0x30, ..], _) => {
-                "it seems to be DER, and PEM is wanted; convert it with `openssl x509` or `openssl pkey`, and `-inform der`"
-            }
-            (_, Ok(_)) => "it has no PEM section, from `-----BEGIN` to `-----END`",
-            // The parser's own message may quote a key.
-            (_, Err(_)) => "a PEM section is damaged",
-        };
-        Err(self.unusable(problem))
-    }
-
-    pub(super) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-        let sections = self.sections()?.into_iter().filter(|section| section.tag() == "CERTIFICATE");
-        let certificates = Vec::from_iter(sections.map(|section| section.into_contents().into()));
-        if certificates.is_empty() {
-            Err(self.unusable("it has no CERTIFICATE section"))
-        } else {
-            Ok(certificates)
-        }
-    }
-
-    /// A bundle may hold some that are too old to parse. Those are passed over.
-    pub(super) fn add_as_roots(&self, roots: &mut RootCertStore) -> Result<(), TlsError> {
-        let (added, _) = roots.add_parsable_certificates(self.certificates()?);
-        if added == 0 { Err(self.unusable("none of its certificates can be parsed")) } else { Ok(()) }
-    }
-
-    pub(super) fn private_key(&self, password: Option<&Secret>) -> Result<PrivateKeyDer<'static>, TlsError> {
-        let section = self.sections()?.into_iter().find(|section| section.tag().ends_with("PRIVATE KEY"));
-        let section = section.ok_or_else(|| self.unusable("it has no PRIVATE KEY section"))?;
-        let problem = match (section.tag(), password) {
-            _ if section.headers().get("DEK-Info").is_some() => {
-                "the key is encrypted in OpenSSL's old way; convert it with `openssl pkcs8 -topk8`"
-            }
-            ("PRIVATE KEY", _) => return Ok(PrivateKeyDer::Pkcs8(section.into_contents().into())),
-            ("RSA PRIVATE KEY", _) => return Ok(PrivateKeyDer::Pkcs1(section.into_contents().into())),
-            ("EC PRIVATE KEY", _) => return Ok(PrivateKeyDer::Sec1(section.into_contents().into())),
-            ("ENCRYPTED PRIVATE KEY", None) => "the key is encrypted; give its key_password",
-            ("ENCRYPTED PRIVATE KEY", Some(password)) => {
-                match pkcs8::EncryptedPrivateKeyInfoRef::try_from(section.contents())
-                    .and_then(|info| info.decrypt(password.expose()))
-                {
-                    Ok(key) => return Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into())),
-                    Err(_) => {
-                        "key_password is wrong, or the cipher is an old one that `openssl pkcs8 -topk8 -v2 aes256` replaces"
-                    }
-                }
-            }
-            _ => "the key must be RSA, ECDSA or Ed25519, in PKCS#8, PKCS#1 or SEC1",
-        };
-        Err(self.unusable(problem))
     }
 }
 
 impl fmt::Debug for Pem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Source::File(path) if path.to_string_lossy().contains("-----") => {
-                f.write_str("PEM text that was given as a path")
-            }
-            Source::File(path) => write!(f, "the file {path:?}"),
-            Source::Memory(_) => f.write_str("the PEM text"),
+        self.0.fmt(f)
+    }
+}
+
+/// Whose certificates some roots are to vouch for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Servers,
+    Clients,
+}
+
+/// The sections of some PEM. Each error is the problem with it, and the remedy.
+pub(super) struct Sections(Vec<pem::Pem>);
+
+impl Sections {
+    pub(super) fn parse(content: &[u8]) -> Result<Self, &'static str> {
+        match (content, pem::parse_many(&*tidy(content))) {
+            (_, Ok(sections)) if !sections.is_empty() => Ok(Self(sections)),
+            ([0x30, ..], _) => Err(
+                "it seems to be DER, and PEM is wanted; convert it with `openssl x509` or `openssl pkey`, and `-inform der`",
+            ),
+            (_, Ok(_)) => Err(
+                "it has no PEM section, from `-----BEGIN` to `-----END`, and is no binary keystore either",
+            ),
+            // The parser's own message may quote a key.
+            (_, Err(_)) => Err("a PEM section is damaged"),
         }
     }
+
+    pub(super) fn chain(&self) -> Result<Vec<CertificateDer<'static>>, &'static str> {
+        let chain = Vec::from_iter(self.certificates().map(|(certificate, _)| certificate));
+        if chain.is_empty() { Err("it has no CERTIFICATE section") } else { Ok(chain) }
+    }
+
+    pub(super) fn roots(&self, purpose: Purpose) -> Result<Vec<CertificateDer<'static>>, &'static str> {
+        self.chain()?;
+        let trusted = self.certificates().filter(|(_, trust)| allows(trust, purpose).unwrap_or(false));
+        let roots = Vec::from_iter(trusted.map(|(certificate, _)| certificate));
+        if roots.is_empty() {
+            Err("no TRUSTED CERTIFICATE in it is trusted for this purpose; see `openssl x509 -addtrust`")
+        } else {
+            Ok(roots)
+        }
+    }
+
+    /// Each with OpenSSL's trust settings, which follow the certificate in a TRUSTED CERTIFICATE section.
+    fn certificates(&self) -> impl Iterator<Item = (CertificateDer<'static>, &[u8])> {
+        self.0.iter().filter_map(|section| {
+            let contents = section.contents();
+            let certificate = match section.tag() {
+                "CERTIFICATE" | "X509 CERTIFICATE" => contents,
+                "TRUSTED CERTIFICATE" => SliceReader::new(contents).ok()?.tlv_bytes().ok()?,
+                _ => return None,
+            };
+            Some((certificate.to_vec().into(), &contents[certificate.len()..]))
+        })
+    }
+
+    pub(super) fn private_key(
+        &self,
+        password: Option<&Secret>,
+    ) -> Result<PrivateKeyDer<'static>, &'static str> {
+        let section = self.0.iter().find(|section| section.tag().ends_with("PRIVATE KEY"));
+        let section = section.ok_or("it has no PRIVATE KEY section")?;
+        if section.tag() == "ENCRYPTED PRIVATE KEY" || section.headers().get("DEK-Info").is_some() {
+            return decrypt(section, password.ok_or("the key is encrypted; give its key_password, which in a file of settings is ssl.key.password")?);
+        }
+        let key = section.contents().to_vec();
+        match section.tag() {
+            "PRIVATE KEY" => Ok(PrivateKeyDer::Pkcs8(key.into())),
+            "RSA PRIVATE KEY" => Ok(PrivateKeyDer::Pkcs1(key.into())),
+            "EC PRIVATE KEY" => Ok(PrivateKeyDer::Sec1(key.into())),
+            _ => Err("the key must be RSA, ECDSA or Ed25519, in PKCS#8, PKCS#1 or SEC1"),
+        }
+    }
+}
+
+/// The parser takes an empty line for the end of a section's headers, so only that one stays.
+fn tidy(content: &[u8]) -> Zeroizing<String> {
+    let text = Zeroizing::new(encoding_rs::UTF_8.decode(content).0.into_owned());
+    let mut tidied = Zeroizing::new(String::with_capacity(text.len() + 2));
+    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+        tidied.push_str(line);
+        tidied.push_str(if line.starts_with("DEK-Info") { "\n\n" } else { "\n" });
+    }
+    tidied
+}
+
+/// Trust settings are a sequence that may have a list of trusted purposes, and then one of rejected purposes under tag 0.
+fn allows(trust: &[u8], purpose: Purpose) -> der::Result<bool> {
+    if trust.is_empty() {
+        return Ok(true);
+    }
+    let wanted = ObjectIdentifier::new_unwrap(match purpose {
+        Purpose::Servers => "1.3.6.1.5.5.7.3.1",
+        Purpose::Clients => "1.3.6.1.5.5.7.3.2",
+    });
+    let names_purpose = |list: AnyRef<'_>| -> der::Result<bool> {
+        let purposes: Vec<ObjectIdentifier> = AnyRef::new(Tag::Sequence, list.value())?.decode_as()?;
+        Ok(purposes.contains(&wanted) || purposes.contains(&ANY_PURPOSE))
+    };
+    for field in Vec::<AnyRef<'_>>::from_der(trust)? {
+        let is_refused = match field.tag() {
+            Tag::Sequence => !names_purpose(field)?,
+            Tag::ContextSpecific { number, .. } if number.value() == 0 => names_purpose(field)?,
+            _ => false,
+        };
+        if is_refused {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+const WRONG_PASSWORD: &str = "key_password is wrong; in a file of settings it is ssl.key.password";
+
+fn decrypt(section: &pem::Pem, password: &Secret) -> Result<PrivateKeyDer<'static>, &'static str> {
+    let Ok(encrypted) = pkcs8::EncryptedPrivateKeyInfoRef::try_from(section.contents()) else {
+        return decrypt_old(section, password);
+    };
+    if encrypted.encryption_algorithm.pbes2().is_none() {
+        return decrypt_old(section, password);
+    }
+    let key = encrypted.decrypt(password.expose()).map_err(|_| WRONG_PASSWORD)?;
+    Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into()))
+}
+
+/// For the encryptions from before PBES2.
+#[cfg(feature = "openssl")]
+fn decrypt_old(section: &pem::Pem, password: &Secret) -> Result<PrivateKeyDer<'static>, &'static str> {
+    let text = pem::encode(section);
+    let give_password =
+        |buffer: &mut [u8]| Ok(std::io::Read::read(&mut password.expose().as_bytes(), buffer).unwrap_or(0));
+    let key = openssl::pkey::PKey::private_key_from_pem_callback(text.as_bytes(), give_password)
+        .and_then(|key| key.private_key_to_pkcs8())
+        .map_err(|_| "key_password is wrong, or this OpenSSL has dropped the key's cipher")?;
+    Ok(PrivateKeyDer::Pkcs8(key.into()))
+}
+
+#[cfg(not(feature = "openssl"))]
+fn decrypt_old(_: &pem::Pem, _: &Secret) -> Result<PrivateKeyDer<'static>, &'static str> {
+    Err(
+        "the key is encrypted in an old way; turn on kloop's feature openssl, or convert it with `openssl pkcs8 -topk8`",
+    )
 }

@@ -1,16 +1,17 @@
-//! Keeps a rustls configuration up to date with the files that it was made from.
+//! Keeps a TLS configuration up to date with the files that it was made from.
 
 use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 
-use super::{Pem, TlsError};
+use super::TlsError;
+use super::source::Source;
 use crate::common::lock;
 
 pub(super) trait Settings {
     type Built;
 
-    fn sources(&self) -> impl Iterator<Item = &Pem>;
+    fn sources(&self) -> impl Iterator<Item = &Source>;
     fn load(&self) -> Result<Self::Built, TlsError>;
 }
 
@@ -24,7 +25,8 @@ struct State<S: Settings> {
 
 /// By content, since a renewed file may keep its size and its time.
 fn fingerprint(settings: &impl Settings) -> Vec<u8> {
-    let texts = settings.sources().filter(|source| source.is_file()).filter_map(|source| source.read().ok());
+    let texts =
+        settings.sources().filter(|source| source.may_change()).filter_map(|source| source.read().ok());
     texts.fold(Sha256::new(), |digest, text| digest.chain_update(&*text)).finalize().to_vec()
 }
 

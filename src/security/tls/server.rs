@@ -1,12 +1,14 @@
 use std::io;
 use std::sync::Arc;
 
-use rustls::RootCertStore;
 use rustls::server::WebPkiClientVerifier;
 
+use super::pem::Purpose;
 use super::renewal::{Renewing, Settings};
+use super::roots::Roots;
+use super::source::Source;
 use super::transport::TlsTransport;
-use super::{Pem, TlsError, TlsIdentity, crypto};
+use super::{Keystore, Pem, TlsError, TlsIdentity, crypto};
 use crate::network::{ChannelBuilder, Peer, SecurityProtocol, TransportLayer};
 use crate::security::sasl::mechanism::opaque_debug;
 
@@ -16,7 +18,7 @@ use crate::security::sasl::mechanism::opaque_debug;
 pub struct TlsServerConfig {
     identity: TlsIdentity,
     /// With whether a client must have a certificate from them.
-    client_roots: Option<(Pem, bool)>,
+    client_roots: Option<(Keystore, bool)>,
 }
 
 impl TlsServerConfig {
@@ -27,12 +29,12 @@ impl TlsServerConfig {
 
     /// Admits only clients with a certificate from these authorities. Java's `ssl.client.auth=required`.
     pub fn require_client_certificate(self, roots: Pem) -> Self {
-        Self { client_roots: Some((roots, true)), ..self }
+        Self { client_roots: Some((roots.into(), true)), ..self }
     }
 
     /// Also admits clients with none. Java's `ssl.client.auth=requested`.
     pub fn request_client_certificate(self, roots: Pem) -> Self {
-        Self { client_roots: Some((roots, false)), ..self }
+        Self { client_roots: Some((roots.into(), false)), ..self }
     }
 
     /// Reads and checks the certificates and the key.
@@ -44,23 +46,24 @@ impl TlsServerConfig {
 impl Settings for TlsServerConfig {
     type Built = rustls::ServerConfig;
 
-    fn sources(&self) -> impl Iterator<Item = &Pem> {
-        self.client_roots.iter().map(|(roots, _)| roots).chain(self.identity.sources())
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.client_roots.iter().map(|(roots, _)| &roots.source).chain(self.identity.sources())
     }
 
     fn load(&self) -> Result<Self::Built, TlsError> {
         let mut verifier = WebPkiClientVerifier::no_client_auth();
-        if let Some((source, is_required)) = &self.client_roots {
-            let mut roots = RootCertStore::empty();
-            source.add_as_roots(&mut roots)?;
-            let strict = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto());
+        if let Some((store, is_required)) = &self.client_roots {
+            let mut roots = Roots::default();
+            roots.add(store, Purpose::Clients)?;
+            let strict = WebPkiClientVerifier::builder_with_provider(roots.for_rustls(), crypto());
             let builder = if *is_required { strict } else { strict.allow_unauthenticated() };
-            verifier = builder.build().map_err(|error| source.unusable(error))?;
+            verifier = builder.build().map_err(|error| store.source.unusable(error))?;
         }
         let builder =
             rustls::ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
-        let mut config =
-            builder.with_client_cert_verifier(verifier).with_cert_resolver(self.identity.load()?);
+        let mut config = builder
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self.identity.load()?.for_rustls()?);
         // A session that is resumed skips the check of a certificate that may have expired since.
         config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         config.send_tls13_tickets = 0;

@@ -1,8 +1,10 @@
-//! One connection's TLS records.
+//! One connection's TLS records, by rustls.
 
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::error::remedy;
+use super::error::{may_be_beyond_rustls, remedy};
 use crate::network::{AuthenticationError, Socket, TransportLayer};
 
 /// How much rustls reads at a time by itself.
@@ -10,16 +12,50 @@ const SMALL_READ: usize = 4096;
 /// How much is encrypted for one system call.
 const MAX_UNWRITTEN: usize = 256 << 10;
 
+/// By this, one connection tells a client's later ones to go through OpenSSL.
+#[derive(Clone, Default)]
+pub(super) struct Handover(Arc<AtomicBool>);
+
+#[cfg(feature = "openssl")]
+impl Handover {
+    pub(super) fn has_happened(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 pub(super) struct TlsTransport {
     tls: rustls::Connection,
     /// In TLS 1.3 a client learns only after its handshake that its certificate was refused.
     has_had_data: bool,
+    handover: Option<Handover>,
 }
 
 impl TlsTransport {
     pub(super) fn new(mut tls: rustls::Connection) -> Self {
         tls.set_buffer_limit(Some(MAX_UNWRITTEN));
-        Self { tls, has_had_data: false }
+        Self { tls, has_had_data: false, handover: None }
+    }
+
+    #[cfg(feature = "openssl")]
+    pub(super) fn with_handover(self, handover: Handover) -> Self {
+        Self { handover: Some(handover), ..self }
+    }
+
+    fn refusal(&self, failure: &rustls::Error) -> io::Error {
+        let is_client = matches!(self.tls, rustls::Connection::Client(_));
+        let openssl_may_do = is_client && may_be_beyond_rustls(failure);
+        if let Some(handover) = self.handover.as_ref().filter(|_| openssl_may_do) {
+            handover.0.store(true, Ordering::Relaxed);
+            return io::Error::other(format!(
+                "rustls cannot make this connection ({failure}), so OpenSSL is tried next"
+            ));
+        }
+        let alternative = if openssl_may_do {
+            "; if Java accepts this broker, turn on kloop's feature openssl"
+        } else {
+            ""
+        };
+        AuthenticationError::new(format!("in TLS, {failure}{}{alternative}", remedy(failure))).into()
     }
 
     /// Gives how many decrypted bytes are waiting. After a failure, every later call fails in the same way.
@@ -31,9 +67,7 @@ impl TlsTransport {
                 Err(ErrorKind::ConnectionAborted.into())
             }
             Err(failure) if self.has_had_data => Err(io::Error::new(ErrorKind::InvalidData, failure)),
-            Err(failure) => {
-                Err(AuthenticationError::new(format!("in TLS, {failure}{}", remedy(&failure))).into())
-            }
+            Err(failure) => Err(self.refusal(&failure)),
         }
     }
 

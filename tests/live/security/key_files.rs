@@ -1,4 +1,4 @@
-//! Keys and stores as OpenSSL and Java write them.
+//! Keys as OpenSSL writes them.
 
 use std::process::Command;
 
@@ -8,8 +8,8 @@ use crate::cluster::{run, unique};
 use crate::support::assert_says;
 
 #[test]
-#[ignore = "needs openssl and keytool: run scripts/test"]
-fn the_usual_encodings_load_and_keystores_are_named() {
+#[ignore = "needs openssl: run scripts/test"]
+fn the_usual_encodings_load() {
     let folder = format!("{}/{}", env!("CARGO_TARGET_TMPDIR"), unique("keys"));
     std::fs::create_dir(&folder).unwrap();
     for line in [
@@ -20,7 +20,6 @@ fn the_usual_encodings_load_and_keystores_are_named() {
         "openssl pkcs8 -topk8 -in rsa.key -passout pass:changeit -out encrypted.key",
         "openssl rsa -in rsa.key -traditional -aes256 -passout pass:changeit -out old.key",
         "openssl pkcs12 -export -in rsa.pem -inkey rsa.key -passout pass:changeit -out store.p12",
-        "keytool -importkeystore -srckeystore store.p12 -srcstorepass changeit -destkeystore store.jks -deststoretype JKS -deststorepass changeit",
         "openssl pkcs12 -nodes -in store.p12 -passin pass:changeit -out converted.pem",
     ] {
         let (program, arguments) = line.split_once(' ').unwrap();
@@ -37,9 +36,7 @@ fn the_usual_encodings_load_and_keystores_are_named() {
     assert_eq!([problem("ec.pem", "sec1.key", ""), problem("converted.pem", "converted.pem", "")], ["", ""]);
     for (key, advice) in [
         ("encrypted.key", "key_password is wrong"),
-        ("old.key", "openssl pkcs8 -topk8"),
-        ("store.p12", "PKCS#12"),
-        ("store.jks", "Java keystore"),
+        ("old.key", if cfg!(feature = "openssl") { "key_password is wrong" } else { "feature openssl" }),
         ("sec1.key", "does not match"),
     ] {
         assert_says(&problem("rsa.pem", key, "guess"), &[key, advice]);
