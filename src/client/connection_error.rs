@@ -172,7 +172,7 @@ impl ConnectionError {
             }
             (Stage::Tcp, _) if is_silence => "the host may be down, or a firewall may be dropping packets",
             (Stage::Tcp, Network(Io(_))) => return None,
-            (_, Network(Io(error))) if crate::security::is_provider_failure(error) => return None,
+            (_, Network(Io(error))) if crate::security::is_explained(error) => return None,
             (_, Network(Io(error))) if is_proxy_failure(error) => return None,
             (Stage::Authentication, _) if is_silence && has_proxy => {
                 "check that the proxy speaks SOCKS5 and can reach the broker, and the listener's security protocol"

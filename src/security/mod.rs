@@ -25,7 +25,7 @@ pub use fetching::aws::{AwsChain, AwsChainConfig};
 #[cfg(feature = "oidc")]
 pub use fetching::oidc::{Assertion, AssertionAlgorithm, Grant, OidcConfig, OidcTokens, OidcUrlError};
 pub use principal::ClientIdentity;
-pub(crate) use provider::is_provider_failure;
+pub(crate) use provider::is_explained;
 pub use provider::{Provider, Verifier};
 pub(crate) use sasl::client::{FIRST_SASL_CORRELATION_ID, SaslChannels};
 #[cfg(all(feature = "kerberos", target_os = "linux"))]

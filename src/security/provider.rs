@@ -44,20 +44,25 @@ impl<Q, T, F: Fn(Q, Reply<T>) + Send + Sync> Verifier<Q, T> for F {
     }
 }
 
+/// A failure on our own side. Its text has the cause, so no guess at the broker's fault is added to it.
 #[derive(Debug, Error)]
-#[error("the SASL mechanism or its provider failed: {}", Escaped(&.0.to_string()))]
-struct ProviderFailure(BoxError);
+#[error("{0}")]
+struct Explained(String);
+
+pub(super) fn explained(cause: String) -> io::Error {
+    io::Error::other(Explained(cause))
+}
 
 /// Keeps a refusal a refusal, and makes anything else an ordinary disconnect.
 pub(super) fn to_io(error: BoxError) -> io::Error {
     match error.downcast::<AuthenticationError>() {
         Ok(refusal) => (*refusal).into(),
-        Err(other) => io::Error::other(ProviderFailure(other)),
+        Err(other) => explained(format!("the SASL mechanism or its provider failed: {}", Escaped(&other.to_string()))),
     }
 }
 
-pub(crate) fn is_provider_failure(error: &io::Error) -> bool {
-    error.get_ref().is_some_and(|inner| inner.is::<ProviderFailure>())
+pub(crate) fn is_explained(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<Explained>())
 }
 
 /// One question, which is put at the first look.

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use kloop::client::{ClientConfig, ConsumerNetworkClient, Lookup};
 use kloop::io::{Address, Dialer, Host, MioHost};
 use kloop::producer::{Producer, Record};
-use kloop::security::{ServerSecurity, TlsServerConfig};
+use kloop::security::{ServerSecurity, TlsLibrary, TlsServerConfig};
 use kloop::testkit::{ClusterConfig, ClusterThread, EmbeddedCluster};
 
 use self::certificates::Authority;
@@ -88,10 +88,14 @@ fn tls_checks_the_advertised_name_and_not_the_tunnels() {
         cluster(ServerSecurity::new().tls(TlsServerConfig::new(identity).build().unwrap()));
     let tunnel = Dialer::new().map(move |_, _| Some(Address::tcp("127.0.0.1", port)));
     let proxy = Dialer::new().socks5(tunnels::socks5(None, 0).0.into());
-    for dialer in [tunnel, proxy] {
-        let config = |host| {
-            dialing(&format!("{host}:{port}"), dialer.clone()).tls(authority.client().build().unwrap())
-        };
+    let libraries = [
+        TlsLibrary::Rustls,
+        #[cfg(feature = "openssl")]
+        TlsLibrary::OpenSsl,
+    ];
+    for (dialer, library) in [tunnel, proxy].iter().flat_map(|dialer| libraries.map(|it| (dialer, it))) {
+        let tls = || authority.client().library(library).build().unwrap();
+        let config = |host| dialing(&format!("{host}:{port}"), dialer.clone()).tls(tls());
         assert_writes(&config("kafka.invalid"));
         assert_says(
             &first_failure(config("other.invalid")),

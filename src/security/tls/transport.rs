@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::error::{may_be_beyond_rustls, remedy};
 use crate::network::{AuthenticationError, Socket, TransportLayer};
+use crate::security::provider::explained;
 
 /// How much rustls reads at a time by itself.
 const SMALL_READ: usize = 4096;
@@ -46,9 +47,7 @@ impl TlsTransport {
         let openssl_may_do = is_client && may_be_beyond_rustls(failure);
         if let Some(handover) = self.handover.as_ref().filter(|_| openssl_may_do) {
             handover.0.store(true, Ordering::Relaxed);
-            return io::Error::other(format!(
-                "rustls cannot make this connection ({failure}), so OpenSSL is tried next"
-            ));
+            return explained(format!("rustls cannot make this connection ({failure}), so OpenSSL is tried next"));
         }
         let alternative = if openssl_may_do {
             "; if Java accepts this broker, turn on kloop's feature openssl"
