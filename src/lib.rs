@@ -67,7 +67,7 @@ struct Manual;
 struct SecurityManual;
 
 #[cfg(all(doctest, unix, feature = "tokio", feature = "properties", feature = "metrics"))]
-#[doc = concat!(include_str!("../docs/runtime.md"), include_str!("../docs/settings.md"), include_str!("../docs/metrics.md"))]
+#[doc = concat!(include_str!("../docs/runtime.md"), include_str!("../docs/settings.md"), include_str!("../docs/metrics.md"), include_str!("../docs/services.md"), include_str!("../docs/forwarding.md"), include_str!("../docs/from-rdkafka.md"))]
 struct FeaturesManual;
 
 #[cfg(all(doctest, feature = "testkit"))]

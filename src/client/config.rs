@@ -43,6 +43,8 @@ pub struct ClientConfig {
     pub(super) rebootstrap: bool,
     pub(super) rebootstrap_trigger: Duration,
     pub(super) cluster_check: bool,
+    /// Only the consumers set it.
+    pub(crate) retires_spare_connections: bool,
     pub(crate) selector: SelectorConfig,
     /// `None` leaves names to the host.
     pub(super) resolver: Option<Arc<dyn Resolver>>,
@@ -77,6 +79,7 @@ impl ClientConfig {
             rebootstrap: true,
             rebootstrap_trigger: Duration::from_secs(300),
             cluster_check: true,
+            retires_spare_connections: false,
             selector: SelectorConfig::new().max_receives_per_poll(64),
             resolver: None,
             dialer: Dialer::new(),

@@ -24,6 +24,8 @@ pub struct NodeMetrics {
     pub connections_opened: u64,
     /// How many of those have since closed.
     pub connections_closed: u64,
+    /// How many of the closed ones a consumer closed itself, because it had no use for them.
+    pub connections_retired: u64,
     /// Bytes written to sockets.
     pub bytes_sent: u64,
     /// Bytes read from sockets.

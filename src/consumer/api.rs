@@ -5,16 +5,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::assignment::{Assignment, PartitionState, Position, Reset};
+use super::assignment::{Assignment, PartitionState, Pauser, Position, Reset};
 use super::commit::{Author, Purpose};
 use super::fetcher::Fetcher;
 use super::group::Group;
+use super::lag::EndOffsets;
 use super::pacer::Pacer;
 use super::position::{Origins, Positions};
 use super::queries::Queries;
 use super::snapshot::{Snapshot, TopicSources};
 use super::topics::Topics;
-use super::{ConsumerConfig, ConsumerMetrics, Event, Interceptor, Seek};
+use super::{ConsumerConfig, ConsumerMetrics, Event, Interceptor, PartitionLag, Seek};
 use crate::client::{ConfigError, Network, NetworkClient, OffsetQuery};
 use crate::common::{GroupMetadata, Life, Offset, OperationId, Pollable, TopicPartition};
 use crate::fetch::Signal;
@@ -65,6 +66,8 @@ pub struct Consumer {
     pub(super) assignment: Assignment,
     pub(super) positions: Positions,
     pub(super) fetcher: Fetcher,
+    pub(super) end_offsets: EndOffsets,
+    pub(super) gives_whole_batches: bool,
     pub(super) pacer: Pacer,
     pub(super) group: Option<Group>,
     pub(super) queries: Queries,
@@ -98,9 +101,15 @@ impl Consumer {
             events: Events::new(),
             topics: Topics::new(&config),
             origins: Origins::default(),
-            assignment: Assignment::new(group.is_some().then_some(signal), config.partition_end_events),
+            assignment: Assignment::new(
+                group.is_some().then_some(signal),
+                Arc::clone(network.client().clock()),
+                config.partition_end_events,
+            ),
             positions: Positions::new(&config),
             fetcher: Fetcher::new(&config, pool, &network),
+            end_offsets: EndOffsets::default(),
+            gives_whole_batches: config.whole_batches,
             pacer: Pacer::new(&config),
             queries: Queries::default(),
             interceptors: Vec::new(),
@@ -229,19 +238,27 @@ impl Consumer {
     }
 
     /// Stops fetching a partition and handing it over, until [`resume`](Self::resume) or its revocation.
+    ///
+    /// What was fetched is kept, unless other partitions lack room for half a second. Under `OffsetReset::None`, a
+    /// partition with no offset raises its error only when it is resumed.
     pub fn pause(&mut self, partition: &TopicPartition) -> Result<(), UsageError> {
-        self.set_paused(partition, true)
+        self.set_paused(partition, Pauser::Application, true)
     }
 
     /// Goes on with a paused partition, from where it was.
     pub fn resume(&mut self, partition: &TopicPartition) -> Result<(), UsageError> {
-        self.set_paused(partition, false)
+        self.set_paused(partition, Pauser::Application, false)
     }
 
-    fn set_paused(&mut self, partition: &TopicPartition, is_paused: bool) -> Result<(), UsageError> {
+    pub(super) fn set_paused(
+        &mut self,
+        partition: &TopicPartition,
+        pauser: Pauser,
+        is_paused: bool,
+    ) -> Result<(), UsageError> {
         let state = self.assignment.get(partition)?;
         let waits_again = state.is_paused() && !is_paused && state.position().is_pending();
-        self.assignment.update(partition, |state| state.set_paused(is_paused));
+        self.assignment.update(partition, |state| state.set_paused(pauser, is_paused));
         if waits_again {
             self.assignment.stalls().on_wait(partition, self.network.client().now());
             // That wait has a timer, which only a turn can set.
@@ -252,7 +269,11 @@ impl Consumer {
 
     /// The partitions that are paused, in order.
     pub fn paused(&self) -> impl Iterator<Item = &TopicPartition> {
-        self.assignment.paused().iter()
+        let is_own = |state: &PartitionState| state.is_paused_by(Pauser::Application);
+        self.assignment
+            .paused()
+            .iter()
+            .filter(move |partition| self.assignment.get(partition).is_ok_and(is_own))
     }
 
     /// The next offset that will be returned to the application, if the partition is assigned and that is known yet.
@@ -261,7 +282,11 @@ impl Consumer {
     }
 
     /// How far the position is behind the end of the log, as of the last fetch.
+    ///
+    /// Once lag has been read, here or by [`metrics`](Self::metrics), the consumer asks for the ends every 5 s while
+    /// a pause or a slow handler keeps it from fetching.
     pub fn lag(&self, partition: &TopicPartition) -> Option<i64> {
+        self.end_offsets.on_lag_read();
         self.assignment.partitions().get(partition)?.lag()
     }
 
@@ -394,6 +419,7 @@ impl Consumer {
 
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ConsumerMetrics {
+        self.end_offsets.on_lag_read();
         let counters = self.fetcher.counters();
         let partitions = self.assignment.partitions();
         let (rebalances, losses) = self.group.as_ref().map_or((0, 0), |group| group.rebalance.totals());
@@ -404,6 +430,11 @@ impl Consumer {
             fetches: counters.fetches,
             bytes_fetched: counters.bytes_fetched,
             max_lag: partitions.values().filter_map(PartitionState::lag).max(),
+            lags: Vec::from_iter(partitions.iter().map(|(partition, state)| PartitionLag {
+                partition: partition.clone(),
+                lag: state.lag(),
+                committed_lag: state.committed_lag(),
+            })),
             assigned_partitions: partitions.len(),
             buffer_used: self.fetcher.buffer_used(),
             rebalances,

@@ -63,6 +63,7 @@ pub struct ConsumerConfig {
     pub(super) isolation_level: IsolationLevel,
     pub(super) max_partition_fetch_bytes: usize,
     pub(super) partition_end_events: bool,
+    pub(super) whole_batches: bool,
     /// `None` leaves it to the kind of pattern.
     pub(super) exclude_internal_topics: Option<bool>,
     /// Whether the default assignors and the meaning of a pattern are librdkafka's. Only properties set it.
@@ -88,6 +89,7 @@ impl From<ClientConfig> for ConsumerConfig {
             isolation_level: IsolationLevel::ReadUncommitted,
             max_partition_fetch_bytes: 1 << 20,
             partition_end_events: false,
+            whole_batches: false,
             exclude_internal_topics: None,
             follows_librdkafka: false,
         }
@@ -187,6 +189,16 @@ impl ConsumerConfig {
     /// Which records of transactions are read. By default all. Java's `isolation.level`.
     pub fn isolation_level(self, level: IsolationLevel) -> Self {
         Self { isolation_level: level, ..self }
+    }
+
+    /// Whether batches come unopened, as [`Event::Batch`](super::Event::Batch), for a mirror or a proxy. By default
+    /// they do not. Such a consumer always reads with `ReadCommitted`, since a copy would revive aborted records.
+    pub fn whole_batches(self, enabled: bool) -> Self {
+        Self { whole_batches: enabled, ..self }
+    }
+
+    pub(super) fn effective_isolation_level(&self) -> IsolationLevel {
+        if self.whole_batches { IsolationLevel::ReadCommitted } else { self.isolation_level }
     }
 
     /// How much a broker should have before it answers a fetch. By default 1 byte. Java's `fetch.min.bytes`.

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{CommittedOffsets, FoundOffsets, Records};
+use super::{CommittedOffsets, FetchedBatch, FoundOffsets, Records};
 use crate::common::{OperationId, TopicPartition};
 use crate::fetch::Signal;
 use crate::group::{ClientEvent, ConsumerError, Notice, OperationError};
@@ -13,6 +13,8 @@ use crate::group::{ClientEvent, ConsumerError, Notice, OperationError};
 pub enum Event {
     /// The next records of one partition.
     Records(Records),
+    /// The next batch of one partition, in place of its records. It needs `whole_batches`.
+    Batch(FetchedBatch),
     /// The group has added these partitions; perhaps none. None of them is read before the next poll, so seek now.
     Assigned(Vec<TopicPartition>),
     /// The group is taking these partitions back, and waits until this is dropped.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::assignment::{Assignment, Position, Reset};
+use super::assignment::{Assignment, PartitionState, Position, Reset};
 use super::commit::{Committer, Finding, Lookups, Newcomers, Purpose};
 use super::membership::{self, Change, Member, Situation};
 use super::position::Origins;
 use super::rebalance::Rebalance;
 use super::topics::Topics;
 use super::{ConsumerConfig, Event, GroupProtocol, OffsetReset};
-use crate::client::{Network, OffsetQuery};
+use crate::client::{Checkup, Network, OffsetQuery, ProblemKind};
 use crate::common::GroupMetadata;
 use crate::fetch::Signal;
 use crate::group::{
@@ -112,9 +112,38 @@ impl Group {
         self.member.is_out() && self.committer.is_idle()
     }
 
-    /// What last kept offsets from being fetched or stored.
-    pub(super) fn last_error(&self) -> Option<&OperationError> {
-        self.coordinator.last_error().or_else(|| self.lookups.last_error()).or(self.committer.last_error())
+    /// What last kept offsets from being fetched or stored, if the partition is waiting for that.
+    pub(super) fn obstacle_to(&self, state: &PartitionState) -> Option<OperationError> {
+        let awaits_offset = matches!(state.position(), Position::New | Position::AwaitingCommitted);
+        let error = self.coordinator.last_error().or_else(|| self.lookups.last_error());
+        error
+            .or(self.committer.last_error())
+            .filter(|_| awaits_offset || state.stored().lacks_start())
+            .cloned()
+    }
+
+    /// Adds the problems of the membership and of the commits.
+    pub(super) fn check(
+        &self,
+        is_open: bool,
+        topics: &Topics,
+        assignment: &Assignment,
+        checkup: &mut Checkup<'_>,
+    ) {
+        if self.wants_membership(is_open, topics) {
+            let rebalancing = self.member.is_joining().then_some(&OperationError::Rebalancing);
+            let cause = self.coordinator.last_error().or(rebalancing).or(topics.unassignable());
+            self.stall.check(self.member.identity().is_some(), cause, checkup);
+        } else if topics.subscription().is_in_group() {
+            self.liveness.check(checkup);
+        }
+        // A commit that a rebalance has undone is followed by no other if the partitions have gone.
+        if let Some((since, error)) = self.committer.failure()
+            && !assignment.partitions().is_empty()
+            && !matches!(error, OperationError::Lost | OperationError::Rebalancing)
+        {
+            checkup.add(ProblemKind::Stalled, since, format_args!("commits fail: {error}"));
+        }
     }
 
     /// Joins, heartbeats and leaves, and adds and removes the partitions accordingly.
@@ -210,7 +239,7 @@ impl Group {
             Change::Revoke(going) => self.rebalance.revoke(going, assignment, events),
             Change::Lose => self.lose_all(assignment, network, events),
             Change::Fail(cause) => {
-                self.liveness.on_fatal_error();
+                self.liveness.on_fatal_error(&cause, network.now());
                 self.lose_all(assignment, network, events);
                 events.error(ConsumerError::Group { cause, is_fatal: true });
             }

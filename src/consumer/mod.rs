@@ -6,13 +6,20 @@ mod assignment;
 mod assignors;
 mod commit;
 mod config;
+mod done_guard;
 mod event;
+mod fetched_batch;
 mod fetcher;
 mod group;
+#[cfg(all(unix, feature = "runtime"))]
+mod handle_support;
+mod health;
 mod interceptor;
+mod lag;
 mod membership;
 mod metrics;
 mod offsets;
+mod owned_record;
 mod pacer;
 mod polling;
 mod position;
@@ -30,10 +37,14 @@ pub use assignors::{
     Assignor, CooperativeSticky, GroupMember, LastAssignment, MemberAssignment, Range, RoundRobin, Sticky,
 };
 pub use config::{ConsumerConfig, GroupProtocol, OffsetReset};
+#[cfg(all(unix, feature = "runtime"))]
+pub(crate) use done_guard::DoneGuard;
 pub use event::{Event, Revoked};
+pub use fetched_batch::FetchedBatch;
 pub use interceptor::Interceptor;
-pub use metrics::ConsumerMetrics;
+pub use metrics::{ConsumerMetrics, PartitionLag};
 pub use offsets::{CommittedOffsets, FoundOffsets, Seek};
+pub use owned_record::OwnedRecord;
 pub use records::Records;
 pub use typed::{DeserializeError, Deserializers, TypedRecord};
 

@@ -3,12 +3,12 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::assignment::{CommitNeed, Position};
+use super::assignment::CommitNeed;
 use super::commit::Purpose;
-use super::fetcher::next_records;
+use super::fetcher::{Portion, next_records};
 use super::group::Group;
 use super::snapshot::{Snapshot, TopicSources};
-use super::{Consumer, Event};
+use super::{Consumer, Event, FetchedBatch};
 use crate::client::MetadataError;
 use crate::common::{Life, Pollable, TopicPartition, Uuid, delegate_to_host, impl_as_fd};
 use crate::group::{Notice, OperationError, UsageError};
@@ -19,12 +19,26 @@ impl Consumer {
     /// It gives `None` when nothing is left, and also when it is time to poll, so that a backlog or a slow
     /// handler cannot starve the heartbeats. So always poll again after `None`.
     pub fn next_event(&mut self) -> Option<Event> {
-        let event = self.take_event();
+        self.next_event_of(self.usual_portion())
+    }
+
+    pub(super) fn usual_portion(&self) -> Portion {
+        if self.gives_whole_batches { Portion::WholeBatch } else { Portion::Records(usize::MAX) }
+    }
+
+    pub(super) fn next_event_of(&mut self, portion: Portion) -> Option<Event> {
+        let event = self.take_event(portion);
         self.held_back = if event.is_some() { 0 } else { self.assignment.ready().len() };
+        if let Some(Event::Error(error)) = &event
+            && let Some(partition) = error.stopped_partition()
+        {
+            let now = self.network_client().now();
+            self.assignment.update(partition, |state| state.explain_stop(error.to_string(), now));
+        }
         event
     }
 
-    fn take_event(&mut self) -> Option<Event> {
+    fn take_event(&mut self, portion: Portion) -> Option<Event> {
         let now = self.network_client().now();
         if let Some(group) = &mut self.group {
             group.liveness.on_next_event(now);
@@ -42,9 +56,10 @@ impl Consumer {
             self.pacer.on_cut_short();
             return None;
         }
-        let may_read = self.life == Life::Open && !self.withholds_records(now);
-        let event =
-            if may_read { next_records(&mut self.fetcher, &self.pacer, &mut self.assignment) } else { None };
+        let may_read =
+            self.life == Life::Open && portion != Portion::Records(0) && !self.withholds_records(now);
+        let read = || next_records(&mut self.fetcher, &self.pacer, portion, &mut self.assignment, now);
+        let event = may_read.then(read).flatten();
         self.schedule_commit();
         match &event {
             Some(Event::Records(records)) => {
@@ -53,6 +68,7 @@ impl Consumer {
                     interceptor.on_consume(records);
                 }
             }
+            Some(Event::Batch(FetchedBatch(records))) => self.pacer.on_records(records, now),
             Some(_) => {}
             None => {
                 if let Some(group) = &mut self.group {
@@ -64,10 +80,15 @@ impl Consumer {
         event
     }
 
+    /// Whether the coordinator may have given its partitions to others by now.
+    pub(crate) fn is_fenced(&self, now: Instant) -> bool {
+        self.group.as_ref().is_some_and(|group| group.is_fenced(now)) && self.assignment.is_from_group()
+    }
+
     /// Whether records must wait, for a membership that is in doubt or for work that needs the loop more than they do.
     fn withholds_records(&mut self, now: Instant) -> bool {
         let Some(group) = &self.group else { return false };
-        if group.is_fenced(now) && self.assignment.is_from_group() {
+        if self.is_fenced(now) {
             return true;
         }
         // A reconnect takes many round trips, and a slow handler would allow it only one for each event.
@@ -79,23 +100,6 @@ impl Consumer {
         };
         self.network.wake_at(until);
         true
-    }
-
-    /// For a caller that has no say in when the next poll comes. Assigned partitions wait for its next call.
-    #[cfg(all(unix, feature = "runtime"))]
-    pub(crate) fn next_event_amid_polls(&mut self) -> Option<Event> {
-        self.assignment.announce_withheld();
-        self.pacer.set_limit(self.config.common.max_poll_interval);
-        let event = self.next_event();
-        if let Some(Event::Assigned(partitions)) = &event {
-            self.assignment.withhold(partitions);
-        }
-        event
-    }
-
-    #[cfg(all(unix, feature = "runtime"))]
-    pub(crate) fn has_queued_event(&self) -> bool {
-        !self.events.is_empty()
     }
 
     /// The order of work after each round of I/O.
@@ -114,6 +118,7 @@ impl Consumer {
             Life::Open => {
                 self.advance_positions();
                 self.fetcher.send(&mut self.assignment, &mut self.network, &mut self.events);
+                self.refresh_ends();
                 self.report_stalls();
             }
             Life::Closing { deadline } => self.advance_close(deadline),
@@ -180,17 +185,15 @@ impl Consumer {
         }
     }
 
+    fn refresh_ends(&mut self) {
+        let isolation_level = self.positions.isolation_level();
+        self.end_offsets.advance(isolation_level, &self.fetcher, &mut self.assignment, &mut self.network);
+    }
+
     fn report_stalls(&mut self) {
         let (partitions, stalls) = self.assignment.with_stalls();
-        let explain = |partition: &TopicPartition| {
-            let state = partitions.get(partition)?;
-            let awaits_offset = matches!(state.position(), Position::New | Position::AwaitingCommitted);
-            self.group
-                .as_ref()
-                .filter(|_| awaits_offset || state.stored().lacks_start())?
-                .last_error()
-                .cloned()
-        };
+        let explain =
+            |partition: &TopicPartition| self.group.as_ref()?.obstacle_to(partitions.get(partition)?);
         let was_away = self.pacer.hold_until(self.network.now()).is_some();
         stalls.review(
             self.config.common.operation_timeout,
@@ -255,6 +258,7 @@ impl Consumer {
             assignment.has_unplaced()
                 || assignment.commit_need() != CommitNeed::None
                 || self.fetcher.has_work(assignment)
+                || self.end_offsets.has_work(assignment)
         };
         match self.life {
             Life::Open if has_queued() => true,

@@ -1,10 +1,9 @@
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
-use super::assignment::Progress;
+use super::OwnedRecord;
+use super::done_guard::DoneGuard;
 use crate::common::{Offset, TopicPartition};
 use crate::fetch::{FetchPosition, Iter, Span};
 use crate::record::{Record, TimestampType};
@@ -16,25 +15,12 @@ use crate::record::{Record, TimestampType};
 /// proves nothing, so commits stay before records that were not marked.
 #[must_use = "commits stay before records that are not marked done"]
 pub struct Records {
-    partition: TopicPartition,
-    span: Span,
-    progress: Arc<Progress>,
-    serial: u64,
-    is_done: AtomicBool,
+    pub(super) partition: TopicPartition,
+    pub(super) span: Span,
+    pub(super) guard: DoneGuard,
 }
 
 impl Records {
-    /// `start` is the position before them.
-    pub(super) fn new(
-        partition: TopicPartition,
-        span: Span,
-        start: FetchPosition,
-        progress: Arc<Progress>,
-    ) -> Self {
-        let serial = progress.begin(start, span.last_offset + 1);
-        Self { partition, span, progress, serial, is_done: AtomicBool::new(false) }
-    }
-
     /// The topic and the partition.
     pub fn partition(&self) -> &TopicPartition {
         &self.partition
@@ -73,9 +59,7 @@ impl Records {
 
     /// Lets auto-commit, and [`commit_done`](super::Consumer::commit_done), pass them all.
     pub fn done(&self) {
-        if !self.is_done.swap(true, Ordering::Relaxed) {
-            self.progress.end(self.serial, true);
-        }
+        self.guard.done();
     }
 
     /// Like [`done`](Self::done), for the records up to and including `offset`.
@@ -83,22 +67,25 @@ impl Records {
         if offset >= self.span.last_offset {
             self.done();
         } else if offset >= self.span.first_offset {
-            self.progress.advance(self.serial, FetchPosition { offset: offset + 1, ..self.span.next });
+            self.guard.done_before(FetchPosition { offset: offset + 1, ..self.span.next });
         }
+    }
+
+    /// Makes each record a value of its own, which can go to any thread and be marked done in any order.
+    /// No key or value is copied.
+    pub fn split(self) -> Vec<OwnedRecord> {
+        let Self { partition, span, guard } = self;
+        let records = Vec::from_iter(span.iter());
+        let ends = records.iter().map(|record| FetchPosition { offset: record.offset() + 1, ..span.next });
+        let guards = guard.split(ends);
+        let own = |(record, guard)| OwnedRecord::new(partition.clone(), record, &span, guard);
+        records.iter().zip(guards).map(own).collect()
     }
 
     /// Copies the records out of the consumer's buffers, so that holding them takes nothing from its budget.
     /// They must still be marked done.
     pub fn detach(&mut self) {
         self.span.bytes = Bytes::copy_from_slice(&self.span.bytes);
-    }
-}
-
-impl Drop for Records {
-    fn drop(&mut self) {
-        if !*self.is_done.get_mut() {
-            self.progress.end(self.serial, false);
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::assignment::Assignment;
 use super::position::Origins;
 use super::{ConsumerConfig, Event, OffsetReset};
-use crate::client::{Metadata, MetadataError, Network};
+use crate::client::{Checkup, Metadata, MetadataError, Network};
 use crate::common::{TopicPartition, Uuid};
 use crate::group::{Events, Notice, OperationError, Subscription, TopicTracker};
 use crate::protocol::ErrorCode;
@@ -57,6 +57,10 @@ impl Topics {
         self.unassignable.as_ref()
     }
 
+    pub(super) fn check(&self, checkup: &mut Checkup<'_>) {
+        self.tracker.check(checkup);
+    }
+
     /// Has the metadata of the topics in use fetched. `others` are those that the group's leader and the queries need.
     pub(super) fn track<'a>(
         &mut self,
@@ -96,7 +100,7 @@ impl Topics {
 
     /// Whether an update has come since the last call.
     pub(super) fn take_update(&mut self, network: &Network, events: &mut Events<Event>) -> bool {
-        self.tracker.take_update(network.metadata(), events)
+        self.tracker.take_update(network, events)
     }
 
     /// An error that keeps all metadata from coming.

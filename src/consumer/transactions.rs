@@ -45,6 +45,7 @@ impl Consumer {
         self.transaction_offsets()?;
         let group = self.group.as_mut().ok_or(UsageError::NoGroup)?;
         group.committer.set_mode(CommitMode::Pipeline);
+        self.gives_whole_batches = false;
         if !self.assignment.partitions().is_empty() {
             group.committer.commit_within(Duration::ZERO, self.network.now());
         }

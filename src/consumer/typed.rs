@@ -2,7 +2,7 @@ use std::fmt;
 
 use thiserror::Error;
 
-use super::{Acknowledgement, Iter, Records, ShareRecords, TopicPartition};
+use super::{Acknowledgement, Iter, OwnedRecord, Records, ShareRecords, TopicPartition};
 use crate::common::{BoxError, Escaped};
 use crate::record::Record;
 use crate::serialization::Deserializer;
@@ -55,6 +55,14 @@ impl<K, V> Deserializers<K, V> {
         self.read_all(records.partition(), records.iter())
     }
 
+    /// Like [`read`](Self::read), for a single record.
+    pub fn read_one<'a>(
+        &mut self,
+        record: &'a OwnedRecord,
+    ) -> Result<TypedRecord<'a, K, V>, DeserializeError> {
+        self.read_raw(record.partition(), record.as_record())
+    }
+
     /// Like [`read`](Self::read), for a share consumer. A record that cannot be read is released as it is reached, so
     /// that marking the rest done does not accept it.
     pub fn read_shared<'a>(
@@ -74,19 +82,24 @@ impl<K, V> Deserializers<K, V> {
         partition: &'a TopicPartition,
         records: Iter<'a>,
     ) -> impl Iterator<Item = Result<TypedRecord<'a, K, V>, DeserializeError>> {
-        records.map(move |raw| {
-            let fail = |part: &'static str, cause: BoxError| DeserializeError {
-                partition: partition.clone(),
-                offset: raw.offset(),
-                part,
-                cause,
-            };
-            let key = raw.key().map(|bytes| self.keys.deserialize(partition.topic(), raw.headers(), bytes));
-            let key = key.transpose().map_err(|cause| fail("key", cause))?;
-            let value =
-                raw.value().map(|bytes| self.values.deserialize(partition.topic(), raw.headers(), bytes));
-            Ok(TypedRecord { key, value: value.transpose().map_err(|cause| fail("value", cause))?, raw })
-        })
+        records.map(move |raw| self.read_raw(partition, raw))
+    }
+
+    fn read_raw<'a>(
+        &mut self,
+        partition: &TopicPartition,
+        raw: Record<'a>,
+    ) -> Result<TypedRecord<'a, K, V>, DeserializeError> {
+        let fail = |part: &'static str, cause: BoxError| DeserializeError {
+            partition: partition.clone(),
+            offset: raw.offset(),
+            part,
+            cause,
+        };
+        let key = raw.key().map(|bytes| self.keys.deserialize(partition.topic(), raw.headers(), bytes));
+        let key = key.transpose().map_err(|cause| fail("key", cause))?;
+        let value = raw.value().map(|bytes| self.values.deserialize(partition.topic(), raw.headers(), bytes));
+        Ok(TypedRecord { key, value: value.transpose().map_err(|cause| fail("value", cause))?, raw })
     }
 }
 

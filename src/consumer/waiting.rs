@@ -66,17 +66,19 @@ impl Consumer {
         let covered = self.failed_auto_commits().count();
         self.close_unattended(timeout);
         poll_until(self, |consumer| consumer.is_closed().then_some(()))?;
-        let commits_automatically =
-            self.group.as_ref().is_some_and(|group| group.committer.mode() == CommitMode::AutoCommit);
         let failed_commit = self.events.iter().find_map(|event| match event {
             Event::Committed { result: Err(error), .. } => Some(error.clone()),
-            Event::Lost(_) if commits_automatically => Some(OperationError::Lost),
+            Event::Lost(_) if self.commits_automatically() => Some(OperationError::Lost),
             _ => None,
         });
         match self.failed_auto_commits().nth(covered).cloned().or(failed_commit) {
             Some(error) => Err(io::Error::other(error)),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn commits_automatically(&self) -> bool {
+        self.group.as_ref().is_some_and(|group| group.committer.mode() == CommitMode::AutoCommit)
     }
 
     fn failed_auto_commits(&self) -> impl Iterator<Item = &OperationError> {

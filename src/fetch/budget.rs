@@ -2,16 +2,20 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use super::buffer::Opener;
 use super::config::CommonConfig;
 use super::reserve::Reserve;
-use crate::client::Network;
+use crate::client::{Checkup, Network, ProblemKind};
 use crate::common::{Waker, after};
 use crate::network::MemoryPool;
 use crate::record::BatchReader;
 
 /// An application that passes records to other threads fills the budget briefly as a matter of course.
 const STARVED_AFTER: Duration = Duration::from_secs(1);
+/// A small response is read into a buffer of twice this size.
+const MAX_COPIED: usize = 8 << 10;
 
 pub(crate) struct Budget {
     /// Holds every response, until its last record is dropped.
@@ -28,7 +32,7 @@ pub(crate) struct Budget {
 enum Starvation {
     None,
     Since(Instant),
-    Reported,
+    Reported(Instant),
 }
 
 impl Budget {
@@ -39,6 +43,7 @@ impl Budget {
             reserve: Reserve::new(config.reserve()),
             waker,
             max_records: config.max_poll_records,
+            leaves_whole: false,
             check_crcs: config.check_crcs,
         };
         // A broker counts only the records, and the response also lists partitions and aborted transactions.
@@ -51,7 +56,30 @@ impl Budget {
     pub(crate) fn opener(&mut self, max_records: usize) -> &mut Opener {
         debug_assert!(max_records > 0, "an empty event would pass for the end of the batch");
         self.opener.max_records = max_records;
+        self.opener.leaves_whole = false;
         &mut self.opener
+    }
+
+    /// What finds the next batch, and leaves it unopened.
+    pub(crate) fn opener_of_whole_batches(&mut self) -> &mut Opener {
+        self.opener.leaves_whole = true;
+        &mut self.opener
+    }
+
+    /// Takes in one partition's part of a response. A small one is copied, so that holding its records does not tie up
+    /// a far larger buffer.
+    pub(crate) fn keep(&self, batches: Bytes) -> Bytes {
+        if (1..=MAX_COPIED).contains(&batches.len()) { self.pool.copy(&batches) } else { batches }
+    }
+
+    pub(crate) fn check(&self, checkup: &mut Checkup<'_>) {
+        if let Starvation::Reported(since) = self.starvation {
+            checkup.add(
+                ProblemKind::AwaitsApplication,
+                since,
+                "the records that it holds fill buffer_memory",
+            );
+        }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -110,7 +138,7 @@ impl Budget {
         let has_lasted =
             network.has_passed(after(since, STARVED_AFTER)) && !network.client().awaits_response();
         if has_lasted {
-            self.starvation = Starvation::Reported;
+            self.starvation = Starvation::Reported(since);
         }
         has_lasted
     }

@@ -20,6 +20,8 @@ pub(crate) struct Opener {
     pub(super) reserve: Reserve,
     pub(super) waker: Waker,
     pub(super) max_records: usize,
+    /// Batches are handed over unopened.
+    pub(super) leaves_whole: bool,
     pub(super) check_crcs: bool,
 }
 
@@ -42,6 +44,8 @@ struct Chunk {
 }
 
 struct OpenBatch {
+    /// Where the batch starts in its chunk.
+    start: usize,
     /// `None` if the records lie in the chunk.
     unpacked: Option<Bytes>,
     rest: Range<usize>,
@@ -52,6 +56,7 @@ struct OpenBatch {
 }
 
 pub(crate) enum Step {
+    /// With `leaves_whole`, the span's bytes are one batch as it came, and its count is what the header claims.
     Records(Span),
     Empty,
     /// The next record lies at or after the bound.
@@ -97,6 +102,18 @@ impl Buffer {
         self.open.is_some()
     }
 
+    /// The size of the batches that it has yet to open.
+    pub(crate) fn unopened_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.bytes.len() - chunk.next).sum()
+    }
+
+    /// Lets go of the open batch's decompressed records. The batch is opened again when its turn comes.
+    pub(crate) fn close_batch(&mut self) {
+        if let (Some(open), Some(chunk)) = (self.open.take(), self.chunks.front_mut()) {
+            chunk.next = open.start;
+        }
+    }
+
     pub(crate) fn end_offset(&self) -> Option<i64> {
         self.chunks.iter().filter_map(|chunk| chunk.end_offset).max()
     }
@@ -130,6 +147,9 @@ impl Buffer {
     /// The next records from `position` on and before `bound`. The position moves past batches with nothing to show,
     /// but not past the records.
     pub(crate) fn next(&mut self, position: &mut FetchPosition, bound: i64, opener: &mut Opener) -> Step {
+        if opener.leaves_whole {
+            self.close_batch();
+        }
         loop {
             let Some(chunk) = self.chunks.front_mut() else { return Step::Empty };
             let step = match self.open.take() {
@@ -151,7 +171,7 @@ impl Buffer {
 }
 
 impl Chunk {
-    /// Opens the next batch, or passes over one that has nothing to show.
+    /// Opens the next batch, or passes over one that has nothing to show. Any other outcome is the `Step` to return.
     fn open_next(
         &mut self,
         position: &mut FetchPosition,
@@ -173,7 +193,8 @@ impl Chunk {
         let is_aborted = self.aborted.covers(&batch);
         self.next = batch_end;
 
-        if batch.is_control() || is_aborted || end.offset <= position.offset {
+        let is_empty = opener.leaves_whole && batch.record_count() == Some(0);
+        if batch.is_control() || is_aborted || is_empty || end.offset <= position.offset {
             // Only the checksum vouches for the header that says to pass over it.
             if opener.check_crcs {
                 batch.verify_checksum().map_err(unreadable)?;
@@ -187,6 +208,13 @@ impl Chunk {
             return Ok(None);
         }
 
+        if opener.leaves_whole {
+            // Whatever `check_crcs` says: the copy gets a new checksum, which would vouch for any damage.
+            batch.verify_checksum().map_err(unreadable)?;
+            let bytes = self.bytes.slice(start..batch_end);
+            return Err(Step::Records(Span::of_whole_batch(bytes, &batch, position.offset, end)));
+        }
+
         let is_in_place = is_plain(&batch);
         if !is_in_place && !opener.reserve.has_room_or_wake(&opener.waker) {
             self.next = start;
@@ -195,7 +223,7 @@ impl Chunk {
         let opened = if is_in_place { opener.open_in_place(&batch) } else { opener.unpack(&batch) };
         let (frame, len, unpacked) = opened.map_err(unreadable)?;
         let rest = if is_in_place { batch_end - len..batch_end } else { 0..len };
-        Ok(Some(OpenBatch { unpacked, rest, frame, end, timestamp_type: batch.timestamp_type() }))
+        Ok(Some(OpenBatch { start, unpacked, rest, frame, end, timestamp_type: batch.timestamp_type() }))
     }
 
     /// Checks the open batch's next records, and puts it `back` unless that finishes it.

@@ -68,6 +68,7 @@ impl CommonConfig {
         let pool = MemoryPool::new(self.buffer_memory - self.reserve());
         let mut config = self.client.clone().memory_pool(pool.clone());
         config.metadata_max_idle = None;
+        config.retires_spare_connections = true;
         let client = NetworkClient::on_host(host, config)?;
         Ok((Network::new(client), pool))
     }

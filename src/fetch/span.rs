@@ -3,7 +3,7 @@ use std::iter::FusedIterator;
 use bytes::Bytes;
 
 use crate::common::Offset;
-use crate::record::{self, Batches, Frame, Record, TimestampType};
+use crate::record::{self, Batch, Batches, Frame, Record, TimestampType};
 
 /// The offset of the next record to read, and the leader epoch of the record before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,26 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// For a batch that stays unopened, of which the offsets from `position` up to `next` are wanted.
+    pub(super) fn of_whole_batch(
+        bytes: Bytes,
+        batch: &Batch<'_>,
+        position: i64,
+        next: FetchPosition,
+    ) -> Self {
+        let claimed = batch.record_count().map_or(1, i64::from);
+        Self {
+            bytes,
+            first_len: 0,
+            frame: Frame::default(),
+            count: claimed.clamp(1, next.offset - position) as usize,
+            first_offset: position,
+            last_offset: next.offset - 1,
+            next,
+            timestamp_type: batch.timestamp_type(),
+        }
+    }
+
     #[inline]
     pub(crate) fn iter(&self) -> Iter<'_> {
         let (first, later) = self.bytes.split_at(self.first_len);

@@ -142,6 +142,17 @@ pub enum ConsumerError {
 }
 
 impl ConsumerError {
+    /// The partition that waits for a seek after this error.
+    pub(crate) fn stopped_partition(&self) -> Option<&TopicPartition> {
+        match self {
+            Self::Unreadable { partition, .. }
+            | Self::NoOffset(partition)
+            | Self::OutOfRange { partition, .. }
+            | Self::Truncated { partition, .. } => Some(partition),
+            Self::Skipped { .. } | Self::Topic { .. } | Self::Group { .. } | Self::Metadata(_) => None,
+        }
+    }
+
     /// Whether the consumer goes on by itself, so that a loop should log this and keep polling. It recovers once the
     /// cause has gone, as when an ACL is granted. Any other error waits for a seek or a new subscription.
     pub fn is_retriable(&self) -> bool {

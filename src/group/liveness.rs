@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::client::Network;
+use super::{Notice, OperationError};
+use crate::client::{Checkup, Network, ProblemKind};
 use crate::common::after;
 
 /// Java's poll timer. A call to `next_event` resets it, where in Java a `poll` does.
@@ -14,18 +15,12 @@ pub(crate) struct Liveness {
     is_drained: bool,
     has_timed_out: bool,
     /// A fatal error keeps the member out, until the application subscribes again.
-    has_failed: bool,
+    failure: Option<(Instant, OperationError)>,
 }
 
 impl Liveness {
     pub(crate) fn new(max_poll_interval: Duration, now: Instant) -> Self {
-        Self {
-            max_poll_interval,
-            attended_at: now,
-            is_drained: true,
-            has_timed_out: false,
-            has_failed: false,
-        }
+        Self { max_poll_interval, attended_at: now, is_drained: true, has_timed_out: false, failure: None }
     }
 
     pub(crate) fn on_next_event(&mut self, now: Instant) {
@@ -40,11 +35,11 @@ impl Liveness {
 
     pub(crate) fn on_subscribe(&mut self, now: Instant) {
         self.attended_at = now;
-        self.has_failed = false;
+        self.failure = None;
     }
 
-    pub(crate) fn on_fatal_error(&mut self) {
-        self.has_failed = true;
+    pub(crate) fn on_fatal_error(&mut self, cause: &OperationError, now: Instant) {
+        self.failure = Some((now, cause.clone()));
     }
 
     /// Runs once in each turn, and returns whether the timer has just expired. It can do so only while `is_running`.
@@ -68,6 +63,16 @@ impl Liveness {
     }
 
     pub(crate) fn allows_membership(&self) -> bool {
-        !self.has_timed_out && !self.has_failed
+        !self.has_timed_out && self.failure.is_none()
+    }
+
+    /// Adds why it does not allow membership, if it does not.
+    pub(crate) fn check(&self, checkup: &mut Checkup<'_>) {
+        if let Some((since, cause)) = &self.failure {
+            checkup.add(ProblemKind::NotInGroup, *since, cause);
+        } else if self.has_timed_out {
+            let since = after(self.attended_at, self.max_poll_interval);
+            checkup.add(ProblemKind::NotInGroup, since, Notice::PollTimeout);
+        }
     }
 }

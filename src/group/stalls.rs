@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{ClientEvent, Events, Notice, OperationError};
-use crate::client::{Cluster, Network};
+use crate::client::{Checkup, Cluster, Network, NetworkClient, ProblemKind};
 use crate::common::{TopicPartition, after, earliest};
 use crate::protocol::ErrorCode;
 
@@ -65,6 +65,27 @@ impl Stalls {
         self.waiting.retain(|partition, _| keep(partition));
     }
 
+    /// Adds one problem for each kind of cause. `explain` is as for `review`.
+    pub(crate) fn check(
+        &self,
+        explain: impl Fn(&TopicPartition) -> Option<OperationError>,
+        checkup: &mut Checkup<'_>,
+    ) {
+        let mut by_cause = BTreeMap::new();
+        for (partition, wait) in self.waiting.iter().filter(|(_, wait)| checkup.is_notable(wait.since)) {
+            let cause = lack_of_leader(partition, checkup.client().metadata().cluster());
+            let cause = cause.or_else(|| explain(partition)).or_else(|| wait.last_error.clone());
+            let kind = cause.as_ref().map(|cause| cause.code().map(|code| code.0));
+            let (since, _, partitions) = by_cause.entry(kind).or_insert((wait.since, cause, Vec::new()));
+            *since = wait.since.min(*since);
+            partitions.push(partition.clone());
+        }
+        for (since, cause, partitions) in by_cause.into_values() {
+            let cause = describe(cause.as_ref(), checkup.client());
+            checkup.add_for(partitions, ProblemKind::Stalled, since, cause);
+        }
+    }
+
     /// Reports the partitions that have stalled or recovered. `explain` may know more than a partition's last error.
     ///
     /// With `was_away`, the application has just spent long on records, so a wait with no known cause is not the broker's doing.
@@ -87,7 +108,7 @@ impl Stalls {
         for (partition, wait) in self.waiting.iter_mut().filter(|(_, wait)| !wait.is_reported) {
             if network.has_passed(after(wait.since, timeout)) {
                 let cause = lack_of_leader(partition, network.cluster()).or_else(|| explain(partition));
-                let cause = cause.or(wait.last_error.take());
+                let cause = cause.or_else(|| wait.last_error.clone());
                 if cause.is_some() || !was_away {
                     wait.is_reported = true;
                     let kind = cause.as_ref().map(|cause| cause.code().map(|code| code.0));
@@ -105,6 +126,11 @@ impl Stalls {
             events.notice(Notice::Stalled { partitions, cause });
         }
     }
+}
+
+fn describe(cause: Option<&OperationError>, client: &NetworkClient) -> String {
+    let of_connection = || Some(client.connection_problems().first()?.to_string());
+    cause.map(ToString::to_string).or_else(of_connection).unwrap_or_else(|| "no answer yet".to_owned())
 }
 
 fn lack_of_leader(partition: &TopicPartition, cluster: &Cluster) -> Option<OperationError> {
@@ -146,6 +172,7 @@ impl GroupStall {
         cause: Option<&OperationError>,
         network: &Network,
     ) -> Option<Notice> {
+        self.since.get_or_insert(network.now());
         if self.is_reported {
             return None;
         }
@@ -153,6 +180,14 @@ impl GroupStall {
         Some(Notice::GroupStalled {
             cause: OperationError::timed_out(timeout, cause.cloned(), network.client()),
         })
+    }
+
+    /// For a consumer that wants to be a member. `has_joined` is false until its first turn has begun a wait.
+    pub(crate) fn check(&self, has_joined: bool, cause: Option<&OperationError>, checkup: &mut Checkup<'_>) {
+        match self.since.or((!has_joined).then(|| checkup.now())) {
+            Some(since) => checkup.add(ProblemKind::NotInGroup, since, describe(cause, checkup.client())),
+            None => checkup.confirm_membership(),
+        }
     }
 
     pub(crate) fn on_settled(&mut self) -> Option<Notice> {

@@ -1,15 +1,17 @@
 //! Keeps the metadata of the topics in use coming, and reports what keeps it from coming.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use super::{ClientEvent, ConsumerError, Events, Notice};
-use crate::client::{Metadata, MetadataError, TopicMetadata};
+use crate::client::{Checkup, Metadata, MetadataError, Network, ProblemKind, TopicMetadata};
+use crate::common::Escaped;
 use crate::protocol::ErrorCode;
 
 #[derive(Default)]
 pub(crate) struct TopicTracker {
-    /// Each topic that the client is asked to fetch, with the error that was last reported for it.
-    tracked: BTreeMap<String, Option<ErrorCode>>,
+    /// Each topic that the client is asked to fetch, with the error that was last reported for it and when.
+    tracked: BTreeMap<String, Option<(ErrorCode, Instant)>>,
     /// The version of the metadata that was last looked at.
     version: u64,
     /// The request whose response will be the first to list every topic, while a pattern is subscribed to.
@@ -36,7 +38,8 @@ impl TopicTracker {
     }
 
     /// Returns whether an update has come, and reports each topic that has a new error in it.
-    pub(crate) fn take_update(&mut self, metadata: &Metadata, events: &mut Events<impl ClientEvent>) -> bool {
+    pub(crate) fn take_update(&mut self, network: &Network, events: &mut Events<impl ClientEvent>) -> bool {
+        let metadata = network.metadata();
         if self.version == metadata.version() {
             return false;
         }
@@ -45,8 +48,10 @@ impl TopicTracker {
         let if_unlisted = self.has_listing(metadata).then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         for (name, reported) in &mut self.tracked {
             let error = metadata.cluster().topic(name).map_or(if_unlisted, TopicMetadata::error);
+            if error == reported.map(|(code, _)| code) {
+                continue;
+            }
             match error {
-                _ if error == *reported => {}
                 Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
                     events.notice(Notice::TopicMissing(name.clone()))
                 }
@@ -55,9 +60,21 @@ impl TopicTracker {
                 }
                 _ => {}
             }
-            *reported = error;
+            *reported = error.map(|code| (code, network.now()));
         }
         true
+    }
+
+    pub(crate) fn check(&self, checkup: &mut Checkup<'_>) {
+        for (name, &reported) in &self.tracked {
+            if let Some((code, since)) = reported {
+                checkup.add(
+                    ProblemKind::Stalled,
+                    since,
+                    format_args!("topic {} is not readable: {code}", Escaped(name)),
+                );
+            }
+        }
     }
 
     /// Returns an error that keeps all metadata from coming, each time that there is one. It is reported only once.

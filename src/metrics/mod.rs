@@ -12,6 +12,7 @@
 //! # Ok::<(), kloop::client::ConfigError>(())
 //! ```
 
+mod lags;
 mod series;
 
 use self::series::Series;
@@ -59,6 +60,7 @@ impl Export for ConsumerMetrics {
         let series = Series::new("consumer", name);
         count!(series, self, records_consumed, bytes_consumed, fetches, bytes_fetched);
         count!(series, self, rebalances, losses, commits, failed_commits);
+        lags::export(&self.lags, name);
         series.level("max_lag", self.max_lag.map_or(f64::NAN, |lag| lag as f64));
         series.level("assigned_partitions", self.assigned_partitions as f64);
         series.level("buffer_used_bytes", self.buffer_used as f64);
@@ -94,6 +96,7 @@ fn export_traffic(series: &Series, node: &NodeMetrics) {
         node,
         connections_opened,
         connections_closed,
+        connections_retired,
         bytes_sent,
         bytes_received,
         requests,

@@ -36,10 +36,15 @@ impl Series {
         gauge!(format!("kloop_{}_{name}", self.part), self.labels.clone()).set(value);
     }
 
-    pub(super) fn latency(&self, name: &str, Latency { p50, p90, p99, p999, max }: Latency) {
-        for (percentile, time) in [("50", p50), ("90", p90), ("99", p99), ("99.9", p999), ("100", max)] {
-            let series = self.clone().labelled("percentile", percentile.to_owned());
-            series.level(&format!("{name}_seconds"), time.as_secs_f64());
+    /// The series of a Prometheus histogram. The crate's own kind takes single samples, which a snapshot does not have.
+    pub(super) fn latency(&self, name: &str, latency: Latency) {
+        let name = format!("kloop_{}_{name}_seconds", self.part);
+        let buckets = latency.buckets().map(|(bound, count)| (bound.as_secs_f64().to_string(), count));
+        for (bound, count) in buckets.chain([("+Inf".to_owned(), latency.count)]) {
+            counter!(format!("{name}_bucket"), self.clone().labelled("le", bound).labels).absolute(count);
         }
+        counter!(format!("{name}_count"), self.labels.clone()).absolute(latency.count);
+        // Only a gauge can hold a fraction.
+        gauge!(format!("{name}_sum"), self.labels.clone()).set(latency.sum.as_secs_f64());
     }
 }

@@ -96,6 +96,13 @@ impl MemoryPool {
         lock(&self.0.state).used
     }
 
+    /// A copy that is charged for its own size, whether or not there is room.
+    pub(crate) fn copy(&self, bytes: &[u8]) -> Bytes {
+        let copy = Copied { bytes: bytes.into(), pool: self.clone() };
+        lock(&self.0.state).used += copy.charge();
+        Bytes::from_owner(copy)
+    }
+
     /// Wakes `waker` when memory next returns.
     pub(crate) fn wake_on_return(&self, waker: &Waker) {
         lock(&self.0.state).waiters.add(waker);
@@ -269,5 +276,33 @@ impl AsRef<[u8]> for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.pool.release(std::mem::take(&mut self.bytes), self.contents, self.overdraft);
+    }
+}
+
+/// Bytes that count against the pool, and are too few to be worth reusing.
+struct Copied {
+    bytes: Box<[u8]>,
+    pool: MemoryPool,
+}
+
+impl Copied {
+    fn charge(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
+    }
+}
+
+impl AsRef<[u8]> for Copied {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Copied {
+    fn drop(&mut self) {
+        let mut state = lock(&self.pool.0.state);
+        state.used -= self.charge();
+        if !state.is_full(self.pool.capacity()) {
+            state.waiters.wake_all();
+        }
     }
 }

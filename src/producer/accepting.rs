@@ -14,7 +14,7 @@ use crate::record::Fields;
 
 impl Producer {
     #[inline(always)]
-    pub(super) fn accept(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
+    pub(super) fn check_can_accept(&mut self) -> Result<(), SendError> {
         if self.life != Life::Open {
             return Err(SendError::Closed);
         } else if let Some(manager) = self.guarantee.transactions()
@@ -23,6 +23,12 @@ impl Producer {
             return Err(SendError::NotInTransaction(manager.state()));
         }
         while self.accumulator.is_behind_with_placing() && self.place_next_batch() {}
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn accept(&mut self, record: &Record<'_>) -> Result<Home, SendError> {
+        self.check_can_accept()?;
         let Self { interceptors, timestamps, placer, accumulator, sender, client, .. } = self;
         let cluster = client.metadata().cluster();
         let accepted = if interceptors.chain.is_empty() {
@@ -33,7 +39,7 @@ impl Producer {
             })
         };
         let home = accepted.map_err(|error| self.on_refusal(error))?;
-        self.reports.on_accepted();
+        self.reports.on_accepted(1);
         // Most records join an open batch, and leave nothing to settle.
         if self.accumulator.has_changed() {
             self.settle();
@@ -66,7 +72,7 @@ impl Producer {
     }
 
     #[cold]
-    fn on_refusal(&mut self, error: SendError) -> SendError {
+    pub(super) fn on_refusal(&mut self, error: SendError) -> SendError {
         if error != SendError::Full {
             if let Some(manager) = self.guarantee.transactions_mut() {
                 manager.fail_transaction(FailureCause::Refused(error.clone()), &mut self.accumulator);
@@ -100,6 +106,11 @@ impl Producer {
     #[inline(never)]
     fn place_next_batch(&mut self) -> bool {
         let Some((slot, batch)) = self.accumulator.take_placeable() else { return false };
+        if batch.is_forwarded() {
+            self.accumulator.place_whole(slot, batch);
+            self.settle();
+            return true;
+        }
         let Self { placer, accumulator, sender, reports, client, .. } = self;
         let handle = accumulator.topics()[slot].handle().clone();
         let origin = batch.id.origin;

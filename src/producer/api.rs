@@ -23,6 +23,7 @@ use super::{
 use crate::client::{ConfigError, NetworkClient};
 use crate::common::{Life, NodeId, OperationId, after, millis};
 use crate::io::{Host, MioHost};
+use crate::record::BatchReader;
 
 /// Writes records to Kafka, on the caller's thread.
 ///
@@ -57,6 +58,8 @@ pub struct Producer {
     pub(super) client: NetworkClient,
     pub(super) interceptors: Interceptors,
     pub(super) timestamps: Timestamps,
+    /// For forwarded batches that must be rebuilt.
+    pub(super) unpacker: Option<Box<BatchReader>>,
     pub(super) placer: Placer,
     pub(super) accumulator: RecordAccumulator,
     pub(super) guarantee: Guarantee,
@@ -97,6 +100,7 @@ impl Producer {
             life: Life::Open,
             interceptors: Interceptors::default(),
             timestamps: Timestamps::new(Arc::clone(client.clock())),
+            unpacker: None,
             placer: Placer::new(settings, Arc::clone(client.clock()), rng.fork()),
             accumulator: RecordAccumulator::new(settings, Arc::clone(client.clock())),
             guarantee,
@@ -245,6 +249,9 @@ impl Producer {
         for (id, result) in
             guarantee.transactions_mut().map(TransactionManager::take_results).unwrap_or_default()
         {
+            if result.is_err() {
+                reports.on_transaction_error(now);
+            }
             reports.announce(Event::Transaction { id, result }, 0, accumulator.pool());
         }
         sender.routes.schedule(accumulator, guarantee);

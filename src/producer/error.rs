@@ -8,6 +8,7 @@ use super::{Record, Topic, TransactionState};
 use crate::client::{ConnectionError, Delivery, MetadataError, RequestError, WaitError};
 use crate::common::{Said, TOPIC_NAME_RULE, brief};
 use crate::protocol::ErrorCode;
+use crate::record::RecordError;
 
 /// Why a record was not accepted. Nothing was queued, no event follows, and other records are unharmed.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -55,6 +56,12 @@ pub enum SendError {
     /// The producer is transactional, and has no open transaction to take the record.
     #[error("a record cannot be sent, since {0}")]
     NotInTransaction(TransactionState),
+    /// A forwarded batch had to be rebuilt, and its records cannot be read.
+    #[error("a batch cannot be rebuilt: {0}")]
+    UnreadableBatch(RecordError),
+    /// A batch cannot be forwarded past the producer's interceptors.
+    #[error("a producer with interceptors takes no whole batches; send the records one by one")]
+    Intercepted,
     /// `close` has been called.
     #[error("the producer is closed")]
     Closed,

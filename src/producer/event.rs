@@ -2,10 +2,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::delivery::Receipts;
+use super::kept_records::KeptRecords;
 use super::{DeliveryError, FailureCause, Record, Topic, TransactionError};
 use crate::client::{ConnectionError, PartitionMetadata};
 use crate::common::OperationId;
-use crate::record::RecordBatchBuilder;
 
 /// What a [`Producer`](super::Producer) has to tell. A partition's records end in the order in which they were sent.
 #[derive(Debug)]
@@ -72,7 +72,8 @@ pub struct RecordMetadata<'a> {
     /// The offset. There is none with [`Acks::None`](super::Acks::None), or if the broker knew the record for a
     /// duplicate but not where it was.
     pub offset: Option<i64>,
-    /// The record's own timestamp, or the broker's in a topic that takes the time of the append.
+    /// The record's own timestamp, or the broker's in a topic that takes the time of the append. For a batch that was
+    /// forwarded whole, its own is the batch's largest.
     pub timestamp: i64,
     /// The record's tag.
     pub tag: u64,
@@ -169,7 +170,7 @@ pub struct Failed {
     pub(super) topic: Topic,
     pub(super) partition: Option<i32>,
     pub(super) errors: Box<Errors>,
-    pub(super) records: RecordBatchBuilder,
+    pub(super) records: KeptRecords,
     pub(super) receipts: Receipts,
     pub(super) claimed: Claimed,
 }
@@ -227,16 +228,33 @@ impl Failed {
         self.receipts.len() as usize - self.claimed.0.len()
     }
 
-    /// Each record with its own error, in order.
+    /// Each record with its own error, in order. A forwarded batch whose contents cannot be read gives none.
     pub fn records(&self) -> impl Iterator<Item = FailedRecord<'_>> {
-        let all = self.records.records().zip(self.receipts.iter()).zip(0..);
+        let stored = self.records.get().into_iter().flat_map(|records| records.records());
+        let all = stored.zip(self.receipts.iter()).zip(0..);
         self.claimed.omit_from(all).map(|((stored, receipt), index)| {
             let record = Record::new(&self.topic).nullable_key(stored.key()).nullable_value(stored.value());
-            let record = record.headers(stored.headers()).timestamp(receipt.timestamp).tag(receipt.tag);
+            let record = record.headers(stored.headers()).timestamp(stored.timestamp()).tag(receipt.tag);
             FailedRecord {
                 record: Record { partition: self.partition, ..record },
                 error: self.errors.blamed.error_of(index).unwrap_or(&self.errors.shared),
             }
+        })
+    }
+
+    /// Each record's tag, in order. It needs no forwarded batch to be unpacked.
+    pub fn tags(&self) -> impl Iterator<Item = u64> {
+        self.claimed.omit_from(self.receipts.iter()).map(|receipt| receipt.tag)
+    }
+
+    /// Like `records`, with an empty record standing in for each that cannot be read.
+    pub(crate) fn reports(&self) -> impl Iterator<Item = FailedRecord<'_>> {
+        let mut records = self.records();
+        self.tags().map(move |tag| {
+            records.next().unwrap_or_else(|| FailedRecord {
+                record: Record { partition: self.partition, ..Record::new(&self.topic).tag(tag) },
+                error: self.error(),
+            })
         })
     }
 }

@@ -266,7 +266,7 @@ impl ProducerStamp {
         }
     }
 
-    fn write_and_seal(self, batch: &mut [u8]) {
+    pub(super) fn write_and_seal(self, batch: &mut [u8]) {
         let others = i16::from_be_bytes(get(batch, layout::ATTRIBUTES)) & !layout::TRANSACTIONAL_BIT;
         let attributes = if self.transactional { others | layout::TRANSACTIONAL_BIT } else { others };
         set(batch, layout::ATTRIBUTES, attributes.to_be_bytes());

@@ -49,6 +49,21 @@ impl<'a> Record<'a> {
         Headers::encoded(self.headers)
     }
 
+    /// `headers` must come from `encoded_headers`.
+    pub(crate) fn of_parts(
+        offset: i64,
+        timestamp: i64,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: &'a [u8],
+    ) -> Self {
+        Self { offset, timestamp, key, value, headers }
+    }
+
+    pub(crate) fn encoded_headers(&self) -> &'a [u8] {
+        self.headers
+    }
+
     pub(crate) fn fields(&self) -> Fields<'a> {
         Fields { timestamp: self.timestamp, key: self.key, value: self.value, headers: self.headers() }
     }

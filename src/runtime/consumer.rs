@@ -1,56 +1,72 @@
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::reader::{Reader, Source};
+use super::RecordStream;
+use super::handlers::{Concurrency, Control, Handlers, HandlingError};
+use super::reader::Reader;
 use super::shared::opaque_debug;
+use crate::client::Health;
 use crate::common::OperationId;
 use crate::consumer::{
     CommittedOffsets, Consumer, ConsumerMetrics, Event, FoundOffsets, Offset, OffsetQuery, OperationError,
-    TopicPartition, UsageError,
+    OwnedRecord, TopicPartition, UsageError,
 };
-
-impl Source for Consumer {
-    type Event = Event;
-
-    fn next_event(&mut self) -> Option<Event> {
-        self.next_event_amid_polls()
-    }
-
-    fn has_queued_event(&self) -> bool {
-        self.has_queued_event()
-    }
-
-    fn take_result(&mut self, is_wanted: impl Fn(OperationId) -> bool) -> Option<(OperationId, Event)> {
-        self.take_result(is_wanted)
-    }
-
-    fn close_unattended(&mut self, timeout: Duration) {
-        self.close_unattended(timeout);
-    }
-
-    fn is_closed(&self) -> bool {
-        self.is_closed()
-    }
-}
 
 /// A [`Consumer`] that a [`Driver`](super::Driver) polls, and the [`Stream`] of its events.
 ///
 /// Heartbeats go on while the application is busy, until it has asked for no event in `max_poll_interval`. Each event
 /// goes to one of the clones. Dropping the last closes the consumer within 30 s, if the driver lasts that long.
 #[derive(Clone)]
-pub struct ConsumerHandle(pub(super) Reader<Consumer>);
+pub struct ConsumerHandle {
+    reader: Reader<Consumer>,
+    handlers: Arc<Control>,
+}
 
 opaque_debug!(ConsumerHandle);
 
 impl ConsumerHandle {
+    pub(super) fn new(reader: Reader<Consumer>) -> Self {
+        Self { reader, handlers: Arc::default() }
+    }
+
     /// The next event, or `None` after [`Event::Closed`]. Dropping this future loses none.
     ///
     /// The partitions of an [`Event::Assigned`] wait until an event is asked for again, so there is time to seek.
     pub async fn next_event(&self) -> Option<Event> {
-        self.0.next_event().await
+        self.reader.next_event().await
+    }
+
+    /// The records one at a time, in place of the events.
+    pub fn records(&self) -> RecordStream {
+        RecordStream::new(self.reader.clone())
+    }
+
+    /// Runs `handler` on many records at once, until the consumer is closed or something fails.
+    ///
+    /// Records that have the same key in the same partition are handled one after the other, in order. Those with no key
+    /// are in no order. A record is marked done when its handler returns `Ok`. A partition whose records pile up is paused,
+    /// and resumed later. `docs/services.md` says what happens on a revocation.
+    ///
+    /// All handlers run inside this future, so one that blocks or computes for long holds up the others. Dropping the future
+    /// cancels them, and their records come again. To let them finish, call [`close`](Self::close) and keep awaiting this.
+    /// It takes all of the consumer's events, so read none elsewhere meanwhile.
+    ///
+    /// # Errors
+    /// The first error of a handler, once those that are running have finished. Its record is not done, and comes again.
+    /// Also an error of the consumer that is not retriable, and a last commit that fails.
+    pub async fn handle_in_key_order<F, E>(
+        &self,
+        concurrency: Concurrency,
+        handler: impl FnMut(OwnedRecord) -> F,
+    ) -> Result<(), HandlingError<E>>
+    where
+        F: Future<Output = Result<(), E>>,
+    {
+        Handlers::start(self.reader.clone(), &self.handlers, concurrency)?.run(handler).await
     }
 
     /// Lends the consumer for any call that does not wait, such as `subscribe`, `seek` or `pause`.
@@ -58,7 +74,7 @@ impl ConsumerHandle {
     /// The driver is locked out meanwhile, so be brief, and use no handle of this consumer inside. An operation that is
     /// begun here ends in the stream.
     pub fn with<T>(&self, call: impl FnOnce(&mut Consumer) -> T) -> T {
-        self.0.with(call)
+        self.reader.with(call)
     }
 
     /// As [`Consumer::commit`], and waits for its end. If this future is dropped, the commit goes on.
@@ -81,7 +97,7 @@ impl ConsumerHandle {
         &self,
         start: impl FnOnce(&mut Consumer) -> Result<OperationId, UsageError>,
     ) -> Result<(), OperationError> {
-        self.0.run(start).await?.into_commit()
+        self.reader.run(start).await?.into_commit()
     }
 
     /// As [`Consumer::committed`], and waits for the answer.
@@ -90,7 +106,7 @@ impl ConsumerHandle {
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<CommittedOffsets, OperationError> {
         let partitions = Vec::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
-        self.0.run(|consumer| consumer.committed(partitions)).await?.into_committed_offsets()
+        self.reader.run(|consumer| consumer.committed(partitions)).await?.into_committed_offsets()
     }
 
     /// As [`Consumer::list_offsets`], and waits for the answer.
@@ -99,7 +115,12 @@ impl ConsumerHandle {
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,
     ) -> Result<FoundOffsets, OperationError> {
         let queries = Vec::from_iter(queries);
-        self.0.run(|consumer| consumer.list_offsets(queries)).await?.into_found_offsets()
+        self.reader.run(|consumer| consumer.list_offsets(queries)).await?.into_found_offsets()
+    }
+
+    /// As [`Consumer::health`].
+    pub fn health(&self) -> Health {
+        self.with(|consumer| consumer.health())
     }
 
     /// As [`Consumer::metrics`].
@@ -110,9 +131,11 @@ impl ConsumerHandle {
     /// As [`Consumer::close_and_wait`], for every clone, so mark or commit your records first. A last auto-commit that
     /// fails is left in the stream.
     ///
-    /// To act on the last revocation, call [`Consumer::close`] through [`with`](Self::with) and read the stream to its end.
+    /// The handlers of [`handle_in_key_order`](Self::handle_in_key_order) first get up to three quarters of `timeout` to
+    /// finish. Otherwise, to act on the last revocation, call [`Consumer::close`] through [`with`](Self::with) and read the stream to its end.
     pub async fn close(&self, timeout: Duration) {
-        self.0.owner.close(timeout).await;
+        let rest = self.handlers.stop(&self.reader, timeout).await;
+        self.reader.owner.close(rest).await;
     }
 }
 
@@ -120,6 +143,6 @@ impl Stream for ConsumerHandle {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.0.poll_next(cx)
+        self.reader.poll_next(cx)
     }
 }

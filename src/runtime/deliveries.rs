@@ -1,5 +1,6 @@
 //! Each record's result, with no allocation of its own. A record's tag is the key of its slot.
 
+use std::collections::BTreeMap;
 use std::task::Waker;
 
 use slab::Slab;
@@ -52,8 +53,16 @@ const _: () = assert!(size_of::<Slot>() <= 32);
 #[derive(Default)]
 pub(super) struct Deliveries {
     slots: Slab<Slot>,
+    /// The slots of forwarded batches, whose records share a tag.
+    batches: BTreeMap<usize, BatchResult>,
     /// The first failure that nobody was there to read, for the next send, flush or close.
     unread_failure: Option<Failure>,
+}
+
+struct BatchResult {
+    records_left: usize,
+    /// The first failure, or else the first record's receipt.
+    so_far: Option<Outcome>,
 }
 
 impl Deliveries {
@@ -63,6 +72,16 @@ impl Deliveries {
 
     pub(super) fn open(&mut self, tag: u64) -> usize {
         self.slots.insert(Slot::Awaited { waker: None, tag })
+    }
+
+    /// One slot for `count` records. With none, it has ended already.
+    pub(super) fn open_batch(&mut self, partition: i32, count: usize) -> usize {
+        if count == 0 {
+            return self.slots.insert(Slot::Ended(Ok(Receipt { partition, offset: None, timestamp: -1 })));
+        }
+        let key = self.open(0);
+        self.batches.insert(key, BatchResult { records_left: count, so_far: None });
+        key
     }
 
     pub(super) fn take_unread_error(&mut self) -> Option<DeliveryError> {
@@ -81,19 +100,19 @@ impl Deliveries {
         for record in batch.records() {
             let receipt =
                 Receipt { partition: record.partition, offset: record.offset, timestamp: record.timestamp };
-            self.end(record.tag as usize, Ok(receipt), waiters);
+            self.end_record(record.tag as usize, Ok(receipt), waiters);
         }
     }
 
     pub(super) fn on_failed(&mut self, batch: &Failed, waiters: &mut Waiters) {
-        for failed in batch.records() {
+        for failed in batch.reports() {
             let key = failed.record.tag as usize;
             let (Slot::Awaited { tag, .. } | Slot::Abandoned { tag }) = self.slots[key] else {
                 unreachable!("a record ends once")
             };
             let failure =
                 Failure::OfRecord(EarlierFailure::new(batch.topic(), &failed.record, tag, failed.error));
-            self.end(key, Err(Box::new(failure)), waiters);
+            self.end_record(key, Err(Box::new(failure)), waiters);
         }
     }
 
@@ -101,6 +120,20 @@ impl Deliveries {
         let open = self.slots.iter().filter(|(_, slot)| !matches!(slot, Slot::Ended(_)));
         for key in Vec::from_iter(open.map(|(key, _)| key)) {
             self.end(key, Err(Box::new(Failure::CutShort)), waiters);
+        }
+    }
+
+    #[inline]
+    fn end_record(&mut self, key: usize, outcome: Outcome, waiters: &mut Waiters) {
+        let Some(batch) = self.batches.get_mut(&key) else { return self.end(key, outcome, waiters) };
+        if batch.so_far.as_ref().is_none_or(|earlier| earlier.is_ok() && outcome.is_err()) {
+            batch.so_far = Some(outcome);
+        }
+        batch.records_left -= 1;
+        if batch.records_left == 0
+            && let Some(outcome) = self.batches.remove(&key).and_then(|batch| batch.so_far)
+        {
+            self.end(key, outcome, waiters);
         }
     }
 

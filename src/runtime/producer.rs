@@ -8,12 +8,13 @@ use super::completions::{Claim, HasCompletions};
 use super::shared::{Owner, opaque_debug};
 use super::waiters::Want;
 use super::writer::{Step, Writer, weight_of};
-use crate::client::PartitionMetadata;
+use crate::client::{Health, PartitionMetadata};
 use crate::common::{GroupOffsets, OperationId};
 use crate::producer::{
     DeliveryError, Event, FailureCause, Producer, ProducerMetrics, Record, SendError, Topic, TopicRef,
     TransactionError, TransactionState,
 };
+use crate::record::Forwardable;
 
 /// A [`Producer`] that a [`Driver`](super::Driver) polls.
 ///
@@ -41,15 +42,40 @@ impl ProducerHandle {
     /// `PendingRecord` was dropped. It names that record by its tag, among other things.
     #[inline]
     pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
+        self.send_when_room(weight_of(&record), |writer| writer.send(record.clone())).await
+    }
+
+    /// As [`Producer::send_batch`], and waits for room as [`send`](Self::send) does.
+    ///
+    /// The [`PendingRecord`] is ready when every record of the batch has ended. It gives the first failure, or else
+    /// where the first record is.
+    pub async fn send_batch<'a>(
+        &self,
+        topic: impl Into<TopicRef<'a>>,
+        partition: i32,
+        batch: impl Into<Forwardable<'a>>,
+    ) -> Result<PendingRecord, SendError> {
+        let topic = topic.into();
+        let batch = batch.into();
+        self.send_when_room(batch.batch().as_bytes().len(), |writer| {
+            writer.send_batch(topic, partition, batch)
+        })
+        .await
+    }
+
+    #[inline]
+    async fn send_when_room(
+        &self,
+        amount: usize,
+        send: impl Fn(&mut Writer) -> Result<usize, SendError>,
+    ) -> Result<PendingRecord, SendError> {
         loop {
-            let accepted = self.0.until(Want::Room { amount: weight_of(&record) }, |state| {
+            let accepted = self.0.until(Want::Room { amount }, |state| {
                 let writer = &mut state.driven;
                 if writer.should_yield() {
                     return Some(None);
                 }
-                Some(writer.send(record.clone()))
-                    .filter(|sent| !matches!(sent, Err(SendError::Full)))
-                    .map(Some)
+                Some(send(writer)).filter(|sent| !matches!(sent, Err(SendError::Full))).map(Some)
             });
             match accepted.await {
                 Some(key) => return Ok(self.pending(key?)),
@@ -174,6 +200,11 @@ impl ProducerHandle {
     /// As [`Producer::transaction_state`].
     pub fn transaction_state(&self) -> Option<TransactionState> {
         self.0.lock(|state| state.driven.producer.transaction_state())
+    }
+
+    /// As [`Producer::health`].
+    pub fn health(&self) -> Health {
+        self.0.lock(|state| state.driven.producer.health())
     }
 
     /// As [`Producer::metrics`].

@@ -95,6 +95,31 @@ impl<C: Source> Reader<C> {
         self.owner.poll_for(Want::Event, &mut self.place, cx, Self::look)
     }
 
+    /// Like `poll_next`, with `take` in place of the usual way to get an event.
+    pub(super) fn poll_with(
+        &mut self,
+        cx: &Context<'_>,
+        take: impl FnOnce(&mut C) -> Option<C::Event>,
+    ) -> Poll<Option<C::Event>> {
+        self.owner.poll_for(Want::Event, &mut self.place, cx, |state| {
+            let event = take(&mut state.driven.consumer);
+            (event.is_some() || state.has_stopped).then_some(event)
+        })
+    }
+
+    /// Waits until `holds`, which is asked after each poll, or until the consumer has closed.
+    pub(super) async fn until(&self, mut holds: impl FnMut(&mut C) -> bool) {
+        let look = |state: &mut State<Reading<C>>| {
+            (holds(&mut state.driven.consumer) || state.has_stopped).then_some(())
+        };
+        self.owner.until(Want::Event, look).await;
+    }
+
+    /// Has everyone who waits for an event look again.
+    pub(super) fn wake_readers(&self) {
+        self.owner.lock(|state| state.waiters.wake(Want::Event));
+    }
+
     pub(super) async fn next_event(&self) -> Option<C::Event> {
         self.owner.until(Want::Event, Self::look).await
     }

@@ -6,6 +6,7 @@ use futures_core::Stream;
 
 use super::reader::{Reader, Source};
 use super::shared::opaque_debug;
+use crate::client::Health;
 use crate::common::OperationId;
 use crate::consumer::{OperationError, ShareConsumer, ShareConsumerMetrics, ShareEvent};
 
@@ -57,6 +58,11 @@ impl ShareConsumerHandle {
     /// [`ShareEvent::Acknowledged`] tells of its failures.
     pub async fn commit(&self) -> Result<(), OperationError> {
         self.0.run(ShareConsumer::commit).await?.into_commit()
+    }
+
+    /// As [`ShareConsumer::health`].
+    pub fn health(&self) -> Health {
+        self.with(|consumer| consumer.health())
     }
 
     /// As [`ShareConsumer::metrics`].

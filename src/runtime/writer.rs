@@ -9,7 +9,8 @@ use super::deliveries::Deliveries;
 use super::shared::Driven;
 use super::waiters::{Waiters, Want};
 use crate::common::{OperationId, Pollable};
-use crate::producer::{Event, Producer, Record, SendError, TransactionError, TransactionState};
+use crate::producer::{Event, Producer, Record, SendError, TopicRef, TransactionError, TransactionState};
+use crate::record::Forwardable;
 
 /// After this many bytes with no turn of the driver's, `send` yields once, since the two may share a thread.
 const BYTES_PER_YIELD: usize = 512 << 10;
@@ -71,15 +72,37 @@ impl Writer {
     /// Gives the key of the record's slot.
     #[inline]
     pub(super) fn send(&mut self, record: Record<'_>) -> Result<usize, SendError> {
+        let tag = record.tag;
+        self.accept(weight_of(&record), |producer, key| producer.send(record.tag(key)))?;
+        Ok(self.deliveries.open(tag))
+    }
+
+    /// Gives the key of the slot that its records share.
+    pub(super) fn send_batch(
+        &mut self,
+        topic: TopicRef<'_>,
+        partition: i32,
+        batch: Forwardable<'_>,
+    ) -> Result<usize, SendError> {
+        let weight = batch.batch().as_bytes().len();
+        let count = self.accept(weight, |producer, key| producer.send_batch(topic, partition, batch, key))?;
+        Ok(self.deliveries.open_batch(partition, count))
+    }
+
+    /// `send` is given the key of the next slot, as a tag.
+    #[inline]
+    fn accept<T>(
+        &mut self,
+        weight: usize,
+        send: impl FnOnce(&mut Producer, u64) -> Result<T, SendError>,
+    ) -> Result<T, SendError> {
         // In a transaction the commit fails instead, and after the abort the failure is no news.
         if self.producer.transaction_state().is_none()
             && let Some(failure) = self.deliveries.take_unread_record()
         {
             return Err(SendError::EarlierRecordFailed(failure));
         }
-        let tag = record.tag;
-        let weight = weight_of(&record);
-        self.producer.send(record.tag(self.deliveries.next_tag())).map_err(|error| match error {
+        let accepted = send(&mut self.producer, self.deliveries.next_tag()).map_err(|error| match error {
             // Reading the events is the driver's job.
             SendError::Full | SendError::UnreadEvents => {
                 self.used_when_full = self.used_when_full.max(self.producer.buffer_used());
@@ -88,7 +111,7 @@ impl Writer {
             other => other,
         })?;
         self.bytes_since_yield += weight;
-        Ok(self.deliveries.open(tag))
+        Ok(accepted)
     }
 }
 

@@ -57,7 +57,9 @@ pub(super) fn explained(cause: String) -> io::Error {
 pub(super) fn to_io(error: BoxError) -> io::Error {
     match error.downcast::<AuthenticationError>() {
         Ok(refusal) => (*refusal).into(),
-        Err(other) => explained(format!("the SASL mechanism or its provider failed: {}", Escaped(&other.to_string()))),
+        Err(other) => {
+            explained(format!("the SASL mechanism or its provider failed: {}", Escaped(&other.to_string())))
+        }
     }
 }
 

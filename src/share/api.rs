@@ -7,7 +7,7 @@ use std::{fmt, io};
 use super::fetcher::Fetcher;
 use super::member::Member;
 use super::{ShareConsumerConfig, ShareConsumerMetrics, ShareEvent};
-use crate::client::{ConfigError, Network, NetworkClient};
+use crate::client::{Checkup, ConfigError, Health, Network, NetworkClient};
 use crate::common::{Life, OperationId, poll_until};
 use crate::group::{Events, Liveness, OperationError, Subscription, TopicNames, TopicTracker, UsageError};
 use crate::io::{Host, MioHost};
@@ -201,6 +201,18 @@ impl ShareConsumer {
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ShareConsumerMetrics {
         self.fetcher.metrics(&self.network)
+    }
+
+    /// Whether the consumer is connected, in its group and making progress, as of its last poll. It does no I/O.
+    pub fn health(&self) -> Health {
+        Checkup::run(self.network_client(), self.life, |checkup| {
+            if self.subscription.is_some() && self.liveness.allows_membership() {
+                self.member.check(checkup);
+            }
+            self.liveness.check(checkup);
+            self.topics.check(checkup);
+            self.fetcher.check(checkup);
+        })
     }
 
     /// The client beneath, for its metadata and what it knows of each connection.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::ShareEvent;
 use super::ledger::PartitionId;
-use crate::client::Network;
+use crate::client::{Checkup, Network};
 use crate::fetch::CommonConfig;
 use crate::group::{
     ConsumerError, Events, GroupCoordinator, GroupStall, Heartbeats, LEAVE_EPOCH, Liveness, MemberState,
@@ -54,6 +54,11 @@ impl Member {
         self.heartbeats.state() == MemberState::Out
     }
 
+    /// For a consumer that wants to be a member.
+    pub(super) fn check(&self, checkup: &mut Checkup<'_>) {
+        self.stall.check(self.is_in(), self.coordinator.last_error(), checkup);
+    }
+
     pub(super) fn take_assignment(&mut self) -> Option<BTreeSet<PartitionId>> {
         self.assignment.take()
     }
@@ -76,7 +81,7 @@ impl Member {
             None => Ok(()),
         };
         if let Err(cause) = outcome {
-            liveness.on_fatal_error();
+            liveness.on_fatal_error(&cause, network.now());
             events.error(ConsumerError::Group { cause, is_fatal: true });
         }
     }

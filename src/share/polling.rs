@@ -36,7 +36,7 @@ impl ShareConsumer {
     /// The order of work after each round of I/O, which took `waited`.
     fn turn(&mut self, waited: Duration) {
         let Self { network, events, liveness, member, fetcher, .. } = self;
-        self.topics.take_update(network.metadata(), events);
+        self.topics.take_update(network, events);
         self.topics.take_failure(network.metadata_mut(), events);
         fetcher.collect(waited, network, events);
         member.collect(liveness, network, events);

@@ -2,8 +2,10 @@
 #![cfg(all(unix, feature = "tokio", feature = "testkit"))]
 
 mod cancelling;
+mod key_order;
 mod paused_time;
 mod reading;
+mod record_stream;
 mod writing;
 
 use std::future::poll_fn;

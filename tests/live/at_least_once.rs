@@ -166,7 +166,8 @@ fn alone_a_slow_handler_commits_and_keeps_its_partitions_when_its_connections_ar
             }
             events < 6
         });
-        assert!(consumer.metrics().client.total.connections_closed > 0);
+        let total = consumer.metrics().client.total;
+        assert!(total.connections_closed > total.connections_retired);
         consumer.commit_done_and_wait(PATIENCE).unwrap();
     });
 }

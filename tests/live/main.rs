@@ -11,6 +11,7 @@ mod conformance;
 mod connections;
 mod consumer;
 mod example;
+mod forwarding;
 mod full;
 #[cfg(feature = "testkit")]
 mod group_conformance;
@@ -31,6 +32,8 @@ mod proxy;
 mod running;
 #[cfg(all(feature = "tls", feature = "testkit"))]
 mod security;
+#[cfg(all(feature = "tokio", feature = "properties", feature = "metrics"))]
+mod service;
 mod share;
 #[path = "../support/mod.rs"]
 mod support;

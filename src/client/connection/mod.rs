@@ -2,6 +2,7 @@
 
 mod addresses;
 mod in_flight;
+mod retirement;
 mod states;
 mod versions;
 
@@ -13,6 +14,7 @@ use fastrand::Rng;
 
 use self::addresses::Addresses;
 pub(super) use self::in_flight::{InFlightRequest, InFlightRequests};
+use self::retirement::Retirement;
 pub(super) use self::states::ClusterConnectionStates;
 use self::versions::FirstVersion;
 pub use self::versions::NodeApiVersions;
@@ -41,6 +43,9 @@ pub(super) struct Connection {
     /// Failures since it last got past `Connecting`.
     setup_failures: u32,
     last_attempt: Option<Instant>,
+    /// Since when it has been wanted and not ready.
+    unready_since: Option<Instant>,
+    pub(super) retirement: Retirement,
     /// When the broker last sent anything, or the attempt to connect began.
     heard_at: Instant,
     protocol: SecurityProtocol,
@@ -100,6 +105,8 @@ impl Connection {
             failures: 0,
             setup_failures: 0,
             last_attempt: None,
+            unready_since: None,
+            retirement: Retirement::default(),
             heard_at: now,
             protocol: SecurityProtocol::Plaintext,
             error: None,
@@ -181,6 +188,8 @@ impl Connection {
         let timeout = config.setup_timeout.delay(self.setup_failures, rng);
         self.state = ConnectionState::Connecting { step: SetupStep::Starting, started: now, timeout };
         self.last_attempt = Some(now);
+        self.unready_since.get_or_insert(now);
+        self.retirement.on_attempt(now);
         self.heard_at = now;
         self.protocol = config.security_protocol();
     }
@@ -213,6 +222,7 @@ impl Connection {
             renews_at: None,
         });
         self.failures = 0;
+        self.unready_since = None;
         self.error = None;
     }
 
@@ -254,11 +264,28 @@ impl Connection {
             true => ConnectionState::AuthenticationFailed { retry_at },
             false => ConnectionState::Disconnected { retry_at },
         };
+        self.unready_since = (!error.is_routine()).then(|| self.unready_since.unwrap_or(now));
         self.error = Some(error);
         match std::mem::replace(&mut self.state, down) {
             ConnectionState::Ready(session) => session.in_flight,
             _ => InFlightRequests::default(),
         }
+    }
+
+    /// When it counts as unused, if it is ready and has no request in flight.
+    pub(super) fn unused_at(&self) -> Option<Instant> {
+        self.session().filter(|session| session.in_flight.len() == 0)?;
+        Some(after(self.heard_at, self.retirement.idle_limit()))
+    }
+
+    /// Closes it for want of use. That is no failure, so it can be made again at once.
+    pub(super) fn on_retired(&mut self, now: Instant) {
+        self.state = ConnectionState::Disconnected { retry_at: now };
+        self.retirement.on_retired(now);
+    }
+
+    pub(super) fn unready_since(&self) -> Option<Instant> {
+        self.unready_since
     }
 
     /// Takes the dialer's answer for a new attempt.

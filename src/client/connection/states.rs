@@ -53,7 +53,7 @@ impl ClusterConnectionStates {
         self.connections.get_mut(&key)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Connection> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Connection> + Clone {
         self.connections.values()
     }
 

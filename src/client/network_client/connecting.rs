@@ -241,7 +241,9 @@ impl NetworkClient {
         self.connections.unbind(channel);
         self.recorder.count(key.0, |counters| counters.connections_closed += u64::from(stage > Stage::Tcp));
 
-        self.has_lost_session |= stage > Stage::ApiVersions;
+        if stage > Stage::ApiVersions {
+            self.session_lost_at = Some(now);
+        }
         while let Some(request) = in_flight.pop_oldest() {
             let is_unwritten = send_abandoned && in_flight.len() == 0;
             let error = error.clone();

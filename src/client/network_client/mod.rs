@@ -3,6 +3,7 @@
 mod connecting;
 mod framing;
 mod requests;
+mod spares;
 mod updater;
 mod updating;
 
@@ -74,9 +75,9 @@ pub struct NetworkClient {
     results: VecDeque<ClientResponse>,
     /// The latest failure of each connection, until the layer above takes it or the connection is forgotten.
     failures: BTreeMap<Key, ConnectionError>,
-    /// How many connections have become ready, and whether any of those has ended.
+    /// How many connections have become ready, and when one of those last ended.
     sessions_begun: u64,
-    has_lost_session: bool,
+    session_lost_at: Option<Instant>,
     /// Something changed that the caller has not had a poll's return to look at.
     has_news: bool,
     receives: Vec<NetworkReceive>,
@@ -104,7 +105,7 @@ impl NetworkClient {
             results: VecDeque::new(),
             failures: BTreeMap::new(),
             sessions_begun: 0,
-            has_lost_session: false,
+            session_lost_at: None,
             has_news: false,
             receives: Vec::new(),
             recorder: Recorder::default(),
@@ -231,7 +232,25 @@ impl NetworkClient {
     /// Whether a ready connection has ever ended, or one is silent now. A cluster that goes away causes one or the other.
     pub(crate) fn may_have_lost_cluster(&self) -> bool {
         let is_silent = |connection: &Connection| self.connections.is_silent(connection.destination.key());
-        self.has_lost_session || self.connections.iter().any(is_silent)
+        self.session_lost_at.is_some() || self.connections.iter().any(is_silent)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.connections.iter().any(|connection| connection.session().is_some())
+    }
+
+    pub(super) fn last_session_end(&self) -> Instant {
+        self.session_lost_at.unwrap_or(self.polled_at())
+    }
+
+    /// Since when, and why, it has wanted a connection and had none.
+    pub(super) fn outage(&self) -> Option<(Instant, ConnectionError)> {
+        if self.is_connected() {
+            return None;
+        }
+        let since = self.connections.iter().filter_map(Connection::unready_since).min()?;
+        let error = self.connection_problems().into_iter().next()?;
+        Some((self.session_lost_at.map_or(since, |lost_at| lost_at.max(since)), error))
     }
 
     /// Tells one ready connection to a destination from the next.
@@ -372,7 +391,7 @@ impl NetworkClient {
         let timers = self.connections.iter().flat_map(|connection| {
             [connection.timeout().map(|(at, _)| at), connection.held_until().filter(|&at| at > polled_at)]
         });
-        earliest(timers.chain([self.updater_deadline()]))
+        earliest(timers.chain([self.updater_deadline(), self.next_retirement().map(|(at, _)| at)]))
     }
 
     fn record_io(&mut self, waited: Duration) {
@@ -422,6 +441,7 @@ impl Pollable for NetworkClient {
         self.handle_overdue_metadata(now);
         self.handle_new_cluster(now);
         self.handle_rebootstrap(now);
+        self.retire_spare_connections(now);
         self.has_news = false;
         Ok(())
     }

@@ -32,7 +32,7 @@ pub(super) struct Updater {
 
 pub(super) struct InFlight {
     pub(super) id: RequestId,
-    pub(super) node: NodeId,
+    pub(super) to: Key,
     /// When to see whether another broker should be asked instead.
     pub(super) review_at: Instant,
 }

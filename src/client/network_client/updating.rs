@@ -49,7 +49,7 @@ impl NetworkClient {
                 Step::Send(node.into())
             }
             Some(node) if self.connections.can_connect(node, Lane::DEFAULT, now) => {
-                Step::Connect(node.into())
+                self.idle_coordinator(now).map_or_else(|| Step::Connect(node.into()), Step::Send)
             }
             Some(node) => Step::AwaitSetup(node.id()),
             None if can_go_back() && !nodes.iter().any(|node| self.connections.has_ready_lane(node.id())) => {
@@ -102,8 +102,7 @@ impl NetworkClient {
                 let to = self.second_opinion(now).unwrap_or(usual);
                 let request = self.metadata.at(now).begin_update().into_client_request();
                 let review_at = after(now, self.updater.patience);
-                self.updater.in_flight =
-                    Some(InFlight { id: self.next_request, node: to.node.id(), review_at });
+                self.updater.in_flight = Some(InFlight { id: self.next_request, to: to.key(), review_at });
                 self.submit(to, request.outgoing, now);
                 // Other requests were held back for this one, and can go now.
                 self.has_news = true;
@@ -151,9 +150,9 @@ impl NetworkClient {
         };
         request.review_at = after(now, SILENCE / 2);
         let id = request.id;
-        let asked = request.node;
+        let key @ (asked, _) = request.to;
         let other = self.node_to_ask(&[asked], now);
-        if self.is_silent(asked) && other.is_some_and(|other| !self.is_silent(other.id())) {
+        if self.connections.is_silent(key) && other.is_some_and(|other| !self.is_silent(other.id())) {
             log::debug!("node {asked} has not answered for metadata, so another is asked");
             self.updater.abandoned.push(id);
             self.updater.in_flight = None;
@@ -165,12 +164,12 @@ impl NetworkClient {
 
     pub(super) fn on_metadata(&mut self, result: ClientResponse, now: Instant) {
         let version = result.version().unwrap_or_default();
-        let from = result.destination.node.id();
+        let key @ (from, _) = result.destination.key();
         let replacements = self.metadata.cluster().replacements();
         match Ticket::<MetadataResponse>::new(result.id()).redeem(result) {
             Ok(response) if self.metadata.at(now).on_response(&response, version, from) => {
                 if self.metadata.cluster().replacements() != replacements {
-                    self.updater.new_cluster_on = Some((from, Lane::DEFAULT));
+                    self.updater.new_cluster_on = Some(key);
                 }
                 self.updater.patience = SILENCE;
                 self.updater.last_asked.rotate_left(1);

@@ -10,7 +10,7 @@ mod source;
 mod stored;
 mod table;
 
-pub(super) use partition::{Fetchable, Generation, PartitionState};
+pub(super) use partition::{Fetchable, Generation, PartitionState, Pauser};
 pub(super) use position::{Position, Reset};
-pub(super) use progress::Progress;
+pub(super) use progress::{Outcome, Progress, RunId};
 pub(super) use table::{Assignment, CommitNeed};

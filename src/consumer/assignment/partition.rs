@@ -31,11 +31,23 @@ pub(super) enum Ownership {
     Released,
 }
 
+/// Who has paused a partition.
+#[derive(Clone, Copy)]
+pub(crate) enum Pauser {
+    Application,
+    /// Too many of its records are waiting for concurrent handlers.
+    #[cfg(all(unix, feature = "runtime"))]
+    Handlers,
+}
+
 pub(crate) struct PartitionState {
     position: Position,
     generation: Generation,
     ownership: Ownership,
-    is_paused: bool,
+    /// By each `Pauser`, so that neither undoes the other's pause.
+    pauses: [bool; 2],
+    /// When the application was given the error that has stopped it, and what that said.
+    stopped_by: Option<(Instant, Box<str>)>,
     /// The application has chosen its position.
     was_sought: bool,
     source: Source,
@@ -50,6 +62,8 @@ struct LastFetch {
     end: Option<i64>,
     /// When it last had records or an error, as a count of fetches.
     served: u64,
+    /// How many more responses must come with no pause, before it is fetched ahead again.
+    responses_until_prefetch: u8,
     reported_end: Option<i64>,
     reported_error: Option<ErrorCode>,
 }
@@ -73,6 +87,7 @@ pub(crate) struct Fetchable {
     pub(crate) offset: i64,
     pub(crate) retry: Retry,
     pub(crate) buffered_responses: usize,
+    /// Nothing more is fetched until its buffer is empty.
     pub(crate) must_drain: bool,
     pub(crate) lacks_start: bool,
     /// The log may have records from `offset` on.
@@ -95,7 +110,8 @@ impl PartitionState {
             position: Position::New,
             generation: Generation { added: serial, restarts: 0 },
             ownership,
-            is_paused: false,
+            pauses: [false; 2],
+            stopped_by: None,
             was_sought: false,
             source: Source::default(),
             fetched: LastFetch::default(),
@@ -121,11 +137,29 @@ impl PartitionState {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.is_paused
+        self.pauses.contains(&true)
     }
 
-    pub(crate) fn set_paused(&mut self, is_paused: bool) {
-        self.is_paused = is_paused;
+    pub(crate) fn is_paused_by(&self, pauser: Pauser) -> bool {
+        self.pauses[pauser as usize]
+    }
+
+    pub(crate) fn set_paused(&mut self, pauser: Pauser, is_paused: bool) {
+        self.pauses[pauser as usize] = is_paused;
+        if is_paused {
+            // Its handler is the slower side, so a second response would only lie in the budget.
+            self.fetched.responses_until_prefetch = 2;
+        }
+    }
+
+    pub(crate) fn stopped_by(&self) -> Option<(Instant, &str)> {
+        self.stopped_by.as_ref().map(|(since, error)| (*since, &**error))
+    }
+
+    pub(crate) fn explain_stop(&mut self, error: String, now: Instant) {
+        if matches!(self.position, Position::Stopped(_)) && !self.is_leaving() {
+            self.stopped_by = Some((now, error.into()));
+        }
     }
 
     pub(crate) fn is_released(&self) -> bool {
@@ -149,7 +183,7 @@ impl PartitionState {
         self.ownership = Ownership::Released;
     }
 
-    fn is_leaving(&self) -> bool {
+    pub(crate) fn is_leaving(&self) -> bool {
         matches!(self.ownership, Ownership::Revoking | Ownership::Released)
     }
 
@@ -170,6 +204,7 @@ impl PartitionState {
             self.fetched.reported_end = None;
         }
         self.position = position;
+        self.stopped_by = None;
         self.generation.restarts += 1;
     }
 
@@ -317,7 +352,7 @@ impl PartitionState {
     }
 
     pub(crate) fn is_readable(&self) -> bool {
-        self.fetching().is_some() && !self.is_paused && !self.is_leaving()
+        self.fetching().is_some() && !self.is_paused() && !self.is_leaving()
     }
 
     /// The offset that follows all that has been fetched.
@@ -328,13 +363,14 @@ impl PartitionState {
     pub(crate) fn fetchable(&self) -> Option<Fetchable> {
         let fetching = self.fetching().filter(|_| self.is_readable())?;
         let offset = self.fetch_offset()?;
+        let is_held_back = self.fetched.responses_until_prefetch > 0 && !fetching.buffer.is_empty();
         Some(Fetchable {
             generation: self.generation,
             source: self.source,
             offset,
             retry: fetching.retry,
             buffered_responses: fetching.buffer.len(),
-            must_drain: fetching.buffer.must_drain(),
+            must_drain: fetching.buffer.must_drain() || is_held_back,
             lacks_start: self.completion.stored.lacks_start(),
             is_lagging: self.fetched.end.is_none_or(|end| end > offset),
             last_served: self.fetched.served,
@@ -360,6 +396,7 @@ impl PartitionState {
         let offset = self.fetch_offset()?;
         self.fetched.served = fetch;
         self.fetched.reported_error = None;
+        self.fetched.responses_until_prefetch = self.fetched.responses_until_prefetch.saturating_sub(1);
         self.confirm_topic_id();
         self.set_retry(Retry::default());
         self.fetching_mut()?.buffer.push(records, offset, aborted)
@@ -376,6 +413,15 @@ impl PartitionState {
         if let Some(fetching) = self.fetching_mut() {
             fetching.has_seen_end = true;
         }
+    }
+
+    /// ListOffsets has found this end of the log. A fetch may have shown a later one since.
+    pub(crate) fn on_end_listed(&mut self, end: i64) {
+        self.fetched.end = self.fetched.end.max(Some(end));
+    }
+
+    pub(crate) fn last_served(&self) -> u64 {
+        self.fetched.served
     }
 
     /// Returns whether the application has yet to be told of this error.
@@ -397,6 +443,12 @@ impl PartitionState {
         }
     }
 
+    pub(crate) fn close_batch(&mut self) {
+        if let Some(fetching) = self.fetching_mut() {
+            fetching.buffer.close_batch();
+        }
+    }
+
     /// Takes the next records from the buffer. It also returns the position just before them.
     pub(crate) fn read(&mut self, opener: &mut Opener) -> Option<(FetchPosition, Step)> {
         let Position::Fetching(fetching) = &mut self.position else { return None };
@@ -412,6 +464,10 @@ impl PartitionState {
 
     pub(crate) fn lag(&self) -> Option<i64> {
         Some(self.fetched.end?.saturating_sub(self.position.next()?.offset).max(0))
+    }
+
+    pub(crate) fn committed_lag(&self) -> Option<i64> {
+        Some(self.fetched.end?.saturating_sub(self.stored().last_confirmed()?).max(0))
     }
 
     /// Whether it is at the end of the log, and the application has not been told of this end.

@@ -7,6 +7,8 @@ use crate::fetch::FetchPosition;
 pub(crate) struct Stored {
     /// What the coordinator has, unless that is nothing or is in doubt.
     offset: Option<Offset>,
+    /// What it had when that was last sure.
+    last_confirmed: Option<i64>,
     mark: Option<StartMark>,
     /// The application's last commit since the position last jumped. Auto-commit does not go behind it.
     explicit: Option<Offset>,
@@ -21,6 +23,10 @@ pub(crate) struct Stored {
 impl Stored {
     pub(crate) fn offset(&self) -> Option<&Offset> {
         self.offset.as_ref()
+    }
+
+    pub(super) fn last_confirmed(&self) -> Option<i64> {
+        self.last_confirmed
     }
 
     pub(crate) fn mark(&self) -> Option<&StartMark> {
@@ -89,6 +95,7 @@ impl Stored {
             self.lacks_start = false;
         }
         self.offset = Some(offset.clone());
+        self.last_confirmed = Some(offset.offset);
         self.mark = mark;
         self.was_sought = false;
         self.changes += 1;

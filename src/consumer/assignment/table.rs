@@ -8,6 +8,7 @@ use crate::client::Metadata;
 use crate::common::{Offset, TopicPartition};
 use crate::fetch::{FetchPosition, Signal};
 use crate::group::{ConsumerError, OperationError, Stalls, UsageError};
+use crate::io::Clock;
 
 pub(crate) struct Assignment {
     partitions: BTreeMap<TopicPartition, PartitionState>,
@@ -17,6 +18,7 @@ pub(crate) struct Assignment {
     stalls: Stalls,
     /// Raised when records are dropped without `done`, if there is a group to commit for.
     signal: Option<Arc<Signal>>,
+    clock: Arc<dyn Clock>,
     reports_ends: bool,
     /// The partitions came from `assign`, and not from a group.
     is_manual: bool,
@@ -37,6 +39,8 @@ struct Queues {
     uncommitted: BTreeSet<TopicPartition>,
     commit_need: CommitNeed,
     paused: BTreeSet<TopicPartition>,
+    /// Those among them that hold fetched bytes.
+    paused_with_buffer: BTreeSet<TopicPartition>,
     #[cfg(all(unix, feature = "runtime"))]
     withheld: Vec<TopicPartition>,
     /// Those whose latest records the application has sought past, and may drop before it asks for more.
@@ -61,6 +65,7 @@ struct Summary {
     fetchable: Option<Fetchable>,
     has_output: bool,
     is_paused: bool,
+    is_paused_with_buffer: bool,
     stored_changes: u64,
 }
 
@@ -75,19 +80,22 @@ impl Summary {
             has_output: has_records || reports_ends && fetchable.is_some() && state.has_unreported_end(),
             fetchable,
             is_paused: state.is_paused(),
+            is_paused_with_buffer: state.is_paused()
+                && state.buffer().is_some_and(|buffer| !buffer.is_empty()),
             stored_changes: state.stored().changes(),
         }
     }
 }
 
 impl Assignment {
-    pub(crate) fn new(signal: Option<Arc<Signal>>, reports_ends: bool) -> Self {
+    pub(crate) fn new(signal: Option<Arc<Signal>>, clock: Arc<dyn Clock>, reports_ends: bool) -> Self {
         Self {
             partitions: BTreeMap::new(),
             version: 0,
             queues: Queues::default(),
             stalls: Stalls::default(),
             signal,
+            clock,
             reports_ends,
             is_manual: false,
             has_forfeited: false,
@@ -128,6 +136,10 @@ impl Assignment {
         &mut self.stalls
     }
 
+    pub(crate) fn waits(&self) -> &Stalls {
+        &self.stalls
+    }
+
     /// The stalls, beside the partitions that may explain them.
     pub(crate) fn with_stalls(&mut self) -> (&BTreeMap<TopicPartition, PartitionState>, &mut Stalls) {
         (&self.partitions, &mut self.stalls)
@@ -145,18 +157,20 @@ impl Assignment {
         if !self.partitions.contains_key(&partition) {
             self.version += 1;
             self.queues.unplaced.insert(partition.clone());
-            let state = PartitionState::new(self.version, ownership, Progress::new(self.signal.clone()));
+            let progress = Progress::new(self.signal.clone(), Arc::clone(&self.clock));
+            let state = PartitionState::new(self.version, ownership, progress);
             self.partitions.insert(partition, state);
         }
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&TopicPartition) -> bool) {
-        let Queues { refetch, uncommitted, paused, .. } = &mut self.queues;
+        let Queues { refetch, uncommitted, paused, paused_with_buffer, .. } = &mut self.queues;
         for (partition, gone) in self.partitions.extract_if(.., |partition, _| !keep(partition)) {
             self.version += 1;
             self.has_forfeited |= gone.is_ahead_of_snapshot();
             uncommitted.remove(&partition);
             paused.remove(&partition);
+            paused_with_buffer.remove(&partition);
             refetch.insert(partition);
         }
         self.queues.ready.retain(&keep);
@@ -273,6 +287,10 @@ impl Assignment {
 
     pub(crate) fn paused(&self) -> &BTreeSet<TopicPartition> {
         &self.queues.paused
+    }
+
+    pub(crate) fn paused_with_buffer(&self) -> &BTreeSet<TopicPartition> {
+        &self.queues.paused_with_buffer
     }
 
     /// The partitions that may have something for the application. It is the turn of the first.
@@ -397,6 +415,14 @@ impl Queues {
             self.paused.insert(partition.clone());
         } else if before.is_paused && !after.is_paused {
             self.paused.remove(partition);
+            if after.needs_position && matches!(state.position(), Position::New | Position::Unset { .. }) {
+                self.unplaced.insert(partition.clone());
+            }
+        }
+        if after.is_paused_with_buffer && !before.is_paused_with_buffer {
+            self.paused_with_buffer.insert(partition.clone());
+        } else if before.is_paused_with_buffer && !after.is_paused_with_buffer {
+            self.paused_with_buffer.remove(partition);
         }
 
         let has_moved = after.next != before.next;

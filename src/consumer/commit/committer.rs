@@ -39,6 +39,8 @@ pub(crate) struct Committer {
     queue: CommitQueue,
     /// Why the last commit failed, if it did.
     last_error: Option<OperationError>,
+    /// Since when every commit has failed.
+    failing_since: Option<Instant>,
     /// Offsets that have been stored, for the interceptors.
     committed: Vec<(TopicPartition, Offset)>,
     successes: u64,
@@ -59,6 +61,7 @@ impl Committer {
             renew_at: None,
             queue: CommitQueue::default(),
             last_error: None,
+            failing_since: None,
             committed: Vec::new(),
             successes: 0,
             failures: 0,
@@ -93,6 +96,11 @@ impl Committer {
 
     pub(crate) fn has_finished_through(&self, serial: u64) -> bool {
         self.queue.has_finished_through(serial)
+    }
+
+    /// Since when every commit has failed, and why the last one did.
+    pub(crate) fn failure(&self) -> Option<(Instant, &OperationError)> {
+        self.failing_since.zip(self.last_error.as_ref())
     }
 
     pub(crate) fn last_error(&self) -> Option<&OperationError> {
@@ -319,6 +327,7 @@ impl Committer {
     pub(crate) fn settle(&mut self, assignment: &mut Assignment, events: &mut Events<Event>, now: Instant) {
         for Finished { commit, result, stored } in self.queue.take_finished() {
             self.last_error = result.clone().err();
+            self.failing_since = result.is_err().then(|| self.failing_since.unwrap_or(now));
             let is_silent = matches!(commit.author, Author::Renewal | Author::Claim);
             if result.is_err() && !is_silent {
                 for (partition, offset) in &commit.offsets {

@@ -13,14 +13,30 @@ use crate::fetch::CommonConfig;
 use crate::group::Stalls;
 use crate::protocol::messages::{FetchRequest, FetchResponse};
 
+/// An interim fetch holds up the requests for metadata behind it, and the next partition that is resumed.
+const MAX_INTERIM_WAIT: Duration = Duration::from_millis(250);
+
 pub(super) struct FetchSettings {
     pub(super) common: CommonConfig,
     pub(super) isolation_level: IsolationLevel,
     pub(super) max_partition_fetch_bytes: usize,
 }
 
+/// What decides the size of a fetch, beside the link.
+#[derive(Clone, Copy)]
+pub(super) struct Sizing {
+    /// The most that the budget allows.
+    pub(super) room: usize,
+    /// The size of the largest batch that has lately come.
+    pub(super) largest_batch: usize,
+    /// How many paused partitions will want their part of the budget again.
+    pub(super) paused_sharers: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Broker {
+    /// It stands in while the usual fetch waits. Its fetches are brief, have no session, and take the default lane.
+    is_interim: bool,
     pub(super) session: Session,
     /// How many readable partitions are fetched from it, whether or not they are wanted now.
     pub(super) partition_count: usize,
@@ -40,6 +56,9 @@ pub(super) struct Broker {
 pub(super) struct InFlight {
     pub(super) future: RequestFuture<FetchResponse>,
     pub(super) sent_at: Instant,
+    pub(super) max_wait: Duration,
+    /// No partition in it is known to have records, so the broker may hold it for `max_wait`.
+    pub(super) may_wait: bool,
     pub(super) max_bytes: usize,
     pub(super) partition_max_bytes: usize,
     is_overdue: bool,
@@ -48,12 +67,15 @@ pub(super) struct InFlight {
 }
 
 impl Broker {
-    /// Queues a fetch of up to `room` bytes. `largest_batch` is the size of the largest that has lately come.
+    pub(super) fn interim() -> Self {
+        Self { is_interim: true, ..Self::default() }
+    }
+
+    /// Queues a fetch of all that the session wants.
     pub(super) fn fetch(
         &mut self,
         node: &Node,
-        room: usize,
-        largest_batch: usize,
+        Sizing { room, largest_batch, paused_sharers }: Sizing,
         is_urgent: bool,
         settings: &FetchSettings,
         network: &mut Network,
@@ -65,16 +87,17 @@ impl Broker {
             .iter()
             .filter_map(|partition| Some((wanted.get(partition)?.last_served, partition)));
         let suspect = suspects.min().map(|(_, partition)| partition.clone());
+        let usual_bytes = room.min(self.speed.max_bytes().max(common.fetch_min_bytes)).max(1);
         let (max_bytes, max_wait) = match suspect {
             // This brings its next batch alone, and does not keep the other partitions waiting.
             Some(_) => (1, Duration::ZERO),
-            None => {
-                (room.min(self.speed.max_bytes().max(common.fetch_min_bytes)).max(1), common.fetch_max_wait)
-            }
+            None if self.is_interim => (usual_bytes, (common.fetch_max_wait / 10).min(MAX_INTERIM_WAIT)),
+            None => (usual_bytes, common.fetch_max_wait),
         };
         // With many behind, each gets a part, so that none has to wait while another's whole backlog is read.
         // That part holds a few batches, since one that is cut short was fetched in vain.
-        let sharers = if self.serves_in_turn { 1 } else { self.session.lagging_count().max(1) };
+        let sharers =
+            if self.serves_in_turn { 1 } else { (self.session.lagging_count() + paused_sharers).max(1) };
         let part = (max_bytes / sharers).max(4 * largest_batch).next_power_of_two();
         let partition_max_bytes = part.min(settings.max_partition_fetch_bytes).min(1 << 30);
 
@@ -84,13 +107,21 @@ impl Broker {
             .max_bytes(max_bytes as i32)
             .isolation_level(settings.isolation_level as i8)
             .rack_id(common.rack.as_deref().unwrap_or_default());
+        let (request, lane) =
+            if self.is_interim { (request.session_epoch(-1), Lane::DEFAULT) } else { (request, Lane::FETCH) };
         let request =
             ClientRequest::new(request).versions(self.session.versions()).timeout(common.fetch_timeout());
-        let to = node.lane(Lane::FETCH);
-        let future = if is_urgent { network.send(to, request) } else { network.queue().send(to, request) };
-        let sent_at = network.now();
-        self.in_flight =
-            Some(InFlight { future, sent_at, max_bytes, partition_max_bytes, is_overdue: false, suspect });
+        let to = node.lane(lane);
+        self.in_flight = Some(InFlight {
+            future: if is_urgent { network.send(to, request) } else { network.queue().send(to, request) },
+            sent_at: network.now(),
+            max_wait,
+            may_wait: suspect.is_none() && !self.session.active().any(|(_, member)| member.is_behind()),
+            max_bytes,
+            partition_max_bytes,
+            is_overdue: false,
+            suspect,
+        });
     }
 
     /// The next fetch waits for the application to take records, which is no stall.

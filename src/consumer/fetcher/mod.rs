@@ -3,10 +3,11 @@
 mod broker;
 mod link_speed;
 mod oversize;
+mod paused;
 mod reading;
 mod responses;
 mod scheduling;
 mod session;
 
-pub(super) use reading::next_records;
+pub(super) use reading::{Portion, next_records};
 pub(super) use scheduling::Fetcher;

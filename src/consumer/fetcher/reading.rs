@@ -1,11 +1,22 @@
 //! Makes record events on demand, so that a seek or a revocation leaves none stale.
 
+use std::time::Instant;
+
 use super::Fetcher;
 use crate::consumer::assignment::{Assignment, PartitionState};
+use crate::consumer::done_guard::DoneGuard;
 use crate::consumer::pacer::Pacer;
-use crate::consumer::{Event, Records};
+use crate::consumer::{Event, FetchedBatch, Records};
 use crate::fetch::Step;
 use crate::group::ConsumerError;
+
+/// How much of a partition one event may carry.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Portion {
+    /// At most this many records, and fewer if the `Pacer` says so.
+    Records(usize),
+    WholeBatch,
+}
 
 /// The next records of a ready partition, the end of its log, or the error that stops it.
 ///
@@ -14,13 +25,21 @@ use crate::group::ConsumerError;
 pub(crate) fn next_records(
     fetcher: &mut Fetcher,
     pacer: &Pacer,
+    portion: Portion,
     assignment: &mut Assignment,
+    now: Instant,
 ) -> Option<Event> {
     for _ in 0..assignment.ready().len() {
         let partition = assignment.ready().front()?.clone();
         let read = |state: &mut PartitionState| {
             let offset = state.position().next().filter(|_| state.is_readable())?.offset;
-            let (start, step) = state.read(fetcher.budget.opener(pacer.event_size(&partition, offset)))?;
+            let opener = match portion {
+                Portion::Records(most) => {
+                    fetcher.budget.opener(most.min(pacer.event_size(&partition, offset)))
+                }
+                Portion::WholeBatch => fetcher.budget.opener_of_whole_batches(),
+            };
+            let (start, step) = state.read(opener)?;
             Some((start, step, state.buffer()?.has_open_batch(), state.progress().clone()))
         };
         let Some((start, step, has_open_batch, progress)) = assignment.update(&partition, read).flatten()
@@ -34,8 +53,14 @@ pub(crate) fn next_records(
                     assignment.pass_turn();
                 }
                 fetcher.counters.on_consumed(&span);
+                fetcher.shortage.on_read(now);
                 fetcher.budget.on_progress();
-                return Some(Event::Records(Records::new(partition, span, start, progress)));
+                let id = progress.begin(start, span.last_offset + 1, now);
+                let records = Records { partition, span, guard: DoneGuard::new(progress, id) };
+                return Some(match portion {
+                    Portion::Records(_) => Event::Records(records),
+                    Portion::WholeBatch => Event::Batch(FetchedBatch(records)),
+                });
             }
             Step::NoRoom => {
                 fetcher.budget.on_reserve_full();

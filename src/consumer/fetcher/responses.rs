@@ -7,7 +7,7 @@ use super::oversize::size_of_refused_response;
 use crate::client::{IsolationLevel, Network, RequestError};
 use crate::common::{NodeId, Retry, TopicPartition, after};
 use crate::consumer::assignment::{Assignment, PartitionState};
-use crate::fetch::Aborted;
+use crate::fetch::{Aborted, Budget};
 use crate::group::{ConsumerError, OperationError};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartitionResponse, FetchResponse, NodeEndpoint};
@@ -29,13 +29,15 @@ pub(super) fn read_response(
     node: NodeId,
     broker: &mut Broker,
     settings: &FetchSettings,
+    budget: &Budget,
     arrival: &mut Arrival,
     assignment: &mut Assignment,
     network: &mut Network,
 ) {
     let Some(mut fetch) = broker.in_flight.take_if(|fetch| fetch.future.is_done()) else { return };
     let Some(result) = fetch.future.take() else { return };
-    let mut reader = Reader { node, broker, settings, arrival, assignment, network, partition_retry: None };
+    let mut reader =
+        Reader { node, broker, settings, budget, arrival, assignment, network, partition_retry: None };
     let may_follow_at_once = match result {
         Ok(response) => reader.on_response(response, &fetch),
         Err(error) => reader.on_failure(error, &fetch),
@@ -48,6 +50,7 @@ struct Reader<'a> {
     node: NodeId,
     broker: &'a mut Broker,
     settings: &'a FetchSettings,
+    budget: &'a Budget,
     arrival: &'a mut Arrival,
     assignment: &'a mut Assignment,
     network: &'a mut Network,
@@ -101,7 +104,7 @@ impl Reader<'_> {
         };
 
         let waited = self.network.now().saturating_duration_since(fetch.sent_at);
-        let has_waited = waited >= self.settings.common.fetch_max_wait / 2 || response.throttle_time_ms > 0;
+        let has_waited = waited >= fetch.max_wait / 2 || response.throttle_time_ms > 0;
         let served = results
             .iter()
             .filter(|(_, result)| result.records.as_ref().is_some_and(|it| !it.is_empty()))
@@ -151,6 +154,7 @@ impl Reader<'_> {
         }
         if let Some(records) = result.records.take().filter(|records| !records.is_empty()) {
             self.arrival.bytes += records.len();
+            let records = self.budget.keep(records);
             let aborted = result.aborted_transactions.filter(|_| reads_committed).map(Aborted::new);
             let push = |state: &mut PartitionState| {
                 state.on_records(records, aborted.unwrap_or_default(), self.arrival.fetch_count)

@@ -1,12 +1,13 @@
 //! [`Fetcher`]: which broker each partition is fetched from, and when the budget allows the next fetch.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::broker::{Broker, FetchSettings};
+use super::broker::{Broker, FetchSettings, Sizing};
+use super::paused::{self, Shortage};
 use super::responses::{Arrival, read_response};
 use super::session::{Wanted, set_member};
-use crate::client::{IsolationLevel, Network, RequestFuture};
+use crate::client::{Checkup, IsolationLevel, Network, RequestFuture};
 use crate::common::{NodeId, Pollable, TopicPartition};
 use crate::consumer::assignment::{Assignment, Fetchable, PartitionState};
 use crate::consumer::{ConsumerConfig, Event};
@@ -19,10 +20,14 @@ use crate::protocol::messages::FetchResponse;
 const MAX_BUFFERED_RESPONSES: usize = 2;
 /// Writing the next fetch takes longer than reading this many bytes of records does.
 const TRICKLE: usize = 16 * 1024;
+/// A shorter `fetch_max_wait` is not worth a second connection.
+const LONG_POLL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Fetcher {
     settings: FetchSettings,
     brokers: BTreeMap<NodeId, Broker>,
+    /// For the partitions that were resumed, sought or added while their broker's fetch was waiting for others.
+    interim: BTreeMap<NodeId, Broker>,
     /// The broker that each readable partition is fetched from.
     routes: BTreeMap<TopicPartition, NodeId>,
     leaderless: BTreeSet<TopicPartition>,
@@ -33,6 +38,7 @@ pub(crate) struct Fetcher {
     pub(super) budget: Budget,
     /// A fetch was held back in the last turn for want of room in the budget.
     awaits_room: bool,
+    pub(super) shortage: Shortage,
     /// The size of the largest batch in the last response that had any.
     largest_batch: usize,
     /// The bytes of records that have come in this turn.
@@ -46,16 +52,18 @@ impl Fetcher {
         Self {
             settings: FetchSettings {
                 common: config.common.clone(),
-                isolation_level: config.isolation_level,
+                isolation_level: config.effective_isolation_level(),
                 max_partition_fetch_bytes: config.max_partition_fetch_bytes,
             },
             brokers: BTreeMap::new(),
+            interim: BTreeMap::new(),
             routes: BTreeMap::new(),
             leaderless: BTreeSet::new(),
             asked_at: None,
             timers: BTreeSet::new(),
             budget: Budget::new(pool, &config.common, network.client().waker()),
             awaits_room: false,
+            shortage: Shortage::default(),
             largest_batch: 0,
             arrived: 0,
             counters: Counters::default(),
@@ -75,6 +83,19 @@ impl Fetcher {
         self.budget.used()
     }
 
+    pub(crate) fn check(&self, checkup: &mut Checkup<'_>) {
+        self.budget.check(checkup);
+    }
+
+    /// Whether each broker has been asked for all of its readable partitions since there had been this many fetches.
+    pub(crate) fn has_fetched_all_since(&self, fetches: u64) -> bool {
+        self.brokers.values().all(|broker| {
+            let is_recent = broker.last_fetch > fetches || broker.in_flight.is_some();
+            broker.partition_count == 0
+                || is_recent && broker.session.members().len() >= broker.partition_count
+        })
+    }
+
     pub(crate) fn has_work(&self, assignment: &Assignment) -> bool {
         assignment.has_refetch() || self.budget.needs_review(self.is_stuck(assignment))
     }
@@ -87,8 +108,8 @@ impl Fetcher {
         events: &mut Events<Event>,
     ) -> Vec<(TopicPartition, i64)> {
         let mut arrival = Arrival { fetch_count: self.counters.fetches, ..Arrival::default() };
-        for (&node, broker) in &mut self.brokers {
-            read_response(node, broker, &self.settings, &mut arrival, assignment, network);
+        for (&node, broker) in self.brokers.iter_mut().chain(&mut self.interim) {
+            read_response(node, broker, &self.settings, &self.budget, &mut arrival, assignment, network);
         }
         self.arrived = arrival.bytes;
         self.counters.bytes_fetched += arrival.bytes as u64;
@@ -132,17 +153,17 @@ impl Fetcher {
         // When room is short, the broker that has waited longest gets it.
         idle.sort_unstable();
         self.awaits_room = false;
+        self.shortage.begin_turn();
         for (_, node) in idle {
             self.fetch_from(node, assignment, network);
         }
+        self.fetch_left_out(assignment, network);
 
         for broker in self.brokers.values_mut() {
             broker.watch_silence(&self.settings.common, assignment, network);
         }
         if self.budget.awaits_reserve() {
-            drop_paused_buffers(assignment, |state| {
-                state.buffer().is_some_and(|buffer| buffer.has_open_batch())
-            });
+            paused::close_batches(assignment);
         }
         if self.budget.review(self.is_stuck(assignment), network) {
             events.notice(Notice::Starved);
@@ -174,7 +195,7 @@ impl Fetcher {
             self.timers.insert((at, partition.clone()));
         }
         let is_full = backoff_end.is_none() && fetchable.buffered_responses >= MAX_BUFFERED_RESPONSES;
-        if is_full {
+        if is_full || backoff_end.is_none() && fetchable.must_drain {
             assignment.stalls().on_idle(&partition);
         }
         let wanted = Wanted {
@@ -183,6 +204,7 @@ impl Fetcher {
             offset: fetchable.offset,
             leader_epoch: fetchable.source.leader_epoch.unwrap_or(-1),
             is_lagging: fetchable.is_lagging,
+            is_drained: fetchable.buffered_responses == 0,
             last_served: fetchable.last_served,
         };
         let is_wanted = backoff_end.is_none() && !is_full && !fetchable.must_drain;
@@ -194,40 +216,88 @@ impl Fetcher {
 
     fn fetch_from(&mut self, id: NodeId, assignment: &mut Assignment, network: &mut Network) {
         let Some(node) = network.cluster().node(id).cloned() else { return };
-        let room = if self.brokers[&id].full.is_empty() { self.find_room(assignment) } else { None };
+        let has_full = !self.brokers[&id].full.is_empty();
+        let sizing = if has_full { None } else { self.find_room(id, assignment, network) };
         let Some(broker) = self.brokers.get_mut(&id) else { return };
-        let Some(room) = room else { return broker.on_withheld(assignment.stalls()) };
+        let Some(sizing) = sizing else { return broker.on_withheld(assignment.stalls()) };
         // At the end of the log there is nothing to fetch ahead, so a few fresh records go to the application first.
         let is_urgent = broker.session.lagging_count() > 0 || !(1..=TRICKLE).contains(&self.arrived);
-        broker.fetch(&node, room, self.largest_batch, is_urgent, &self.settings, network);
+        broker.fetch(&node, sizing, is_urgent, &self.settings, network);
         self.counters.fetches += 1;
         broker.last_fetch = self.counters.fetches;
         self.budget.on_progress();
     }
 
-    /// How much the next fetch may ask for, if that is at least half of a broker's share.
-    fn find_room(&mut self, assignment: &mut Assignment) -> Option<usize> {
-        let share =
-            self.budget.share(self.brokers.values().filter(|broker| broker.partition_count > 0).count());
-        let asked =
-            self.brokers.values().filter_map(|broker| Some(broker.in_flight.as_ref()?.max_bytes)).sum();
-        let room = self.budget.room_or_wake(share / 2, asked).or_else(|| {
-            drop_paused_buffers(assignment, |state| state.buffer().is_some_and(|buffer| !buffer.is_empty()));
-            self.budget.room_or_wake(share / 2, asked)
+    /// A broker answers one request at a time on a connection, and a fetch cannot be called back. So the partitions
+    /// that a waiting fetch does not cover are fetched on another connection until it returns.
+    fn fetch_left_out(&mut self, assignment: &mut Assignment, network: &mut Network) {
+        let is_waiting = |broker: &Broker| broker.in_flight.as_ref().is_some_and(|fetch| fetch.may_wait);
+        self.interim.retain(|id, interim| {
+            interim.in_flight.is_some() || self.brokers.get(id).is_some_and(is_waiting)
         });
+        if self.settings.common.fetch_max_wait < LONG_POLL {
+            return;
+        }
+        let has_left_out = |broker: &Broker| is_waiting(broker) && broker.session.left_out().next().is_some();
+        let behind = self.brokers.iter().filter(|(_, broker)| has_left_out(broker));
+        for id in Vec::from_iter(behind.map(|(&id, _)| id)) {
+            let interim = self.interim.entry(id).or_insert_with(Broker::interim);
+            if interim.in_flight.is_none()
+                && network.may_try(interim.retry)
+                && let Some(node) = network.cluster().node(id).cloned()
+                && let Some(sizing) = self.find_room(id, assignment, network)
+                && let Some(interim) = self.interim.get_mut(&id)
+            {
+                interim.session = self.brokers[&id].session.left_out().collect();
+                interim.fetch(&node, sizing, true, &self.settings, network);
+                self.counters.fetches += 1;
+            }
+        }
+    }
+
+    /// How much the next fetch from a broker may ask for, if that is at least half of its share.
+    fn find_room(
+        &mut self,
+        id: NodeId,
+        assignment: &mut Assignment,
+        network: &mut Network,
+    ) -> Option<Sizing> {
+        let broker_count = self.brokers.values().filter(|broker| broker.partition_count > 0).count();
+        let share = self.budget.share(broker_count);
+        let asked = self.in_flight_bytes().sum();
+        let mut room = self.budget.room_or_wake(share / 2, asked);
+        // Fetching ahead for one partition is no reason to fetch another's records twice.
+        if room.is_none()
+            && !assignment.paused_with_buffer().is_empty()
+            && self.brokers[&id].session.wanted().values().any(|wanted| wanted.is_drained)
+            && self.shortage.has_lasted(network)
+        {
+            paused::drop_buffers(assignment, share, || self.budget.room_or_wake(share / 2, asked).is_some());
+            self.budget.on_progress();
+            room = self.budget.room_or_wake(share / 2, asked);
+        }
         self.awaits_room |= room.is_none();
-        Some(room?.min(share))
+        Some(Sizing {
+            room: room?.min(share),
+            largest_batch: self.largest_batch,
+            paused_sharers: assignment.paused_with_buffer().len() / broker_count.max(1),
+        })
+    }
+
+    /// What each fetch in flight has asked for.
+    fn in_flight_bytes(&self) -> impl Iterator<Item = usize> {
+        let brokers = self.brokers.values().chain(self.interim.values());
+        brokers.filter_map(|broker| Some(broker.in_flight.as_ref()?.max_bytes))
     }
 
     /// Whether only records that the application holds are left in a full budget.
     fn is_stuck(&self, assignment: &Assignment) -> bool {
-        self.awaits_room
-            && assignment.ready().is_empty()
-            && self.brokers.values().all(|it| it.in_flight.is_none())
+        self.awaits_room && assignment.ready().is_empty() && self.in_flight_bytes().next().is_none()
     }
 
     /// Ends the sessions, and returns whether that is done.
     pub(crate) fn close(&mut self, network: &mut Network) -> bool {
+        self.interim.clear();
         for (id, broker) in std::mem::take(&mut self.brokers) {
             if let Some(node) = network.cluster().node(id).cloned() {
                 self.closing.extend(broker.close(&node, network));
@@ -243,12 +313,4 @@ fn node_for(fetchable: &Fetchable, now: Instant) -> Option<NodeId> {
     let leader = fetchable.source.leader.filter(|_| !fetchable.lacks_start)?;
     let replica = fetchable.source.read_replica.filter(|&(_, until)| now < until);
     Some(replica.map_or(leader, |(replica, _)| replica))
-}
-
-/// A paused partition can tie up whole responses for as long as it likes. Its bytes can be fetched again.
-fn drop_paused_buffers(assignment: &mut Assignment, picks: impl Fn(&PartitionState) -> bool) {
-    let picked = assignment.paused().iter().filter(|partition| assignment.get(partition).is_ok_and(&picks));
-    for partition in Vec::from_iter(picked.cloned()) {
-        assignment.update(&partition, PartitionState::drop_buffer);
-    }
 }

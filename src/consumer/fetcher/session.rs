@@ -21,6 +21,8 @@ pub(super) struct Wanted {
     pub(super) leader_epoch: i32,
     /// The log may have records from `offset` on.
     pub(super) is_lagging: bool,
+    /// The application has been given all that was fetched.
+    pub(super) is_drained: bool,
     /// When it last had records or an error, as a count of fetches.
     pub(super) last_served: u64,
 }
@@ -90,6 +92,16 @@ impl Session {
     pub(super) fn unconfirmed(&self) -> impl Iterator<Item = &TopicPartition> {
         let all = self.wanted.keys().take_while(|_| self.epoch == 0);
         all.chain(self.changed.union(&self.lagging).filter(|&partition| self.wanted.contains_key(partition)))
+    }
+
+    /// The wanted partitions that the request in flight can bring nothing for.
+    pub(super) fn left_out(&self) -> impl Iterator<Item = (&TopicPartition, &Wanted)> {
+        let changed = self.changed.iter().filter_map(|partition| self.wanted.get_key_value(partition));
+        changed.filter(|&(partition, wanted)| {
+            let asked =
+                self.members.get(partition).map(|member| (member.wanted.generation, member.wanted.offset));
+            asked != Some((wanted.generation, wanted.offset))
+        })
     }
 
     pub(super) fn members(&self) -> &BTreeMap<TopicPartition, Member> {
@@ -243,6 +255,16 @@ impl Session {
     }
 }
 
+impl<'a> FromIterator<(&'a TopicPartition, &'a Wanted)> for Session {
+    fn from_iter<I: IntoIterator<Item = (&'a TopicPartition, &'a Wanted)>>(partitions: I) -> Self {
+        let mut session = Self::default();
+        for (partition, &wanted) in partitions {
+            session.want(partition, Some(wanted));
+        }
+        session
+    }
+}
+
 pub(super) fn set_member(set: &mut BTreeSet<TopicPartition>, partition: &TopicPartition, is_member: bool) {
     if !is_member {
         set.remove(partition);
@@ -273,6 +295,7 @@ mod tests {
                 offset,
                 leader_epoch: 0,
                 is_lagging,
+                is_drained: true,
                 last_served: 0,
             })
         };

@@ -27,7 +27,7 @@ impl Positions {
         Self {
             policy: config.offset_reset,
             has_group: config.common.group_id.is_some(),
-            isolation_level: config.isolation_level,
+            isolation_level: config.effective_isolation_level(),
             resets: LeaderCalls::default(),
             validations: LeaderCalls::default(),
         }
@@ -93,6 +93,14 @@ impl Positions {
             let Some(state) = partitions.get(&partition).filter(|state| state.needs_position()) else {
                 continue;
             };
+            // The application may be about to seek, so it is told that there is no offset only once it resumes.
+            let lacks_offset = match state.position() {
+                Position::New => !self.has_group,
+                position => matches!(position, Position::Unset { .. }),
+            };
+            if state.is_paused() && lacks_offset && self.policy == OffsetReset::None {
+                continue;
+            }
             if !state.is_paused() {
                 stalls.on_wait(&partition, network.now());
             }

@@ -61,6 +61,11 @@ fn fet_2_a_fetch_says_who_asks_and_partitions_that_were_served_go_to_the_back() 
             assert_eq!(rig.records().record_count(), 9);
             rig.pass(SECOND);
             assert_eq!(rig.serve(vec![data(2, vec![]), data(0, vec![])]).listed(), [(2, 0), (0, 9)]);
+            let interim = rig.expect::<FetchRequest>();
+            assert_eq!(
+                (interim.listed(), interim.session(), interim.max_wait_ms),
+                (vec![(1, 0)], (0, -1), 50)
+            );
             assert_eq!(rig.expect::<FetchRequest>().listed(), [(2, 0), (0, 9), (1, 0)]);
         },
     );

@@ -28,7 +28,9 @@ fn held_records_stop_the_fetches_say_so_and_free_the_budget_when_dropped_or_deta
         reading(config().buffer_memory(BUDGET), 1, |rig| {
             let mut held = hoard(rig, codec);
             rig.assert_events(&[]);
-            assert!(held.len() >= 2 && rig.pass(10 * SECOND) <= 3);
+            assert!(held.len() >= 2 && rig.pass(4 * SECOND) <= 3);
+            // The metrics have been read, so it connects to ask how the lag grows.
+            assert!(rig.pass(6 * SECOND) <= 9 && rig.unseen(ApiKey::LIST_OFFSETS) == 1);
             rig.assert_events(&["notice: held records fill the budget"]);
 
             let fetches = rig.consumer.metrics().fetches;

@@ -1,17 +1,21 @@
 //! The consumer in the simulator, mostly against brokers whose answers each test writes. Those run both ways.
 
 mod assignors;
+mod back_pressure;
 mod classic;
 mod commits;
 mod faults;
 mod fetching;
+mod forwarding;
 #[path = "../../../tests/support/hand_overs.rs"]
 mod hand_overs;
+mod health;
 mod memory;
 mod modern;
 mod odd_brokers;
 #[cfg(feature = "lz4")]
 mod own_loops;
+mod owned_records;
 mod positions;
 mod reading;
 mod settings;

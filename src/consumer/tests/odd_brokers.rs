@@ -137,7 +137,8 @@ fn a_backlog_is_fetched_in_responses_that_fit_max_receive_size() {
         defaults().offset_reset(OffsetReset::Earliest).client(|client| client.max_receive_size(20_000));
     let app = stage.start(config, &["t"], Duration::ZERO);
     assert_handles(&mut stage, 0..6000);
-    assert_eq!(stage.app(app).consumer.metrics().client.total.connections_closed, 0);
+    let total = stage.app(app).consumer.metrics().client.total;
+    assert_eq!(total.connections_closed, total.connections_retired);
 }
 
 #[test]

@@ -15,7 +15,8 @@ fn fet_12_a_partition_starts_at_a_seek_else_at_its_commit_else_by_the_policy() {
     for (policy, timestamp) in
         [(OffsetReset::Earliest, -2), (OffsetReset::Latest, -1), (OffsetReset::ByDuration(HOUR), an_hour_ago)]
     {
-        rig(in_group().offset_reset(policy).auto_commit(false), |rig| {
+        // With so short a wait there is no interim fetch, which the script would have to answer first.
+        rig(in_group().offset_reset(policy).auto_commit(false).fetch_max_wait(50 * MS), |rig| {
             rig.consumer.assign([t(0), t(1)]).unwrap();
             rig.consumer.seek(&t(0), 3).unwrap();
             assert_eq!(

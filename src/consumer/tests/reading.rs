@@ -80,7 +80,7 @@ fn fet_9_damage_is_reported_after_the_good_records_and_only_a_seek_passes_it() {
             rig.assert_events(&["t-1 [0]"]);
             rig.consumer.seek(&t(0), 5).unwrap();
             rig.serve(vec![data(1, vec![])]);
-            rig.serve(vec![data(0, batch(5..6)), data(1, vec![])]);
+            rig.serve(vec![data(0, batch(5..6))]);
             rig.assert_events(&["t-0 [5]"]);
         });
     }
@@ -187,10 +187,9 @@ fn the_end_of_a_partition_is_reported_once_each_time_even_after_a_marker() {
         rig.answer(&second, &of_t(vec![data(1, batch(0..1)).high_watermark(1)]).session_id(7));
         rig.consumer.seek(&t(0), 3).unwrap();
         rig.assert_events(&["t-1 [0]", "end of t-1 at 1"]);
-        for _ in 0..2 {
-            let quiet = rig.expect::<FetchRequest>();
-            rig.answer(&quiet, &FetchResponse::default().session_id(7));
-        }
+        let _waiting = rig.expect::<FetchRequest>();
+        let interim = rig.expect::<FetchRequest>();
+        rig.answer(&interim, &of_t(vec![data(0, vec![]).high_watermark(3)]));
         rig.assert_events(&["end of t-0 at 3"]);
     });
 }

@@ -1,3 +1,4 @@
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -6,8 +7,9 @@ use super::buffer_pool::BufferPool;
 use crate::client::Delivery;
 use crate::producer::delivery::{Listener, Receipt, Receipts};
 use crate::producer::event::{Blamed, Errors, Position};
+use crate::producer::kept_records::{KeptRecords, unpack};
 use crate::producer::{DeliveryError, FailureCause};
-use crate::record::{Compressor, Fields, ProducerStamp, RecordBatchBuilder};
+use crate::record::{Compressor, Fields, Forwardable, ProducerStamp, RecordBatchBuilder};
 
 /// What a batch costs beside its buffers: itself, its places in queues, and its part of a request and a response.
 pub(crate) const OVERHEAD: usize = 768;
@@ -82,6 +84,8 @@ pub(crate) struct Batch {
     pub(crate) is_doubtful_piece: bool,
     /// An earlier batch halted the partition.
     pub(crate) is_doomed: bool,
+    /// Another producer has packed it, so its contents are not to be trusted.
+    is_forwarded: bool,
 }
 
 impl Batch {
@@ -104,12 +108,24 @@ impl Batch {
         let receipts = Receipts::with_capacity(Self::receipts_for(capacity));
         pool.charge(OVERHEAD + receipts.capacity());
         let builder = RecordBatchBuilder::with_buffer(pool.take(capacity), limit);
+        let size = builder.size();
+        Self::new(id, partition, Body::Plain(builder), size, capacity, receipts)
+    }
+
+    fn new(
+        id: BatchId,
+        partition: Option<i32>,
+        body: Body,
+        size: usize,
+        capacity: usize,
+        receipts: Receipts,
+    ) -> Self {
         Self {
             id,
             partition,
             state: State::Open,
-            size: builder.size(),
-            body: Body::Plain(builder),
+            size,
+            body,
             capacity,
             guessed: 0,
             receipts,
@@ -119,7 +135,50 @@ impl Batch {
             delivery: Delivery::NotWritten,
             is_doubtful_piece: false,
             is_doomed: false,
+            is_forwarded: false,
         }
+    }
+
+    /// What [`forwarded`](Self::forwarded) charges at most.
+    pub(crate) fn cost_of_forwarded(capacity: usize, count: u32) -> usize {
+        Self::cost(capacity).saturating_add(Receipts::size_of_alike(count))
+    }
+
+    /// A closed batch with a copy of an intact one, which has `count` records.
+    pub(crate) fn forwarded(
+        id: BatchId,
+        partition: Option<i32>,
+        source: Forwardable<'_>,
+        count: u32,
+        tag: u64,
+        pool: &mut BufferPool,
+    ) -> Self {
+        let size = source.batch().as_bytes().len();
+        let capacity = pool.capacity_for(size);
+        let mut buffer = pool.take(capacity);
+        source.copy_to(&mut buffer);
+        let receipts = Receipts::alike(Receipt { tag, timestamp: source.batch().max_timestamp() }, count);
+        pool.charge(OVERHEAD + receipts.capacity());
+        Self {
+            state: State::Queued,
+            is_forwarded: true,
+            ..Self::new(id, partition, Body::Sealed(buffer.into()), size, capacity, receipts)
+        }
+    }
+
+    pub(crate) fn is_forwarded(&self) -> bool {
+        self.is_forwarded
+    }
+
+    /// Unpacks a forwarded batch so that it can be split, and returns whether its records are now readable.
+    pub(crate) fn prepare_split(&mut self) -> bool {
+        if let (Body::Sealed(bytes), true) = (&self.body, self.is_forwarded)
+            && let Some(records) = unpack(bytes)
+        {
+            self.body = Body::Plain(records);
+            self.is_forwarded = false;
+        }
+        !self.is_forwarded
     }
 
     /// What it counts for in the budget, apart from its listeners.
@@ -248,11 +307,12 @@ impl Batch {
         self.state = State::Failed(Box::new(Errors { shared: error(cause), blamed }));
     }
 
-    /// Takes the records out, uncompressed. Their charge stays.
-    pub(crate) fn take_records(&mut self) -> RecordBatchBuilder {
+    /// Takes the records out. Their charge stays.
+    pub(crate) fn take_kept_records(&mut self) -> KeptRecords {
         match std::mem::replace(&mut self.body, Body::Sealed(Bytes::new())) {
-            Body::Plain(builder) => builder,
-            Body::Sealed(bytes) => RecordBatchBuilder::reopen(bytes.into()),
+            Body::Plain(builder) => KeptRecords::Plain(builder),
+            Body::Sealed(bytes) if self.is_forwarded => KeptRecords::Forwarded(bytes, OnceLock::new()),
+            Body::Sealed(bytes) => KeptRecords::Plain(RecordBatchBuilder::reopen(bytes.into())),
         }
     }
 
@@ -269,7 +329,8 @@ impl Batch {
     /// Hands each record on, with its listener, and gives the charge to release.
     #[must_use]
     pub(crate) fn dissolve(mut self, mut take: impl FnMut(Entry<'_>, Option<Listener>)) -> usize {
-        let records = self.take_records();
+        let kept = self.take_kept_records();
+        let records = kept.get().expect("a forwarded batch is placed whole, and unpacked before a split");
         let mut listeners = std::mem::take(&mut self.listeners).into_iter().peekable();
         for ((record, receipt), index) in records.records().zip(self.receipts.iter()).zip(0..) {
             let listener = listeners.next_if(|listener| listener.index == index);

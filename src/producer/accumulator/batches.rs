@@ -23,7 +23,7 @@ use crate::producer::delivery::Listener;
 use crate::producer::idempotence::Identity;
 use crate::producer::settings::Settings;
 use crate::producer::{FailureCause, SendError, Topic, TopicRef};
-use crate::record::{Compressor, RecordBatchBuilder};
+use crate::record::{Compressor, Forwardable, RecordBatchBuilder};
 
 /// It tells the other parts nothing directly. What has happened waits in its queues, for the `Producer` to pass on.
 pub(crate) struct RecordAccumulator {
@@ -232,20 +232,29 @@ impl RecordAccumulator {
         self.unstage();
         self.close_left_batch(placement);
         self.check_size(entry)?;
-        let home = placement.home;
+        self.check_home(placement.home)?;
+        self.now = self.clock.now();
+        self.put(placement.home, entry, Age::New(self.now)).ok_or(SendError::Full)
+    }
+
+    /// Refuses records for a partition that is halted, or that no topic can have.
+    fn check_home(&self, home: Home) -> Result<(), SendError> {
         let topic = &self.topics[home.slot()];
         let halted = |partition| Err(SendError::Halted { topic: topic.handle.name().to_owned(), partition });
         match home {
-            _ if topic.is_halted => return halted(None),
-            Home::Waiting(_, Some(partition @ ..0)) => return Err(SendError::InvalidPartition(partition)),
-            Home::Waiting(..) if self.settings.halt_on_failure && topic.has_halt() => return halted(None),
-            Home::Partition(id) if topic.partitions[id.index].is_halted() => {
-                return halted(Some(id.index as i32));
-            }
-            _ => {}
+            _ if topic.is_halted => halted(None),
+            Home::Waiting(_, Some(partition @ ..0)) => Err(SendError::InvalidPartition(partition)),
+            Home::Waiting(..) if self.settings.halt_on_failure && topic.has_halt() => halted(None),
+            Home::Partition(id) if topic.partitions[id.index].is_halted() => halted(Some(id.index as i32)),
+            _ => Ok(()),
         }
-        self.now = self.clock.now();
-        self.put(home, entry, Age::New(self.now)).ok_or(SendError::Full)
+    }
+
+    /// Each topic may always start to wait.
+    fn may_wait(&self, home: Home) -> bool {
+        matches!(home, Home::Partition(_))
+            || self.topics[home.slot()].waiting.is_empty()
+            || self.store.has_room_to_wait()
     }
 
     /// Moves a record on that was accepted at `origin`, and returns what it adds to its batch's size.
@@ -296,18 +305,19 @@ impl RecordAccumulator {
                 topic.batch_size,
                 self.topics.partition_count(),
             ),
-            // Each topic may always start to wait.
-            Home::Waiting(..)
-                if matches!(age, Age::New(_))
-                    && !topic.waiting.is_empty()
-                    && !self.store.has_room_to_wait() =>
-            {
-                return None;
-            }
+            Home::Waiting(..) if matches!(age, Age::New(_)) && !self.may_wait(home) => return None,
             Home::Waiting(..) => BatchStore::size_to_wait(self.settings.batch_size),
         };
         let (batch, is_full) = self.store.open(home.partition(), entry, sizing, age)?;
         let size = batch.size;
+        self.enqueue(home, batch, age);
+        if is_full {
+            self.close_last(home);
+        }
+        Some(size)
+    }
+
+    fn enqueue(&mut self, home: Home, batch: Batch, age: Age) {
         match home {
             Home::Partition(id) => {
                 self.store.ledger.placed.insert(batch.id, id);
@@ -324,10 +334,6 @@ impl RecordAccumulator {
             }
         }
         queue_of(&mut self.topics, home).push_back(batch);
-        if is_full {
-            self.close_last(home);
-        }
-        Some(size)
     }
 
     /// The queue's last batch takes no more records, so it need not linger.
@@ -359,6 +365,70 @@ impl RecordAccumulator {
 
     pub(crate) fn hurried_through(&self) -> u64 {
         self.hurried_through
+    }
+}
+
+/// A forwarded batch's way in. All of its records are accepted, or none.
+impl RecordAccumulator {
+    /// Whether a batch of this size and count is within the limits.
+    pub(crate) fn takes_whole(&self, size: usize, count: u32) -> bool {
+        let cost = Batch::cost_of_forwarded(self.store.pool.capacity_for(size), count);
+        size <= self.settings.max_request_size && cost <= self.settings.buffer_memory
+    }
+
+    pub(crate) fn append_whole(
+        &mut self,
+        home: Home,
+        source: Forwardable<'_>,
+        count: u32,
+        tag: u64,
+    ) -> Result<(), SendError> {
+        let capacity = self.store.pool.capacity_for(source.batch().as_bytes().len());
+        let id = self.admit_all(home, Batch::cost_of_forwarded(capacity, count))?;
+        let batch = Batch::forwarded(id, home.partition(), source, count, tag, &mut self.store.pool);
+        if let Home::Waiting(..) = home {
+            self.store.on_waiting_grown(batch.charge());
+        }
+        self.close_last(home);
+        self.enqueue(home, batch, Age::New(self.now));
+        Ok(())
+    }
+
+    /// Takes the records of a batch that has been unpacked. More than the budget holds go in when it is empty.
+    pub(crate) fn append_all(
+        &mut self,
+        home: Home,
+        records: &RecordBatchBuilder,
+        tag: u64,
+    ) -> Result<(), SendError> {
+        let entries = || records.records().map(|record| Entry { fields: record.fields(), tag });
+        entries().try_for_each(|entry| self.check_size(&entry))?;
+        let cost = Batch::cost(2 * records.size()).min(self.settings.buffer_memory);
+        let origin = self.admit_all(home, cost)?.origin;
+        for entry in entries() {
+            self.put(home, &entry, Age::Accepted(origin));
+        }
+        Ok(())
+    }
+
+    /// Gives the id for records that will take `cost` of the budget, if they may go to `home` now.
+    fn admit_all(&mut self, home: Home, cost: usize) -> Result<BatchId, SendError> {
+        self.unstage();
+        self.check_home(home)?;
+        if !self.store.pool.has_room(cost) || !self.may_wait(home) {
+            return Err(SendError::Full);
+        }
+        self.now = self.clock.now();
+        Ok(self.store.ledger.new_id(self.now))
+    }
+
+    /// Moves a forwarded batch that `take_placeable` has given to its partition. It keeps its charge.
+    pub(crate) fn place_whole(&mut self, slot: usize, batch: Batch) {
+        let index = batch.partition.expect("a forwarded batch names its partition");
+        let home = self.topics[slot].home(index as usize);
+        let age = Age::Accepted(batch.id.origin);
+        self.close_last(home);
+        self.enqueue(home, batch, age);
     }
 }
 

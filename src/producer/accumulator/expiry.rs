@@ -60,6 +60,28 @@ pub(crate) fn expire(
     }
 }
 
+/// Since when the oldest batch has been due, and what is known of why it has not finished.
+pub(crate) fn oldest_wait(
+    accumulator: &RecordAccumulator,
+    id_error: Option<&FailureCause>,
+    client: &NetworkClient,
+) -> Option<(Instant, String)> {
+    let ledger = accumulator.ledger();
+    let placed = ledger.placed.first_key_value().map(|(batch, &id)| {
+        let cause = obstacle(id, accumulator, client).as_deref().or(id_error).cloned();
+        (after(batch.origin.created, accumulator.settings().linger), id.topic, cause)
+    });
+    let waiting = ledger.waiting.first_key_value().map(|(batch, &slot)| {
+        (batch.origin.created, slot, why_unknown(accumulator.topics()[slot].handle.name(), client))
+    });
+    let (since, slot, cause) = placed.into_iter().chain(waiting).min_by_key(|&(since, ..)| since)?;
+    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+    Some((
+        since,
+        format!("records for topic {} are not acknowledged yet{cause}", accumulator.topics()[slot].handle),
+    ))
+}
+
 /// The timeout of a record that waits for metadata, and the name of its setting.
 fn waiting_timeout(settings: &Settings) -> (Duration, &'static str) {
     (settings.metadata_timeout, "metadata_timeout").min((settings.delivery_timeout, "delivery_timeout"))

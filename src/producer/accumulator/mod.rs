@@ -16,7 +16,7 @@ mod topics;
 pub(super) use batch::{Batch, BatchId, Entry, State};
 pub(super) use batches::RecordAccumulator;
 pub(super) use buffer_pool::BufferPool;
-pub(super) use expiry::{expire, next_expiry, why_unknown};
+pub(super) use expiry::{expire, next_expiry, oldest_wait, why_unknown};
 pub(super) use ledger::PartitionId;
 pub(super) use partition::Partition;
 pub(super) use placement::{Home, Placement};

@@ -266,7 +266,7 @@ impl Partition {
 
         let is_too_large =
             matches!(code, Some(ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE));
-        let may_split = is_too_large && batch.receipts.len() > 1;
+        let may_split = is_too_large && batch.receipts.len() > 1 && batch.prepare_split();
         let may_retry = (setback.is_retriable || objection.is_some())
             && batch.attempts <= settings.retries
             && !(is_loss && settings.halt_on_failure)

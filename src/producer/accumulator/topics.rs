@@ -191,7 +191,7 @@ impl TopicState {
         !self.waiting.is_empty() || self.partitions.iter().any(|partition| partition.queued() > 0)
     }
 
-    pub(super) fn has_halt(&self) -> bool {
+    pub(crate) fn has_halt(&self) -> bool {
         self.is_halted || self.partitions.iter().any(Partition::is_halted)
     }
 

@@ -24,6 +24,21 @@ pub(crate) struct Receipts {
 }
 
 impl Receipts {
+    /// The same receipt for each of `count` records; at least one.
+    pub(crate) fn alike(receipt: Receipt, count: u32) -> Self {
+        let mut receipts = Self::with_capacity(Self::size_of_alike(count));
+        receipts.push(receipt);
+        receipts.earlier.extend_from_slice(&receipts.tail[..std::mem::take(&mut receipts.tail_len).into()]);
+        // Each later one is two differences of zero.
+        receipts.earlier.resize(receipts.earlier.len() + 2 * (count as usize - 1), 0);
+        receipts.count = count;
+        receipts
+    }
+
+    pub(crate) fn size_of_alike(count: u32) -> usize {
+        (count as usize).saturating_mul(2).saturating_add(LONGEST)
+    }
+
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self {
             last: Receipt::default(),

@@ -12,7 +12,8 @@ use crate::producer::event::Claimed;
 use crate::producer::interceptor::Interceptors;
 use crate::producer::metrics::RecordCounters;
 use crate::producer::{
-    Delivered, DeliveryError, EarlierFailure, Event, Failed, Outcome, RecordMetadata, Topic, TransactionError,
+    Delivered, DeliveryError, EarlierFailure, Event, Failed, FailureCause, Outcome, RecordMetadata, Topic,
+    TransactionError,
 };
 
 #[derive(Default)]
@@ -29,6 +30,17 @@ pub(crate) struct DeliveryReports {
     /// The first panic of the application's code. It is resumed once every other record has been reported.
     panic: Option<Box<dyn Any + Send>>,
     counters: RecordCounters,
+    last_failures: Option<Failures>,
+    last_transaction_error_at: Option<Instant>,
+}
+
+/// A run of failed batches, with no delivered one between them.
+pub(crate) struct Failures {
+    pub(crate) since: Instant,
+    pub(crate) last_at: Instant,
+    pub(crate) error: DeliveryError,
+    /// No batch has been delivered since.
+    pub(crate) is_ongoing: bool,
 }
 
 struct Report {
@@ -40,8 +52,8 @@ struct Report {
 
 impl DeliveryReports {
     #[inline(always)]
-    pub(crate) fn on_accepted(&mut self) {
-        self.counters.accepted += 1;
+    pub(crate) fn on_accepted(&mut self, records: u64) {
+        self.counters.accepted += records;
     }
 
     pub(crate) fn on_refused_as_full(&mut self) {
@@ -50,6 +62,18 @@ impl DeliveryReports {
 
     pub(crate) fn counters(&self) -> &RecordCounters {
         &self.counters
+    }
+
+    pub(crate) fn last_failures(&self) -> Option<&Failures> {
+        self.last_failures.as_ref()
+    }
+
+    pub(crate) fn last_transaction_error_at(&self) -> Option<Instant> {
+        self.last_transaction_error_at
+    }
+
+    pub(crate) fn on_transaction_error(&mut self, now: Instant) {
+        self.last_transaction_error_at = Some(now);
     }
 
     pub(crate) fn has_pending(&self) -> bool {
@@ -77,6 +101,9 @@ impl DeliveryReports {
         let (event, charge) = match std::mem::replace(&mut batch.state, State::Queued) {
             State::Stored(position) => {
                 self.counters.delivered += count;
+                if let Some(failures) = &mut self.last_failures {
+                    failures.is_ongoing = false;
+                }
                 self.counters.delivery_time.record(now - batch.id.origin.created);
                 batch.release_body(pool);
                 let charge = size_of::<Report>() + batch.receipts.capacity();
@@ -95,15 +122,26 @@ impl DeliveryReports {
             }
             State::Failed(errors) => {
                 self.counters.failed += count;
+                self.on_failure(&errors.shared, now);
                 pool.charge(errors.blamed.size());
                 let charge = batch.charge() + errors.blamed.size();
-                let records = batch.take_records();
+                let records = batch.take_kept_records();
                 let Batch { partition, receipts, .. } = batch;
                 (Event::Failed(Failed { topic, partition, errors, records, receipts, claimed }), charge)
             }
             _ => unreachable!("only a batch that has finished is reported"),
         };
         self.pending.push_back(Report { event, listeners: batch.listeners, charge });
+    }
+
+    fn on_failure(&mut self, error: &DeliveryError, now: Instant) {
+        // These say nothing of the cluster: the application has aborted, or an earlier failure has had its effect.
+        if matches!(error.kind(), FailureCause::TransactionAborted | FailureCause::Halted) {
+            return;
+        }
+        let ongoing = self.last_failures.take().filter(|failures| failures.is_ongoing);
+        let since = ongoing.map_or(now, |failures| failures.since);
+        self.last_failures = Some(Failures { since, last_at: now, error: error.clone(), is_ongoing: true });
     }
 
     /// Queues an event that is no batch's. It holds `bytes` beside itself.
@@ -135,7 +173,7 @@ impl DeliveryReports {
     pub(crate) fn unread_record_failure(&self) -> Option<EarlierFailure> {
         let mut failure = self.events.iter().find_map(|(event, _)| {
             let Event::Failed(batch) = event else { return None };
-            let failed = batch.records().next()?;
+            let failed = batch.reports().next()?;
             Some(EarlierFailure::new(batch.topic(), &failed.record, failed.record.tag, failed.error))
         })?;
         failure.add_later_failures(self.unread_failures() as u64 - 1);

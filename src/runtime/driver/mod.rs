@@ -61,7 +61,7 @@ impl Driver {
 
     /// Takes over a consumer, with any subscription that it has.
     pub fn consumer(&self, consumer: Consumer) -> io::Result<ConsumerHandle> {
-        self.adopt(Reading::new(consumer)).map(Reader::new).map(ConsumerHandle)
+        self.adopt(Reading::new(consumer)).map(Reader::new).map(ConsumerHandle::new)
     }
 
     /// Takes over a share consumer, with any subscription that it has.

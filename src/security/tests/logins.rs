@@ -243,7 +243,7 @@ fn short_sessions_are_renewed_under_load_with_no_disconnect() {
             }
         }
         let closed = [producer.metrics().client, consumer.metrics().client]
-            .map(|client| client.total.connections_closed);
+            .map(|client| client.total.connections_closed - client.total.connections_retired);
         assert_eq!((read, closed), (300, [0, 0]));
     });
 }

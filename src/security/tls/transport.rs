@@ -47,7 +47,9 @@ impl TlsTransport {
         let openssl_may_do = is_client && may_be_beyond_rustls(failure);
         if let Some(handover) = self.handover.as_ref().filter(|_| openssl_may_do) {
             handover.0.store(true, Ordering::Relaxed);
-            return explained(format!("rustls cannot make this connection ({failure}), so OpenSSL is tried next"));
+            return explained(format!(
+                "rustls cannot make this connection ({failure}), so OpenSSL is tried next"
+            ));
         }
         let alternative = if openssl_may_do {
             "; if Java accepts this broker, turn on kloop's feature openssl"

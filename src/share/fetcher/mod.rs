@@ -15,7 +15,7 @@ use super::outcomes::Outcomes;
 use super::session::{Call, InFlight, Session};
 use super::window::Window;
 use super::{ShareConsumerConfig, ShareConsumerMetrics, ShareEvent};
-use crate::client::{ClientRequest, Expiry, Lane, Network};
+use crate::client::{Checkup, ClientRequest, Expiry, Lane, Network};
 use crate::common::{NodeId, OperationId, Pollable, millis};
 use crate::fetch::{Budget, Counters, Signal};
 use crate::group::{Events, Notice, OperationError, Stalls, TopicNames};
@@ -104,6 +104,11 @@ impl Fetcher {
     /// Whether it has newly run into a budget that only the application can free.
     pub(super) fn is_newly_starved(&self) -> bool {
         self.budget.needs_review(self.awaits_room && self.acquired.is_empty())
+    }
+
+    pub(super) fn check(&self, checkup: &mut Checkup<'_>) {
+        self.stalls.check(|_| None, checkup);
+        self.budget.check(checkup);
     }
 
     pub(super) fn metrics(&self, network: &Network) -> ShareConsumerMetrics {

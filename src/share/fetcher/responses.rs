@@ -222,7 +222,9 @@ impl Fetcher {
                             cause,
                         });
                     }
-                } else if let Some(acquired) = Acquired::new(origin, lock, batches, result.acquired_records) {
+                } else if let Some(acquired) =
+                    Acquired::new(origin, lock, self.budget.keep(batches), result.acquired_records)
+                {
                     self.ledger.supersede(&acquired.origin, |offsets| acquired.overlaps(offsets));
                     self.acquired.push_back(acquired);
                     is_fruitful = true;

@@ -7,7 +7,9 @@ use std::time::{Instant, SystemTime};
 
 use super::*;
 use crate::common::earliest;
-use crate::consumer::{Consumer, ConsumerConfig, ConsumerError, Event, Records, Seek, TopicPartition};
+use crate::consumer::{
+    Consumer, ConsumerConfig, ConsumerError, Event, OwnedRecord, Records, Seek, TopicPartition,
+};
 use crate::io::Clock;
 use crate::testkit::sim::Conditions;
 
@@ -24,6 +26,8 @@ pub(crate) enum Finish {
     CommitDone,
     /// A `commit` of the next offset, and no `done`.
     Commit,
+    /// Each record goes to a worker, and is marked done when that has finished, in any order.
+    OutOfOrder,
 }
 
 /// What a program did or was told. A record's value is its place among all that were written.
@@ -54,6 +58,8 @@ pub(crate) struct App {
     /// The whole process is stopped, or its handler is at work, until then.
     pub(crate) busy_until: Option<Instant>,
     in_hand: Option<Records>,
+    /// The records that workers have, each with the time when it is finished.
+    with_workers: Vec<(Instant, OwnedRecord)>,
 }
 
 pub(crate) struct Stage {
@@ -110,7 +116,14 @@ impl Stage {
         }
         let handler = Box::new(move |_| per_record);
         self.apps_started += 1;
-        let app = App { consumer, handler, finish: Finish::Done, busy_until: None, in_hand: None };
+        let app = App {
+            consumer,
+            handler,
+            finish: Finish::Done,
+            busy_until: None,
+            in_hand: None,
+            with_workers: Vec::new(),
+        };
         self.apps.insert(self.apps_started, app);
         self.apps_started
     }
@@ -171,8 +184,7 @@ impl Stage {
             if holds(self) || now >= end {
                 return holds(self);
             }
-            let wake_at =
-                earliest(self.apps.values().map(|app| app.busy_until)).map_or(end, |at| at.min(end));
+            let wake_at = earliest(self.apps.values().map(App::next_wake)).map_or(end, |at| at.min(end));
             let idle = self.apps.values_mut().filter(|app| app.busy_until.is_none());
             let mut idle = Vec::from_iter(idle.map(|app| &mut app.consumer as &mut dyn Pollable));
             self.sim.drive_each(&mut idle, wake_at - now).unwrap();
@@ -216,6 +228,18 @@ impl Drop for Stage {
 }
 
 impl App {
+    fn next_wake(&self) -> Option<Instant> {
+        self.busy_until.or(self.with_workers.iter().map(|&(at, _)| at).min())
+    }
+
+    /// Workers take up to 12 s, by a hash of the value, so many a commit and many a kill comes while there are gaps.
+    fn give_to_workers(&mut self, records: Records, now: Instant) {
+        for record in records.split() {
+            let hash = value_of(record.as_record()).wrapping_mul(0x9e37_79b9) >> 8;
+            self.with_workers.push((now + Duration::from_millis((hash % 12_000) as u64), record));
+        }
+    }
+
     /// Takes events until there are none or the handler is busy. Says whether the program goes on.
     fn step(&mut self, now: Instant, log: &mut impl FnMut(Entry)) -> bool {
         loop {
@@ -223,6 +247,10 @@ impl App {
                 return true;
             }
             self.busy_until = None;
+            for (_, record) in self.with_workers.extract_if(.., |(at, _)| *at <= now) {
+                log(Entry::Handled(vec![value_of(record.as_record())]));
+                record.done();
+            }
             if let Some(records) = self.in_hand.take() {
                 log(Entry::Handled(values_of(&records).collect()));
                 self.on_handled(&records);
@@ -237,6 +265,10 @@ impl App {
                         offsets,
                         values_of(&records).next().unwrap(),
                     ));
+                    if self.finish == Finish::OutOfOrder {
+                        self.give_to_workers(records, now);
+                        continue;
+                    }
                     self.busy_until = Some(now + values_of(&records).map(&self.handler).sum::<Duration>());
                     self.in_hand = Some(records);
                 }
@@ -261,7 +293,7 @@ impl App {
         }
         // A commit is refused if the partition has gone meanwhile.
         match self.finish {
-            Finish::Done => {}
+            Finish::Done | Finish::OutOfOrder => {}
             Finish::CommitDone => _ = self.consumer.commit_done(),
             Finish::Commit => {
                 _ = self.consumer.commit([(records.partition().clone(), records.next_offset())])
@@ -282,5 +314,9 @@ impl App {
 }
 
 fn values_of(records: &Records) -> impl Iterator<Item = usize> {
-    records.iter().map(|record| usize::from_be_bytes(record.value().unwrap().try_into().unwrap()))
+    records.iter().map(value_of)
+}
+
+fn value_of(record: crate::record::Record<'_>) -> usize {
+    usize::from_be_bytes(record.value().unwrap().try_into().unwrap())
 }

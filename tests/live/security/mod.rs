@@ -129,8 +129,8 @@ fn round_trip(config: ClientConfig, topic: &str, duration: Duration) {
     }
     read.sort_unstable();
     assert!(read.into_iter().eq(0..sent));
-    let closed =
-        [producer.metrics().client, consumer.metrics().client].map(|client| client.total.connections_closed);
+    let closed = [producer.metrics().client, consumer.metrics().client]
+        .map(|client| client.total.connections_closed - client.total.connections_retired);
     assert_eq!(closed, [0, 0], "a connection was closed:\n{log}");
     consumer.close_and_wait(PATIENCE).unwrap();
 }

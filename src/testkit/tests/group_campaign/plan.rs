@@ -56,7 +56,15 @@ impl Plan {
             ),
             finish: pick(
                 rng,
-                &[Finish::Done, Finish::Done, Finish::Done, Finish::CommitDone, Finish::Commit],
+                &[
+                    Finish::Done,
+                    Finish::Done,
+                    Finish::Done,
+                    Finish::CommitDone,
+                    Finish::Commit,
+                    Finish::OutOfOrder,
+                    Finish::OutOfOrder,
+                ],
             ),
             per_record: Duration::from_millis(pick(rng, &[0, 0, 1, 100, 100, 1000, 5000, 10_000])),
             is_static: rng.u8(..4) == 0,
