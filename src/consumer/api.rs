@@ -67,6 +67,9 @@ pub struct Consumer {
     pub(super) positions: Positions,
     pub(super) fetcher: Fetcher,
     pub(super) end_offsets: EndOffsets,
+    /// A revocation that waits for the records of a stream, with the time when it stops waiting.
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(super) held_revocation: Option<(super::Revoked, std::time::Instant)>,
     pub(super) gives_whole_batches: bool,
     pub(super) pacer: Pacer,
     pub(super) group: Option<Group>,
@@ -109,6 +112,8 @@ impl Consumer {
             positions: Positions::new(&config),
             fetcher: Fetcher::new(&config, pool, &network),
             end_offsets: EndOffsets::default(),
+            #[cfg(all(unix, feature = "runtime"))]
+            held_revocation: None,
             gives_whole_batches: config.whole_batches,
             pacer: Pacer::new(&config),
             queries: Queries::default(),

@@ -24,6 +24,11 @@ impl DoneGuard {
         self.progress.advance(self.id, position);
     }
 
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.progress.is_wanted(self.id)
+    }
+
     /// Like a drop, but the application is not told of it.
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn give_up(self) {

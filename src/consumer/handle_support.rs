@@ -1,10 +1,11 @@
 //! What the handles in `runtime` need of a consumer. A driver polls it whenever it likes, also between two events.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::assignment::Pauser;
 use super::fetcher::Portion;
-use super::{Consumer, Event, TopicPartition};
+use super::{Consumer, Event, Revoked, TopicPartition};
 use crate::common::Life;
 
 impl Consumer {
@@ -47,10 +48,32 @@ impl Consumer {
         }
     }
 
-    /// Whether the application has records of these partitions in hand. If so, a poll follows when it has none.
-    pub(crate) fn awaits_records_of(&self, partitions: &[TopicPartition]) -> bool {
-        let mut states = partitions.iter().filter_map(|partition| self.assignment.get(partition).ok());
-        states.any(|state| state.progress().watch_open())
+    /// Lets the partitions go once the application has none of their records in hand, or at `until`.
+    pub(crate) fn hold_revocation(&mut self, revoked: Revoked, until: Instant) {
+        self.held_revocation = Some((revoked, until));
+        self.review_held_revocation();
+    }
+
+    pub(super) fn review_held_revocation(&mut self) {
+        self.held_revocation.take_if(|(revoked, until)| {
+            let mut states =
+                revoked.partitions().iter().filter_map(|partition| self.assignment.get(partition).ok());
+            self.network.has_passed(*until) || !states.any(|state| state.progress().watch_open())
+        });
+    }
+
+    /// Whether the application has records in hand that the last auto-commit could pass. If so, a poll follows when it has none.
+    pub(crate) fn awaits_records(&self) -> bool {
+        self.commits_automatically()
+            && self.assignment.partitions().values().any(|state| state.progress().watch_open())
+    }
+
+    pub(crate) fn is_assigned(&self, partition: &TopicPartition) -> bool {
+        self.assignment.get(partition).is_ok()
+    }
+
+    pub(crate) fn paused_by_application(&self) -> BTreeSet<TopicPartition> {
+        self.paused().cloned().collect()
     }
 
     /// Like `pause` and `resume`, and apart from the application's own.

@@ -111,6 +111,8 @@ impl Consumer {
         self.follow_metadata();
         self.track_topics();
         self.collect_fetches();
+        #[cfg(all(unix, feature = "runtime"))]
+        self.review_held_revocation();
         self.advance_group();
         self.queries.advance(self.assignment.stalls(), &mut self.network, &mut self.events);
         self.track_topics();

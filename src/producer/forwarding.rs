@@ -6,6 +6,8 @@ use crate::record::{BatchReader, Forwardable};
 
 /// A request carries one batch for each partition, so smaller ones are unpacked and join each other.
 const MIN_WHOLE: usize = 1024;
+/// A small batch that unpacks to more than this goes whole after all. Its records might be too large in another codec.
+const MAX_UNPACKED: usize = 16 << 10;
 
 impl Producer {
     /// Accepts a fetched batch for a partition without unpacking it, and returns how many records it has. It never waits.
@@ -51,16 +53,16 @@ impl Producer {
         let home =
             if is_known { topic.home(partition as usize) } else { Home::Waiting(slot, Some(partition)) };
         let size = batch.batch().as_bytes().len();
-        if let Some(count) = batch
-            .count_if_intact()
-            .filter(|&count| size >= MIN_WHOLE && self.accumulator.takes_whole(size, count))
-        {
-            self.accumulator.append_whole(home, batch, count, tag)?;
-            return Ok(count as usize);
+        let whole = batch.count_if_intact().filter(|&count| self.accumulator.takes_whole(size, count));
+        if let Some(count) = whole.filter(|_| size >= MIN_WHOLE) {
+            return self.accumulator.append_whole(home, batch, count, tag).map(|()| count as usize);
         }
         // The checksum was verified when the batch was fetched.
         let reader = self.unpacker.get_or_insert_with(|| Box::new(BatchReader::new().check_crcs(false)));
         let records = batch.unpack(reader).map_err(SendError::UnreadableBatch)?;
+        if let Some(count) = whole.filter(|_| records.size() > MAX_UNPACKED) {
+            return self.accumulator.append_whole(home, batch, count, tag).map(|()| count as usize);
+        }
         self.accumulator.append_all(home, &records, tag)?;
         Ok(records.record_count())
     }

@@ -42,7 +42,7 @@ impl ConsumerHandle {
 
     /// The records one at a time, in place of the events.
     pub fn records(&self) -> RecordStream {
-        RecordStream::new(self.reader.clone())
+        RecordStream::new(self.reader.clone(), Arc::clone(&self.handlers))
     }
 
     /// Runs `handler` on many records at once, until the consumer is closed or something fails.
@@ -56,7 +56,8 @@ impl ConsumerHandle {
     /// It takes all of the consumer's events, so read none elsewhere meanwhile.
     ///
     /// # Errors
-    /// The first error of a handler, once those that are running have finished. Its record is not done, and comes again.
+    /// The error of a handler, once those that are running and the earlier records of its partition have finished.
+    /// Its record is not done, and comes again.
     /// Also an error of the consumer that is not retriable, and a last commit that fails.
     pub async fn handle_in_key_order<F, E>(
         &self,
@@ -74,7 +75,11 @@ impl ConsumerHandle {
     /// The driver is locked out meanwhile, so be brief, and use no handle of this consumer inside. An operation that is
     /// begun here ends in the stream.
     pub fn with<T>(&self, call: impl FnOnce(&mut Consumer) -> T) -> T {
-        self.reader.with(call)
+        let result = self.reader.with(call);
+        if self.handlers.on_lent() {
+            self.reader.wake_readers();
+        }
+        result
     }
 
     /// As [`Consumer::commit`], and waits for its end. If this future is dropped, the commit goes on.
@@ -120,19 +125,19 @@ impl ConsumerHandle {
 
     /// As [`Consumer::health`].
     pub fn health(&self) -> Health {
-        self.with(|consumer| consumer.health())
+        self.reader.with(|consumer| consumer.health())
     }
 
     /// As [`Consumer::metrics`].
     pub fn metrics(&self) -> ConsumerMetrics {
-        self.with(|consumer| consumer.metrics())
+        self.reader.with(|consumer| consumer.metrics())
     }
 
     /// As [`Consumer::close_and_wait`], for every clone, so mark or commit your records first. A last auto-commit that
     /// fails is left in the stream.
     ///
     /// The handlers of [`handle_in_key_order`](Self::handle_in_key_order) first get up to three quarters of `timeout` to
-    /// finish. Otherwise, to act on the last revocation, call [`Consumer::close`] through [`with`](Self::with) and read the stream to its end.
+    /// finish, and so do the records that have come from [`records`](Self::records). Otherwise, to act on the last revocation, call [`Consumer::close`] through [`with`](Self::with) and read the stream to its end.
     pub async fn close(&self, timeout: Duration) {
         let rest = self.handlers.stop(&self.reader, timeout).await;
         self.reader.owner.close(rest).await;

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
 use futures_util::future::{join, join3, select};
-use kloop::consumer::OwnedRecord;
+use kloop::consumer::{OwnedRecord, TopicPartition};
 use kloop::runtime::{Concurrency, HandlingError};
 use tokio::sync::watch;
 
@@ -198,5 +198,65 @@ fn a_handler_that_outlasts_a_revocation_or_a_close_is_cancelled_and_the_rest_is_
         join(consumer.handle_in_key_order(concurrency, &handler), steer).await.0.unwrap();
         assert_eq!(started.borrow()[10..], [7, 8, 9]);
         assert_eq!(rig.committed(), Some(7));
+    });
+}
+
+#[test]
+fn a_seek_past_a_failed_record_skips_no_other() {
+    both_drivers(async |rig| {
+        fill(&rig, 100, 1, |number| number.saturating_sub(19)).await;
+        let (consumer, handled) = (rig.consumer(|it| it), Handled::default());
+        let has_failed = watch::Sender::new(false);
+        let handler = async |record: OwnedRecord| {
+            if number_of(&record) == 25 {
+                has_failed.send_replace(true);
+                return Err(record);
+            }
+            if number_of(&record) == 0 {
+                has_failed.subscribe().wait_for(|&it| it).await.unwrap();
+            }
+            note(&handled, &record).map_err(|_| record)
+        };
+        let Err(HandlingError::Handler(failed)) =
+            consumer.handle_in_key_order(Concurrency::new(10), &handler).await
+        else {
+            panic!()
+        };
+        assert_eq!(consumer.with(|consumer| consumer.position(failed.partition())).unwrap().offset, 25);
+        assert!((0..25).all(|number| handled.borrow().contains(&number)));
+    });
+}
+
+#[test]
+fn waiting_records_obey_a_pause_and_a_seek() {
+    both_drivers(async |rig| {
+        fill(&rig, 3000, 1, |_| 0).await;
+        let (consumer, handled) = (rig.consumer(|it| it), Handled::default());
+        let partition = TopicPartition::new(TOPIC, 0);
+        let handler = async |record: OwnedRecord| {
+            // Meanwhile later records pile up.
+            yield_times(50).await;
+            let is_first_time = !handled.borrow().contains(&number_of(&record));
+            match number_of(&record) {
+                10 if is_first_time => consumer.with(|consumer| consumer.seek(&partition, 10)).unwrap(),
+                20 => consumer.with(|consumer| consumer.pause(&partition)).unwrap(),
+                30 => consumer.with(|consumer| consumer.seek(&partition, 2990)).unwrap(),
+                _ => {}
+            }
+            note(&handled, &record)
+        };
+        let steer = async {
+            until(&handled, |handled| handled.contains(&20)).await;
+            for _ in 0..20 {
+                consumer.committed([partition.clone()]).await.unwrap();
+            }
+            assert_eq!(handled.borrow().last(), Some(&20));
+            consumer.with(|consumer| consumer.resume(&partition)).unwrap();
+            until(&handled, |handled| handled.contains(&2999)).await;
+            consumer.close(PATIENCE).await;
+        };
+        join(consumer.handle_in_key_order(Concurrency::new(4), &handler), steer).await.0.unwrap();
+        assert_eq!(*handled.borrow(), Vec::from_iter((0..=10).chain(10..=30).chain(2990..3000)));
+        assert_eq!(rig.committed(), Some(3000));
     });
 }

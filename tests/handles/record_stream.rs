@@ -1,4 +1,4 @@
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, join, select};
 use kloop::consumer::TopicPartition;
 
 use super::key_order::{fill, number_of, quick_group};
@@ -20,6 +20,7 @@ fn no_record_is_lost_with_a_stream_or_stale_after_a_seek() {
         let later = stream.next_record().await.unwrap().unwrap();
         assert_eq!((unfinished.offset(), later.offset()), (50, 90));
         later.done();
+        drop(unfinished);
         consumer.close(PATIENCE).await;
         assert!(stream.next_record().await.is_none());
         assert_eq!(rig.committed(), Some(50));
@@ -69,5 +70,46 @@ fn a_forwarded_batch_has_one_result() {
             batch.done();
         }
         assert_eq!(producer.metrics().records_delivered, 500);
+    });
+}
+
+#[test]
+fn a_close_waits_for_the_records_that_are_out() {
+    both_drivers(async |rig| {
+        fill(&rig, 10, 1, |_| 0).await;
+        let consumer = rig.consumer(|it| it);
+        let first = consumer.records().next_record().await.unwrap().unwrap();
+        let finish_late = async {
+            for _ in 0..20 {
+                consumer.committed([first.partition().clone()]).await.unwrap();
+            }
+            first.done();
+        };
+        join(consumer.close(PATIENCE), finish_late).await;
+        assert_eq!(rig.committed(), Some(1));
+    });
+}
+
+#[test]
+fn a_revocation_ends_though_the_stream_is_read_no_more() {
+    both_drivers(async |rig| {
+        fill(&rig, 1, 1, |_| 0).await;
+        let consumer = rig.consumer(quick_group);
+        let mut stream = consumer.records();
+        let first = stream.next_record().await.unwrap().unwrap();
+        let partition = first.partition().clone();
+        let round_trip = async || consumer.committed([partition.clone()]).await.unwrap();
+        consumer.with(|consumer| consumer.subscribe(["another"])).unwrap();
+        let a_while = async {
+            for _ in 0..20 {
+                round_trip().await;
+            }
+        };
+        drop(select(Box::pin(stream.next_record()), Box::pin(a_while)).await);
+        first.done();
+        while consumer.with(|consumer| consumer.assignment().any(|own| *own == partition)) {
+            round_trip().await;
+        }
+        assert_eq!(rig.committed(), Some(1));
     });
 }

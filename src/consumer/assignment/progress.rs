@@ -51,6 +51,8 @@ struct State {
     is_seeking: bool,
     /// The `Records` that the application had in hand when it sought past them.
     excused: Option<u64>,
+    /// The last `Records` that it had been given when it last sought past all of them.
+    skipped_through: u64,
 }
 
 impl RunId {
@@ -165,7 +167,8 @@ impl Progress {
         let Some(index) = state.index_of(id) else { return };
         let Some((_, ended)) = state.open.remove(index) else { return };
         let mut is_news = false;
-        if outcome == Outcome::Done || state.excused == Some(id.serial) {
+        let is_skipped = outcome != Outcome::Dropped && id.serial <= state.skipped_through;
+        if outcome == Outcome::Done || is_skipped || state.excused == Some(id.serial) {
             self.on_finished(index, &mut state);
         } else if state.abandon(ended) && outcome == Outcome::Dropped {
             state.is_unreported = true;
@@ -206,6 +209,13 @@ impl Progress {
         state.is_watched
     }
 
+    /// Whether no seek or commit has passed these records, and no seek will bring them again.
+    #[cfg(all(unix, feature = "runtime"))]
+    pub(crate) fn is_wanted(&self, id: RunId) -> bool {
+        let state = lock(&self.state);
+        id.serial > state.skipped_through && state.index_of(id).is_some()
+    }
+
     pub(crate) fn has_open(&self) -> bool {
         !lock(&self.state).open.is_empty()
     }
@@ -233,6 +243,7 @@ impl Progress {
         if skips {
             state.abandoned = None;
             state.excused = Some(state.serial);
+            state.skipped_through = state.serial;
         } else if state.is_unreported && state.abandoned.is_some() {
             drop(state);
             self.raise();

@@ -218,3 +218,15 @@ fn aborted_control_and_damaged_batches_stay_behind_whatever_the_settings_say() {
         assert_eq!(rig.consumer.done_offsets()[0].1.offset, 8);
     });
 }
+
+#[cfg(feature = "zstd")]
+#[test]
+fn a_tiny_batch_with_a_record_that_is_too_large_unpacked_goes_whole() {
+    let mut builder = RecordBatchBuilder::new(usize::MAX);
+    builder.append(1000, None, Some(&vec![0; 2 << 20])).unwrap();
+    let batch = builder.finish(&mut Compressor::new(Compression::Zstd).unwrap(), None).unwrap();
+    assert!(batch.len() < 1024);
+    let mut target = Target::new(|config| config);
+    assert_eq!(target.producer.send_batch("t", 0, view(&batch), 0).unwrap(), 1);
+    assert!(matches!(target.settle()[..], [producer::Event::Delivered(_)]));
+}

@@ -50,10 +50,7 @@ pub(crate) fn expire(
         let topic = &accumulator.topics()[slot];
         let has_partitions = topic.count > 0;
         let named = topic.waiting.iter().find(|batch| batch.id == oldest).and_then(|batch| batch.partition);
-        let last = match named.filter(|&partition| has_partitions && !topic.lists(partition)) {
-            Some(partition) => Some(FailureCause::NoSuchPartition { partition, count: topic.count }),
-            None => why_unknown(topic.handle.name(), client),
-        };
+        let last = why_waiting(&oldest, slot, accumulator, client);
         let cause = FailureCause::TimedOut { setting, timeout, last: last.map(Arc::new) };
         let shares_cause = |batch: &Batch| !has_partitions || batch.partition == named;
         accumulator.fail_waiting(slot, &cause, |batch| is_over(&batch.id, timeout) && shares_cause(batch));
@@ -71,15 +68,31 @@ pub(crate) fn oldest_wait(
         let cause = obstacle(id, accumulator, client).as_deref().or(id_error).cloned();
         (after(batch.origin.created, accumulator.settings().linger), id.topic, cause)
     });
-    let waiting = ledger.waiting.first_key_value().map(|(batch, &slot)| {
-        (batch.origin.created, slot, why_unknown(accumulator.topics()[slot].handle.name(), client))
-    });
+    let waiting = ledger
+        .waiting
+        .first_key_value()
+        .map(|(batch, &slot)| (batch.origin.created, slot, why_waiting(batch, slot, accumulator, client)));
     let (since, slot, cause) = placed.into_iter().chain(waiting).min_by_key(|&(since, ..)| since)?;
     let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
     Some((
         since,
         format!("records for topic {} are not acknowledged yet{cause}", accumulator.topics()[slot].handle),
     ))
+}
+
+/// Why a batch has no partition to go to.
+fn why_waiting(
+    id: &BatchId,
+    slot: usize,
+    accumulator: &RecordAccumulator,
+    client: &NetworkClient,
+) -> Option<FailureCause> {
+    let topic = &accumulator.topics()[slot];
+    let named = topic.waiting.iter().find(|batch| batch.id == *id).and_then(|batch| batch.partition);
+    match named.filter(|&partition| topic.count > 0 && !topic.lists(partition)) {
+        Some(partition) => Some(FailureCause::NoSuchPartition { partition, count: topic.count }),
+        None => why_unknown(topic.handle.name(), client),
+    }
 }
 
 /// The timeout of a record that waits for metadata, and the name of its setting.

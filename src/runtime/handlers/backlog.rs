@@ -23,6 +23,9 @@ pub(super) struct Backlog {
     last_serial: Serial,
     /// The waiting records that no other of their key is ahead of. The oldest starts first, since commits wait for it.
     ready: BTreeMap<Serial, OwnedRecord>,
+    /// The partitions that the application has paused, and their records that would be ready.
+    held: BTreeSet<TopicPartition>,
+    parked: BTreeMap<Serial, OwnedRecord>,
     partitions: BTreeMap<TopicPartition, Partition>,
     /// Those whose `is_paused` the consumer has yet to follow.
     changed: BTreeSet<TopicPartition>,
@@ -45,7 +48,14 @@ struct Running {
 }
 
 /// Names a record whose handler is running.
+#[derive(Clone)]
 pub(super) struct Started(TopicPartition, Serial);
+
+impl Started {
+    pub(super) fn is_before(&self, other: &Self) -> bool {
+        self.0 == other.0 && self.1 < other.1
+    }
+}
 
 impl Backlog {
     pub(super) fn new(max_waiting: usize) -> Self {
@@ -54,6 +64,8 @@ impl Backlog {
             waiting: 0,
             last_serial: 0,
             ready: BTreeMap::new(),
+            held: BTreeSet::new(),
+            parked: BTreeMap::new(),
             partitions: BTreeMap::new(),
             changed: BTreeSet::new(),
         }
@@ -103,11 +115,41 @@ impl Backlog {
 
     /// The next record to handle, with what cancels its handler.
     pub(super) fn start_next(&mut self) -> Option<(Started, OwnedRecord, AbortRegistration)> {
-        let (serial, mut record) = self.ready.pop_first()?;
-        self.waiting -= places_of(&record);
+        loop {
+            let (serial, mut record) = self.ready.pop_first()?;
+            if self.held.contains(record.partition()) {
+                self.parked.insert(serial, record);
+                continue;
+            }
+            let guard = record.take_guard();
+            let is_wanted = guard.as_ref().is_some_and(DoneGuard::is_wanted);
+            let (started, registration) = self.start(serial, &record, guard);
+            if is_wanted {
+                return Some((started, record, registration));
+            }
+            // A seek has passed it, or brings it again.
+            self.on_handled(started);
+        }
+    }
+
+    /// No record of these partitions starts, until the next call.
+    pub(super) fn hold(&mut self, partitions: BTreeSet<TopicPartition>) {
+        if partitions != self.held {
+            self.held = partitions;
+            self.ready.append(&mut self.parked);
+        }
+    }
+
+    fn start(
+        &mut self,
+        serial: Serial,
+        record: &OwnedRecord,
+        guard: Option<DoneGuard>,
+    ) -> (Started, AbortRegistration) {
+        self.waiting -= places_of(record);
         let room = self.room();
         let partition = self.partitions.get_mut(record.partition()).expect("its records go with it");
-        partition.waiting -= places_of(&record);
+        partition.waiting -= places_of(record);
         // Resuming at half the mark keeps a partition from being paused again by its next record.
         if partition.is_paused && partition.waiting * PAUSE_RATIO * 2 <= room {
             partition.is_paused = false;
@@ -115,10 +157,8 @@ impl Backlog {
         }
         let (abort, registration) = AbortHandle::new_pair();
         partition.newest_started = partition.newest_started.max(serial);
-        partition
-            .running
-            .insert(serial, Running { key: record.key().cloned(), guard: record.take_guard(), abort });
-        Some((Started(record.partition().clone(), serial), record, registration))
+        partition.running.insert(serial, Running { key: record.key().cloned(), guard, abort });
+        (Started(record.partition().clone(), serial), registration)
     }
 
     /// Marks the record done, and lets the next of its key start.
@@ -135,8 +175,10 @@ impl Backlog {
         }
     }
 
-    /// Leaves the record unfinished. No later record of its key starts.
+    /// Leaves the record unfinished, and gives up the waiting ones after it in its partition. Once the others are done, the
+    /// application can seek past it and skip nothing else.
     pub(super) fn on_failed(&mut self, Started(name, serial): Started) {
+        self.give_up_waiting(std::slice::from_ref(&name), |_| serial);
         let running = self.partitions.get_mut(&name).and_then(|partition| partition.running.remove(&serial));
         give_up(running.and_then(|running| running.guard));
     }
@@ -145,6 +187,12 @@ impl Backlog {
     /// the next owner repeats nothing.
     pub(super) fn keep_only_gaps(&mut self, names: &[TopicPartition]) {
         self.give_up_waiting(names, |partition| partition.newest_started);
+    }
+
+    /// Gives up the waiting records of all other partitions than this one's.
+    pub(super) fn keep_only_partition_of(&mut self, Started(name, _): &Started) {
+        let others = Vec::from_iter(self.partitions.keys().filter(|&other| other != name).cloned());
+        self.keep_only_running(&others);
     }
 
     pub(super) fn keep_only_running(&mut self, names: &[TopicPartition]) {
@@ -164,6 +212,7 @@ impl Backlog {
 
     fn give_up_waiting(&mut self, names: &[TopicPartition], last_kept: impl Fn(&Partition) -> Serial) {
         let names = BTreeSet::from_iter(names);
+        self.ready.append(&mut self.parked);
         let is_unwanted = |&serial: &Serial, record: &mut OwnedRecord| {
             names.contains(record.partition()) && serial > last_kept(&self.partitions[record.partition()])
         };

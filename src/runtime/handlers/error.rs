@@ -6,7 +6,8 @@ use crate::consumer::{ConsumerError, OperationError};
 #[derive(Debug, Error)]
 #[non_exhaustive]
 pub enum HandlingError<E> {
-    /// A handler returned this.
+    /// A handler returned this. The earlier records of its partition have been handled, unless `revocation_timeout` or a
+    /// close cut that short. So before you seek past its record, check that the partition's position is that record.
     #[error("a handler failed: {0}")]
     Handler(E),
     /// The consumer needs a seek or a new subscription. Every record that came before has been handled.

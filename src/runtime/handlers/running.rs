@@ -1,5 +1,6 @@
 //! The loop that takes events, starts handlers, and winds them down.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::Instant;
@@ -7,7 +8,7 @@ use std::time::Instant;
 use futures_util::future::Abortable;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Started};
 use super::{Concurrency, Control, HandlingError};
 use crate::common::{after, earliest};
 use crate::consumer::{Consumer, Event, Notice, OperationError, OwnedRecord, Revoked};
@@ -30,6 +31,8 @@ pub(in crate::runtime) struct Handlers<'a, E> {
     is_fenced: bool,
     /// What the call will return. No record is taken once there is one.
     error: Option<HandlingError<E>>,
+    /// The record whose handler gave that error.
+    failed: Option<Started>,
     /// Why the last commit failed, unless a later one may have covered it.
     commit_error: Option<OperationError>,
 }
@@ -53,6 +56,7 @@ impl<'a, E> Handlers<'a, E> {
             has_begun_close: false,
             is_fenced: false,
             error: None,
+            failed: None,
             commit_error: None,
         })
     }
@@ -84,10 +88,7 @@ impl<'a, E> Handlers<'a, E> {
                 while let Poll::Ready(Some((started, result))) = running.poll_next_unpin(cx) {
                     match result {
                         Ok(Ok(())) => self.backlog.on_handled(started),
-                        Ok(Err(error)) => {
-                            self.backlog.on_failed(started);
-                            self.on_handler_error(error);
-                        }
+                        Ok(Err(error)) => self.on_handler_error(started, error),
                         Err(_cancelled) => {}
                     }
                     has_advanced = true;
@@ -110,7 +111,18 @@ impl<'a, E> Handlers<'a, E> {
         let is_stopping = self.error.is_some() || self.control.requested_stop().is_some();
         let wanted = if is_stopping { 0 } else { self.backlog.wanted() };
         let timer = earliest([self.revocation.as_ref().map(|&(_, at)| at), self.cancel_all_at]);
+        let is_winding_down = is_stopping || self.revocation.is_some();
+        let was_lent = self.control.take_lent();
         self.reader.poll_with(cx, |consumer| {
+            if is_winding_down {
+                // The records that are kept must finish, even those of a paused partition.
+                self.backlog.hold(BTreeSet::new());
+            } else if was_lent {
+                self.backlog.hold(consumer.paused_by_application());
+                let mut unassigned = self.backlog.partitions();
+                unassigned.retain(|partition| !consumer.is_assigned(partition));
+                self.backlog.cancel(&unassigned);
+            }
             while let Some((partition, is_paused)) = self.backlog.pop_pause() {
                 consumer.set_paused_by_handlers(&partition, is_paused);
             }
@@ -138,9 +150,11 @@ impl<'a, E> Handlers<'a, E> {
             Event::Lost(partitions) => {
                 self.backlog.cancel(&partitions);
                 self.revocation = None;
+                self.control.on_lent();
                 let misses_commit =
                     self.is_closing() && self.reader.with(|consumer| consumer.commits_automatically());
-                self.commit_error = misses_commit.then_some(OperationError::Lost);
+                self.commit_error =
+                    misses_commit.then(|| self.commit_error.take().unwrap_or(OperationError::Lost));
             }
             Event::Notice(Notice::AutoCommitFailed(error)) if self.is_closing() => {
                 self.commit_error = Some(error)
@@ -153,11 +167,16 @@ impl<'a, E> Handlers<'a, E> {
         }
     }
 
-    fn on_handler_error(&mut self, error: E) {
-        if !matches!(self.error, Some(HandlingError::Handler(_))) {
-            self.error = Some(HandlingError::Handler(error));
-            self.backlog.keep_only_running(&self.backlog.partitions());
+    fn on_handler_error(&mut self, started: Started, error: E) {
+        self.backlog.on_failed(started.clone());
+        if self.failed.is_none() {
+            self.backlog.keep_only_partition_of(&started);
             self.cancel_all_at = earliest([self.cancel_all_at, Some(self.deadline_for_handlers())]);
+        }
+        // The error that is returned must be that of its partition's first unfinished record.
+        if self.failed.as_ref().is_none_or(|failed| started.is_before(failed)) {
+            self.error = Some(HandlingError::Handler(error));
+            self.failed = Some(started);
         }
     }
 
@@ -173,6 +192,8 @@ impl<'a, E> Handlers<'a, E> {
         };
         if let Some((revoked, _)) = self.revocation.take_if(is_over) {
             self.backlog.cancel(revoked.partitions());
+            // The pauses of the partitions that stay apply again.
+            self.control.on_lent();
             return true;
         }
         if let Some(stop) = stop.filter(|stop| self.cancel_all_at.is_none_or(|at| stop.cancel_at < at)) {
