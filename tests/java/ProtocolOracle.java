@@ -27,6 +27,7 @@ import org.apache.kafka.common.protocol.ObjectSerializationCache;
  *
  * <p>{@code messages NAME...}: random messages in every version, as name, version, bytes, and then each field.
  * {@code tables}: the error codes, and each API version's flexibility.
+ * {@code offered}: the keys that a broker serves, without those that only other brokers send.
  */
 public class ProtocolOracle {
     static final JsonNodeFactory JSON = JsonNodeFactory.instance;
@@ -34,6 +35,7 @@ public class ProtocolOracle {
 
     public static void main(String[] args) throws Exception {
         if (args[0].equals("tables")) printTables();
+        if (args[0].equals("offered")) printOffered();
         for (int i = 1; i < args.length; i++) printMessages(args[i]);
     }
 
@@ -46,6 +48,12 @@ public class ProtocolOracle {
             for (short version = key.oldestVersion(); version <= key.latestVersion(); version++) {
                 System.out.printf("key\t%d\t%s %b\t%d%n", key.id, key.name, key.requestHeaderVersion(version) >= 2, version);
             }
+        }
+    }
+
+    static void printOffered() {
+        for (ApiKeys key : ApiKeys.brokerApis()) {
+            if (key.hasValidVersion() && !key.name.contains("ShareGroupState")) System.out.println(key.id);
         }
     }
 
@@ -147,6 +155,7 @@ public class ProtocolOracle {
         if (value instanceof String) return "\"" + value + "\"";
         if (value instanceof Uuid id) return new UUID(id.getMostSignificantBits(), id.getLeastSignificantBits()).toString();
         if (value instanceof byte[] bytes) return "b\"" + new String(bytes, StandardCharsets.US_ASCII) + "\"";
+        if (value instanceof ByteBuffer shared) return "b\"" + StandardCharsets.US_ASCII.decode(shared.duplicate()) + "\"";
         if (!type.equals("records")) return value.toString();
         ByteBuffer bytes = (ByteBuffer) value.getClass().getMethod("buffer").invoke(value);
         return "b\"" + StandardCharsets.US_ASCII.decode(bytes) + "\"";

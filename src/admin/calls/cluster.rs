@@ -1,27 +1,14 @@
 //! The cluster as a whole, and single brokers.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::partitions_in;
 use crate::admin::engine::{Batch, Route, Task, cluster_in, metadata_of};
 use crate::admin::{Admin, AdminError, AdminErrorKind, Call, Listing, Results};
-use crate::client::{ClientRequest, Cluster, Sendable};
+use crate::client::{Cluster, Sendable};
 use crate::common::{NodeId, TopicPartition};
-use crate::protocol::messages::{
-    ApiVersionsRequest, ApiVersionsResponse, DescribeLogDirsRequest, LogDirPartition, LogDirResult,
-};
-use crate::protocol::{ErrorCode, VersionRange};
-
-/// A feature of the cluster, such as `metadata.version`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Feature {
-    /// The level at which the cluster runs it. 0 is off.
-    pub level: i16,
-    /// The levels that the broker which answered could run.
-    pub supported: Option<RangeInclusive<i16>>,
-}
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{DescribeLogDirsRequest, LogDirPartition, LogDirResult};
 
 /// One of a broker's log directories.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,16 +41,6 @@ impl Admin {
     /// which passes requests on.
     pub fn describe_cluster(&mut self) -> Call<'_, Result<Cluster, AdminError>> {
         self.call(describe_cluster())
-    }
-
-    /// The cluster's features, by name.
-    pub fn describe_features(&mut self) -> Call<'_, Result<BTreeMap<String, Feature>, AdminError>> {
-        let config = self.network_client().config();
-        let request = ApiVersionsRequest::default()
-            .client_software_name(&*config.software_name)
-            .client_software_version(&*config.software_version);
-        let ask = move |_| ClientRequest::new(request.clone()).versions(VersionRange::of(3..));
-        self.call(Batch::question(Route::Any, ask, |response, _| features_in(response)))
     }
 
     /// Each broker's log directories, by path. A directory that is offline has an error.
@@ -131,18 +108,6 @@ pub(super) fn list_everywhere<R: Sendable + Default + 'static, T: Send + 'static
             _ => Ok(Listing::merge(parts)),
         })
     })
-}
-
-fn features_in(response: ApiVersionsResponse) -> Result<BTreeMap<String, Feature>, AdminErrorKind> {
-    AdminErrorKind::check(response.error_code, None)?;
-    let mut features = BTreeMap::<String, Feature>::new();
-    for feature in response.supported_features {
-        features.entry(feature.name).or_default().supported = Some(feature.min_version..=feature.max_version);
-    }
-    for feature in response.finalized_features {
-        features.entry(feature.name).or_default().level = feature.max_version_level;
-    }
-    Ok(features)
 }
 
 fn log_dir(result: LogDirResult) -> (String, Result<LogDir, AdminError>) {

@@ -3,14 +3,17 @@
 pub(super) mod acls;
 pub(super) mod cluster;
 pub(super) mod configs;
+pub(super) mod features;
 pub(super) mod group_descriptions;
 pub(super) mod group_offsets;
 pub(super) mod groups;
 mod logs;
+pub(super) mod quorum;
 pub(super) mod quotas;
 pub(super) mod replicas;
 pub(super) mod scram;
 mod share_offsets;
+pub(super) mod tokens;
 pub(super) mod topics;
 pub(super) mod transactions;
 

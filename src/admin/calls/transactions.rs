@@ -10,8 +10,8 @@ use crate::admin::engine::{Batch, Route};
 use crate::admin::{Admin, AdminError, AdminErrorKind, Call, Listing, Results};
 use crate::common::TopicPartition;
 use crate::protocol::messages::{
-    DescribeProducersRequest, DescribeTransactionsRequest, DescribedProducer, ListTransactionsRequest,
-    TopicIndexes,
+    DescribeProducersRequest, DescribeTransactionsRequest, DescribedProducer, InitProducerIdRequest,
+    ListTransactionsRequest, TopicIndexes, WritableTxnMarker, WriteTxnMarkersRequest,
 };
 
 wire_enum! {
@@ -76,6 +76,8 @@ pub struct ActiveProducer {
     pub last_timestamp: Option<i64>,
     /// Where its open transaction starts. Readers of committed records wait there.
     pub transaction_start_offset: Option<i64>,
+    /// The epoch of the coordinator that wrote its last marker here.
+    pub coordinator_epoch: Option<i32>,
 }
 
 impl Admin {
@@ -149,6 +151,69 @@ impl Admin {
             ),
         )
     }
+
+    /// Takes each transactional id from its producer, which can then write no more. An open transaction is aborted.
+    /// An id that was not in use is afterwards.
+    pub fn fence_producers(
+        &mut self,
+        ids: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Call<'_, Results<String>> {
+        let batch = Batch::altering(named(ids), |id| Route::TransactionCoordinator(id.clone()));
+        self.call(batch.one_by_one().run(
+            |items, timeout_ms| {
+                InitProducerIdRequest::default()
+                    .transactional_id(&items[0].0)
+                    .transaction_timeout_ms(timeout_ms)
+            },
+            |response, answers| {
+                answers.give_all([AdminErrorKind::check(response.error_code, None)]);
+                Ok(())
+            },
+        ))
+    }
+
+    /// Has leaders abort the open transactions of producers that [`describe_producers`](Self::describe_producers) has
+    /// shown. Each result is under its partition and its producer id.
+    ///
+    /// It is only for a transaction that hangs: one that its coordinator does not know, and so will never end. The
+    /// coordinator is not told, so a live producer could still commit the rest. End such a one with
+    /// [`fence_producers`](Self::fence_producers).
+    pub fn abort_transactions(
+        &mut self,
+        hanging: impl IntoIterator<Item = (TopicPartition, ActiveProducer)>,
+    ) -> Call<'_, Results<(TopicPartition, i64)>> {
+        let items =
+            hanging.into_iter().map(|(partition, producer)| ((partition, producer.producer_id), producer));
+        let batch = Batch::altering(items, |(partition, _)| to_leader(partition)).refuse(
+            |_, producer| producer.transaction_start_offset.is_none(),
+            "the producer has no open transaction there",
+        );
+        self.call(batch.one_by_one().run(
+            |items, _| {
+                let ((partition, _), producer) = items[0];
+                WriteTxnMarkersRequest::default().markers(vec![abort_marker(partition, producer)])
+            },
+            |response, answers| {
+                let results = response
+                    .markers
+                    .iter()
+                    .flat_map(|marker| &marker.topics)
+                    .flat_map(|topic| &topic.partitions);
+                answers.give_all(results.map(|result| AdminErrorKind::check(result.error_code, None)));
+                Ok(())
+            },
+        ))
+    }
+}
+
+fn abort_marker(partition: &TopicPartition, producer: &ActiveProducer) -> WritableTxnMarker {
+    let topic =
+        TopicIndexes::default().name(partition.topic()).partition_indexes(vec![partition.partition()]);
+    WritableTxnMarker::default()
+        .producer_id(producer.producer_id)
+        .producer_epoch(producer.producer_epoch)
+        .coordinator_epoch(producer.coordinator_epoch.unwrap_or(0))
+        .topics(vec![topic])
 }
 
 fn active(producer: &DescribedProducer) -> ActiveProducer {
@@ -158,5 +223,6 @@ fn active(producer: &DescribedProducer) -> ActiveProducer {
         last_sequence: Some(producer.last_sequence).filter(|&sequence| sequence >= 0),
         last_timestamp: Some(producer.last_timestamp).filter(|&time| time >= 0),
         transaction_start_offset: Some(producer.current_txn_start_offset).filter(|&offset| offset >= 0),
+        coordinator_epoch: Some(producer.coordinator_epoch).filter(|&epoch| epoch >= 0),
     }
 }

@@ -108,8 +108,20 @@ impl Batch<(), ()> {
         ask: impl Fn(i32) -> R + Send + 'static,
         read: impl Fn(R::Response, i16) -> Result<V, AdminErrorKind> + Send + 'static,
     ) -> Task<Result<V, AdminError>> {
-        let batch = Self::reading([((), ())], |()| route.clone());
-        let task = batch.run(
+        Self::reading([((), ())], |()| route.clone()).run_alone(ask, read)
+    }
+
+    /// A change that is about no items.
+    pub(in crate::admin) fn change(route: Route) -> Self {
+        Self::altering([((), ())], |()| route.clone())
+    }
+
+    pub(in crate::admin) fn run_alone<R: Sendable + 'static, V: Send + 'static>(
+        self,
+        ask: impl Fn(i32) -> R + Send + 'static,
+        read: impl Fn(R::Response, i16) -> Result<V, AdminErrorKind> + Send + 'static,
+    ) -> Task<Result<V, AdminError>> {
+        let task = self.run(
             move |_, timeout_ms| ask(timeout_ms),
             move |response, answers| {
                 read(response, answers.version).map(|value| answers.give_all([Ok(value)]))

@@ -29,5 +29,5 @@ pub(super) fn leaves(value: &impl Debug) -> Vec<String> {
 
 /// Ours hides these. The bytes are still compared, and so are the fields around them.
 pub(super) fn is_secret(path: &str) -> bool {
-    path.ends_with("auth_bytes") || path.ends_with("salted_password")
+    ["auth_bytes", "salted_password", "hmac"].iter().any(|name| path.ends_with(name))
 }

@@ -49,7 +49,20 @@ macro_rules! for_each_message {
             ListTransactionsRequest ListTransactionsResponse DescribeTransactionsRequest
             DescribeTransactionsResponse DescribeProducersRequest DescribeProducersResponse
             ShareGroupHeartbeatRequest ShareGroupHeartbeatResponse ShareFetchRequest ShareFetchResponse
-            ShareAcknowledgeRequest ShareAcknowledgeResponse
+            ShareAcknowledgeRequest ShareAcknowledgeResponse AddRaftVoterRequest AddRaftVoterResponse
+            RemoveRaftVoterRequest RemoveRaftVoterResponse AlterConfigsRequest AlterConfigsResponse
+            AlterReplicaLogDirsRequest AlterReplicaLogDirsResponse CreateDelegationTokenRequest
+            CreateDelegationTokenResponse RenewDelegationTokenRequest RenewDelegationTokenResponse
+            ExpireDelegationTokenRequest ExpireDelegationTokenResponse DescribeDelegationTokenRequest
+            DescribeDelegationTokenResponse DescribeClusterRequest DescribeClusterResponse
+            DescribeQuorumRequest DescribeQuorumResponse DescribeTopicPartitionsRequest
+            DescribeTopicPartitionsResponse GetTelemetrySubscriptionsRequest GetTelemetrySubscriptionsResponse
+            PushTelemetryRequest PushTelemetryResponse ListConfigResourcesRequest ListConfigResourcesResponse
+            StreamsGroupHeartbeatRequest StreamsGroupHeartbeatResponse
+            StreamsGroupTopologyDescriptionUpdateRequest StreamsGroupTopologyDescriptionUpdateResponse
+            UnregisterBrokerRequest UnregisterBrokerResponse UnregisterControllerRequest
+            UnregisterControllerResponse UpdateFeaturesRequest UpdateFeaturesResponse WriteTxnMarkersRequest
+            WriteTxnMarkersResponse
         )
     };
 }

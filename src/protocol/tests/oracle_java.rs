@@ -66,3 +66,15 @@ fn error_codes_and_api_keys_are_javas() {
         assert_eq!(found, line[2]);
     }
 }
+
+#[test]
+#[ignore = "needs Java and Kafka's jars: run scripts/test"]
+fn every_api_that_a_broker_offers_to_clients_is_declared() {
+    let mut declared = std::collections::BTreeSet::new();
+    macro_rules! collect {
+        ($($name:ident)*) => { declared.extend([$(ours::$name::KEY),*]); };
+    }
+    for_each_message!(collect);
+    let offered = ask_java(&["offered"]).into_iter().map(|line| ApiKey(line[0].parse().unwrap()));
+    assert_eq!(declared, offered.collect());
+}
