@@ -29,6 +29,8 @@ mod legacy_layout;
 mod nullable;
 mod reader;
 mod records;
+#[cfg(any(test, feature = "testkit"))]
+mod rewriting;
 mod short;
 mod stamp;
 

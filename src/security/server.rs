@@ -97,7 +97,7 @@ impl ServerSecurity {
         ServerChannels { security: self, sasl: Arc::new(sasl) }
     }
 
-    fn protocol(&self) -> SecurityProtocol {
+    pub(crate) fn protocol(&self) -> SecurityProtocol {
         SecurityProtocol::of(self.transport.security_protocol().has_tls(), !self.mechanisms.is_empty())
     }
 }

@@ -9,8 +9,10 @@ import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.ListOffsetsOptions;
 import org.apache.kafka.clients.admin.ListShareGroupOffsetsSpec;
 import org.apache.kafka.clients.admin.OffsetSpec;
+import org.apache.kafka.common.IsolationLevel;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.acl.AclBindingFilter;
@@ -72,6 +74,10 @@ public class AdminWitness {
                 .filter(entry -> name.equals(entry.getKey().entries().get("user")))
                 .flatMap(entry -> entry.getValue().entrySet().stream().map(quota -> entry.getKey().entries().size() + " " + quota)));
             case "producer" -> admin.describeTransactions(List.of(name)).description(name).get().producerId();
+            case "transaction" -> admin.describeTransactions(List.of(name)).description(name).get().state();
+            case "stable" -> admin.listOffsets(Map.of(first, OffsetSpec.latest()), new ListOffsetsOptions(IsolationLevel.READ_COMMITTED))
+                .all().get().get(first).offset();
+            case "token-login" -> logInWithToken(name, words[2], words[3]);
             case "streams-heartbeat" -> streamsHeartbeat(name, words[2], Integer.parseInt(words[3]));
             default -> throw new IllegalArgumentException(words[0]);
         };
@@ -90,5 +96,15 @@ public class AdminWitness {
 
     static Collection<String> sorted(Stream<?> items) {
         return items.map(Objects::toString).sorted().collect(Collectors.toList());
+    }
+
+    static String logInWithToken(String servers, String id, String password) throws Exception {
+        String login = "org.apache.kafka.common.security.scram.ScramLoginModule required username=\"%s\" password=\"%s\" tokenauth=true;";
+        Map<String, Object> settings = Map.of("bootstrap.servers", servers, "security.protocol", "SASL_PLAINTEXT",
+            "sasl.mechanism", "SCRAM-SHA-256", "sasl.jaas.config", login.formatted(id, password));
+        try (Admin admin = Admin.create(settings)) {
+            admin.describeCluster().clusterId().get();
+            return "accepted";
+        }
     }
 }

@@ -38,6 +38,8 @@ mod share;
 #[path = "../support/mod.rs"]
 mod support;
 mod system_calls;
+#[cfg(feature = "testkit")]
+mod test_double;
 mod too_old;
 #[cfg(feature = "cli")]
 mod tool;

@@ -21,14 +21,20 @@ use crate::support::{Driver, PATIENCE, assert_says, both_ways};
 const LOCK: &str = "share.record.lock.duration.ms";
 
 fn settings(group: &str) -> ShareConsumerConfig {
-    ShareConsumerConfig::new(setting("KAFKA_BOOTSTRAP"))
-        .group_id(group)
-        .fetch_max_wait(Duration::from_millis(100))
+    settings_at(&setting("KAFKA_BOOTSTRAP"), group)
+}
+
+fn settings_at(servers: &str, group: &str) -> ShareConsumerConfig {
+    ShareConsumerConfig::new(servers).group_id(group).fetch_max_wait(Duration::from_millis(100))
 }
 
 /// Makes a group start at the beginning, with these other settings, and waits until every broker knows.
 pub(crate) fn configure(group: &str, others: &[(&str, &str)]) -> ShareConsumerConfig {
-    let (mut admin, reset) = (admin_at(&setting("KAFKA_BOOTSTRAP")), ("share.auto.offset.reset", "earliest"));
+    configure_at(&setting("KAFKA_BOOTSTRAP"), group, others)
+}
+
+pub(crate) fn configure_at(servers: &str, group: &str, others: &[(&str, &str)]) -> ShareConsumerConfig {
+    let (mut admin, reset) = (admin_at(servers), ("share.auto.offset.reset", "earliest"));
     let changes = others.iter().chain([&reset]).map(|&(name, value)| ConfigChange::set(name, value));
     admin
         .alter_configs(changes.map(|it| (ConfigResource::Group(group.into()), it)))
@@ -44,7 +50,7 @@ pub(crate) fn configure(group: &str, others: &[(&str, &str)]) -> ShareConsumerCo
             (found.configs[0].value.as_deref() == Some(reset.1)).then_some(())
         });
     }
-    settings(group)
+    settings_at(servers, group)
 }
 
 pub(crate) fn member(config: &ShareConsumerConfig, topic: &str) -> ShareConsumer {

@@ -144,6 +144,7 @@ fn a_broker_that_is_too_old_is_said_to_be() {
     let (sim, cluster, mut admin) = start(1);
     lock(&cluster).cap_version(ApiKey::ELECT_LEADERS, 0);
     lock(&cluster).cap_version(ApiKey::FIND_COORDINATOR, 2);
+    lock(&cluster).cap_version(ApiKey::LIST_TRANSACTIONS, -1);
     let unclean =
         admin.elect_leaders(ElectionType::Unclean, [t(0), t(1)]).wait(WAIT).all().unwrap_err().error;
     let (started, absent) = (sim.now(), admin.list_transactions().wait(WAIT).unwrap_err());

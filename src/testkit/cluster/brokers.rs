@@ -1,14 +1,13 @@
 //! [`Brokers`]: routes each request to the part that serves it, and carries what one part has for another.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::ClusterConfig;
 use super::faults::Faults;
-use super::groups::GroupCoordinator;
-use super::request::{Context, Responses};
-use super::store::{LogStore, Topics};
+use super::groups::{GroupCoordinator, ShareFetches};
+use super::request::{Context, Requester, Responses};
+use super::store::{Broker, LogStore, Topics};
 use super::transactions::{Participant, TransactionCoordinator};
 use crate::common::{NodeId, earliest};
 use crate::io::Clock;
@@ -22,19 +21,21 @@ pub(super) struct Brokers {
     pub(super) groups: GroupCoordinator,
     pub(super) transactions: TransactionCoordinator,
     pub(super) faults: Faults,
+    share_fetches: ShareFetches,
     responses: Responses,
     clock: Arc<dyn Clock>,
 }
 
 impl Brokers {
-    pub(super) fn new(config: &ClusterConfig, addresses: Vec<SocketAddr>, selector: &mut KSelector) -> Self {
+    pub(super) fn new(config: &ClusterConfig, nodes: Vec<Broker>, selector: &mut KSelector) -> Self {
         let clock = Arc::clone(selector.clock());
-        let topics = Topics::new(addresses, selector.fork_rng());
+        let topics = Topics::new(nodes, selector.fork_rng());
         Self {
             groups: GroupCoordinator::new(config, Arc::clone(&clock), selector.fork_rng()),
             store: LogStore::new(config, topics, Arc::clone(&clock), selector.fork_rng()),
             transactions: TransactionCoordinator::new(config, Arc::clone(&clock)),
             faults: Faults::default(),
+            share_fetches: ShareFetches::default(),
             responses: Responses::default(),
             clock,
         }
@@ -62,6 +63,18 @@ impl Brokers {
             .route(by_store(LogStore::list_reassignments))
             .route(by_store(LogStore::describe_configs))
             .route(by_store(LogStore::alter_configs))
+            .route(by_store(LogStore::replace_configs))
+            .route(by_store(LogStore::describe_cluster))
+            .route(by_store(LogStore::describe_topic_partitions))
+            .route(by_store(LogStore::describe_log_dirs))
+            .route(by_store(LogStore::create_acls))
+            .route(by_store(LogStore::describe_acls))
+            .route(by_store(LogStore::delete_acls))
+            .route(by_store(LogStore::describe_producers))
+            .route(by_store(LogStore::write_txn_markers))
+            .route(at_once(|brokers, request, context| {
+                brokers.store.list_config_resources(request, context, brokers.groups.ids())
+            }))
             .route(by_store(LogStore::find_coordinator))
             .route(by_groups(GroupCoordinator::list_groups))
             .route(by_groups(GroupCoordinator::describe_groups))
@@ -75,6 +88,27 @@ impl Brokers {
             .route(by_groups_later(GroupCoordinator::join_group))
             .route(by_groups_later(GroupCoordinator::sync_group))
             .route(by_groups_later(GroupCoordinator::consumer_group_heartbeat))
+            .route(by_groups(GroupCoordinator::share_group_describe))
+            .route(by_groups(GroupCoordinator::share_acknowledge))
+            .route(by_groups(GroupCoordinator::describe_share_offsets))
+            .route(by_groups(GroupCoordinator::alter_share_offsets))
+            .route(by_groups(GroupCoordinator::delete_share_offsets))
+            .route(|brokers: &mut Self, call| {
+                let context = brokers.context(&call);
+                let response = brokers.groups.share_group_heartbeat(&call, context, brokers.store.topics());
+                brokers.responses.send(response, context, call.responder, brokers.clock.now());
+            })
+            .route(|brokers: &mut Self, call| {
+                let context = brokers.context(&call);
+                let state = (&mut brokers.groups, brokers.store.topics());
+                brokers.share_fetches.fetch(
+                    call,
+                    context,
+                    state,
+                    &mut brokers.responses,
+                    brokers.clock.now(),
+                );
+            })
             .route(at_once(|brokers, request: &TxnOffsetCommitRequest, context| {
                 brokers.groups.txn_offset_commit(
                     request,
@@ -91,6 +125,8 @@ impl Brokers {
             )
             .route(by_transactions(TransactionCoordinator::add_offsets_to_txn))
             .route(by_transactions(TransactionCoordinator::end_txn))
+            .route(by_transactions(TransactionCoordinator::list_transactions))
+            .route(by_transactions(TransactionCoordinator::describe_transactions))
     }
 
     pub(super) fn now(&self) -> Instant {
@@ -99,11 +135,15 @@ impl Brokers {
 
     fn context<R: Request>(&mut self, call: &Call<R>) -> Context {
         let node = NodeId(call.connection.listener.parse().expect("a listener is named after its broker"));
-        Context { node, version: call.header.api_version, effect: self.faults.take(R::KEY, node) }
+        let effect = self.faults.take(R::KEY, node);
+        Context { node, version: call.header.api_version, effect, requester: Requester::of(&call.connection) }
     }
 
     pub(super) fn set_running(&mut self, node: NodeId, is_running: bool) -> Result<(), ErrorCode> {
         self.store.set_running(node, is_running)?;
+        if !is_running {
+            self.share_fetches.drop_all_of(node);
+        }
         self.groups.move_groups(self.store.topics());
         self.pass_on();
         Ok(())
@@ -135,6 +175,7 @@ impl Brokers {
         self.groups.expire_members(now, self.store.topics());
         self.pass_on();
         self.store.advance(now, &mut self.responses);
+        self.share_fetches.advance(&mut self.groups, self.store.topics(), &mut self.responses, now);
         self.responses.send_due(now);
     }
 
@@ -142,6 +183,7 @@ impl Brokers {
         earliest([
             self.store.next_deadline(),
             self.groups.next_deadline(),
+            self.share_fetches.next_deadline(),
             self.transactions.next_deadline(),
             self.responses.next_deadline(),
         ])

@@ -1,3 +1,4 @@
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use crate::security::ServerSecurity;
@@ -9,8 +10,12 @@ pub struct ClusterConfig {
     pub(super) cluster_id: String,
     pub(super) nodes: u16,
     pub(super) first_port: Option<u16>,
+    pub(super) listen_ip: IpAddr,
+    pub(super) advertised_host: Option<String>,
+    pub(super) first_advertised_port: Option<u16>,
     pub(super) retention_bytes: usize,
     pub(super) auto_create_topics: bool,
+    pub(super) offsets_topic: bool,
     pub(super) group_heartbeat_interval: Duration,
     pub(super) group_session_timeout: Duration,
     pub(super) offsets_retention: Duration,
@@ -26,8 +31,12 @@ impl ClusterConfig {
             cluster_id: "kloop-embedded".to_owned(),
             nodes: 1,
             first_port: None,
+            listen_ip: Ipv4Addr::LOCALHOST.into(),
+            advertised_host: None,
+            first_advertised_port: None,
             retention_bytes: 256 << 20,
             auto_create_topics: true,
+            offsets_topic: false,
             group_heartbeat_interval: Duration::from_millis(500),
             group_session_timeout: Duration::from_secs(45),
             offsets_retention: Duration::from_secs(7 * 86_400),
@@ -52,6 +61,22 @@ impl ClusterConfig {
         Self { first_port: Some(port).filter(|&port| port != 0), ..self }
     }
 
+    /// The address that the brokers listen on. By default 127.0.0.1. With 0.0.0.0 they need an
+    /// [`advertised_host`](Self::advertised_host).
+    pub fn listen_ip(self, ip: IpAddr) -> Self {
+        Self { listen_ip: ip, ..self }
+    }
+
+    /// The name or the address that clients are told to connect to. By default the one that the brokers listen on.
+    pub fn advertised_host(self, host: impl Into<String>) -> Self {
+        Self { advertised_host: Some(host.into()), ..self }
+    }
+
+    /// Tells clients that broker n is on `port + n`, for ports that a container maps to others.
+    pub fn first_advertised_port(self, port: u16) -> Self {
+        Self { first_advertised_port: Some(port), ..self }
+    }
+
     /// The TLS and SASL that every broker requires. By default none.
     pub fn security(self, security: ServerSecurity) -> Self {
         Self { security, ..self }
@@ -67,13 +92,18 @@ impl ClusterConfig {
         Self { auto_create_topics: enabled, ..self }
     }
 
-    /// How often members of a KIP-848 group are told to heartbeat. By default 500 ms, a tenth of Kafka's
+    /// Whether `__consumer_offsets` appears once a group's coordinator is looked up, as in Kafka. It stays empty. Off by default.
+    pub fn offsets_topic(self, enabled: bool) -> Self {
+        Self { offsets_topic: enabled, ..self }
+    }
+
+    /// How often members of a KIP-848 group or a share group are told to heartbeat. By default 500 ms, a tenth of Kafka's
     /// `group.consumer.heartbeat.interval.ms`, so that tests rebalance quickly.
     pub fn group_heartbeat_interval(self, interval: Duration) -> Self {
         Self { group_heartbeat_interval: interval, ..self }
     }
 
-    /// How long a member of a KIP-848 group may be silent. By default 45 s, as Kafka's
+    /// How long a member of a KIP-848 group or a share group may be silent. By default 45 s, as Kafka's
     /// `group.consumer.session.timeout.ms`. A member of a classic group chooses its own.
     pub fn group_session_timeout(self, timeout: Duration) -> Self {
         Self { group_session_timeout: timeout, ..self }

@@ -1,7 +1,7 @@
 //! [`EmbeddedCluster`]: its listeners, its poll, and the controls that a test has.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -9,6 +9,7 @@ use std::{fmt, io};
 use thiserror::Error;
 
 use super::brokers::Brokers;
+use super::store::Broker;
 use super::{ClusterConfig, Fault};
 use crate::common::{NodeId, Pollable, delegate_to_host, earliest, impl_as_fd, lock, wait_limit};
 use crate::io::{Host, MioHost};
@@ -79,19 +80,23 @@ impl EmbeddedCluster {
         let router = Brokers::router();
         let security = config.security.clone();
         let apis = Arc::new(Mutex::new(router.apis()));
-        let mut addresses = Vec::new();
-        for node in 0..config.nodes {
-            let port = config.first_port.map_or(Some(0), |first| first.checked_add(node));
-            let port = port.ok_or_else(|| io::Error::other("the ports would run past 65535"))?;
-            addresses.push(listen(
-                &mut server,
-                NodeId(node.into()),
-                (Ipv4Addr::LOCALHOST, port).into(),
-                &security,
-                &apis,
-            )?);
+        if config.listen_ip.is_unspecified() && config.advertised_host.is_none() {
+            let problem =
+                format!("no client can connect to {}, so give a host to advertise", config.listen_ip);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem).into());
         }
-        let brokers = Brokers::new(&config, addresses, server.selector_mut());
+        let host = config.advertised_host.clone().unwrap_or_else(|| config.listen_ip.to_string());
+        let mut nodes = Vec::new();
+        for node in 0..config.nodes {
+            let port_from = |first: u16| {
+                first.checked_add(node).ok_or_else(|| io::Error::other("the ports would run past 65535"))
+            };
+            let wanted = SocketAddr::new(config.listen_ip, config.first_port.map_or(Ok(0), port_from)?);
+            let address = listen(&mut server, NodeId(node.into()), wanted, &security, &apis)?;
+            let port = config.first_advertised_port.map_or(Ok(address.port()), port_from)?;
+            nodes.push(Broker { address, host: host.clone(), port, is_running: true });
+        }
+        let brokers = Brokers::new(&config, nodes, server.selector_mut());
         let mut cluster = Self {
             server,
             router,
@@ -107,7 +112,7 @@ impl EmbeddedCluster {
 
     /// Every broker's address, as a client's bootstrap list.
     pub fn bootstrap_servers(&self) -> String {
-        Vec::from_iter(self.addresses().iter().map(SocketAddr::to_string)).join(",")
+        Vec::from_iter(self.brokers.store.topics().nodes.iter().map(Broker::advertised)).join(",")
     }
 
     /// Each broker's address, by its id.
@@ -147,6 +152,14 @@ impl EmbeddedCluster {
         let partition = self.brokers.store.partition_to_change(topic, partition)?;
         partition.drop_before(offset.min(partition.log.end));
         Ok(())
+    }
+
+    /// Applies each topic's retention and compaction now. They happen at no other time.
+    ///
+    /// It goes by batches, where Kafka goes by segments and leaves the newest alone. A tombstone goes once its timestamp is
+    /// `delete.retention.ms` old. Nothing from an open transaction on is compacted.
+    pub fn clean_logs(&mut self) {
+        self.brokers.store.clean_logs();
     }
 
     /// The broker that leads a partition, if it has a leader.
@@ -273,9 +286,11 @@ impl EmbeddedCluster {
 
     fn advertise(&mut self) {
         let level = self.brokers.transactions.version();
-        let feature = FinalizedFeature::default().name("transaction.version");
-        let feature = (level > 0).then(|| feature.min_version_level(level).max_version_level(level));
-        let router = Brokers::router().finalized_features(self.features_epoch, Vec::from_iter(feature));
+        let levels = [("group.version", 1), ("share.version", 1), ("transaction.version", level)];
+        let features = levels.into_iter().filter(|&(_, level)| level > 0).map(|(name, level)| {
+            FinalizedFeature::default().name(name).min_version_level(level).max_version_level(level)
+        });
+        let router = Brokers::router().finalized_features(self.features_epoch, features.collect());
         let limit = |router: Router<Brokers>, (&api, &max): (&ApiKey, &i16)| {
             router.limit(api, VersionRange::of(..=max))
         };

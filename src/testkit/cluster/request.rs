@@ -1,12 +1,15 @@
 //! What every request has, whichever part serves it: the broker that it reached, the fault that hits it, and its response.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
 
 use super::Effect;
 use crate::common::{NodeId, after};
 use crate::protocol::{ErrorCode, Response};
-use crate::server::Responder;
+use crate::server::{ConnectionInfo, Responder};
 
 /// The circumstances of one request.
 #[derive(Clone, Copy)]
@@ -14,6 +17,32 @@ pub(super) struct Context {
     pub(super) node: NodeId,
     pub(super) version: i16,
     pub(super) effect: Option<Effect>,
+    pub(super) requester: Requester,
+}
+
+/// Who has sent a request.
+#[derive(Clone, Copy)]
+pub(super) struct Requester {
+    /// `None` for a client that has not logged in.
+    pub(super) principal: Option<Principal>,
+    pub(super) host: IpAddr,
+}
+
+/// A digest stands for the name, so that a context can be copied.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Principal([u8; 32]);
+
+impl Principal {
+    /// A name with no type is a user's.
+    pub(super) fn named(name: &str) -> Self {
+        Self(Sha256::digest(name.strip_prefix("User:").unwrap_or(name)).into())
+    }
+}
+
+impl Requester {
+    pub(super) fn of(connection: &ConnectionInfo) -> Self {
+        Self { principal: connection.principal.as_deref().map(Principal::named), host: connection.peer.ip() }
+    }
 }
 
 impl Context {
@@ -74,6 +103,9 @@ impl Responses {
         self.delayed.keys().next().copied()
     }
 }
+
+/// A code and its explanation.
+pub(super) type Refusal = (ErrorCode, Option<String>);
 
 pub(super) fn require(holds: bool, otherwise: ErrorCode) -> Result<(), ErrorCode> {
     if holds { Ok(()) } else { Err(otherwise) }

@@ -286,11 +286,12 @@ fn a_new_transaction_version_comes_under_a_higher_epoch() {
     let mut rig = rig(ClusterConfig::new().transaction_version(0));
     let hello = ApiVersionsRequest::default().client_software_name("test").client_software_version("1");
     let before = rig.call("a", hello.clone());
-    assert_eq!((before.finalized_features_epoch, before.finalized_features), (0, vec![]));
+    assert_eq!(before.finalized_features_epoch, 0);
+    assert!(before.finalized_features.iter().all(|feature| feature.name != "transaction.version"));
     lock(&rig.cluster).set_transaction_version(2);
     lock(&rig.cluster).cap_version(ApiKey::FETCH, 12);
     let after = rig.call("a", hello);
-    let feature = &after.finalized_features[0];
+    let feature = after.finalized_features.last().unwrap();
     assert_eq!(
         (after.finalized_features_epoch, &*feature.name, feature.max_version_level),
         (1, "transaction.version", 2)

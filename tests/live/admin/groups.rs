@@ -95,7 +95,7 @@ pub(super) fn share_groups(scene: &mut Scene) {
             scene.admin.delete_share_group_offsets(&group, [&name]).wait(PATIENCE).all().unwrap_err();
         return assert_says(&refused, &["too old"]);
     }
-    let mut consumer = crate::share::member(&crate::share::configure(&group, &[]), &name);
+    let mut consumer = crate::share::member(&crate::share::configure_at(&scene.servers, &group, &[]), &name);
     scene.java_sees(&format!("config GROUP {group} share.auto.offset.reset"), "earliest");
     scene.write(&name, 10, 1);
     // Offsets 0 to 3 are accepted, and the rest of the last event is held.

@@ -3,6 +3,7 @@
 mod access;
 mod cluster;
 mod groups;
+pub(crate) mod operators;
 mod topics;
 
 use std::fmt::Debug;
@@ -19,7 +20,7 @@ use crate::cluster::{Process, java_program, setting, unique};
 use crate::support::{PATIENCE, assert_says};
 use crate::too_old;
 
-const SERVED_BY_BOTH: [fn(&mut Scene); 7] = [
+const SERVED_BY_BOTH: [fn(&mut Scene); 12] = [
     topics::life_of_a_topic,
     topics::logs,
     topics::leaders,
@@ -27,12 +28,17 @@ const SERVED_BY_BOTH: [fn(&mut Scene); 7] = [
     groups::offsets,
     groups::classic_members,
     groups::kip_848_members,
+    groups::share_groups,
+    access::acls,
+    cluster::transactions,
+    operators::fencing,
+    operators::hanging_transactions,
 ];
 
 #[cfg(feature = "testkit")]
 #[test]
 #[ignore = "needs Java: run scripts/test"]
-fn the_embedded_cluster_serves_topics_settings_offsets_and_groups() {
+fn the_embedded_cluster_serves_topics_settings_groups_acls_and_transactions() {
     use kloop::testkit::{ClusterConfig, EmbeddedCluster};
     let cluster = EmbeddedCluster::new(ClusterConfig::new().nodes(3)).unwrap().spawn().unwrap();
     let mut scene = Scene::at(cluster.bootstrap_servers());
@@ -50,11 +56,13 @@ fn real_kafka_serves_them_alike() {
 #[ignore = "needs real Kafka: run scripts/test"]
 fn real_kafka_serves_the_rest() {
     let mut scene = Scene::real();
-    [cluster::itself, cluster::other_settings, cluster::slow_moves, cluster::transactions]
+    [cluster::itself, cluster::other_settings, cluster::slow_moves]
         .into_iter()
         .for_each(|check| check(&mut scene));
-    [access::acls, access::users, access::quotas].into_iter().for_each(|check| check(&mut scene));
-    [groups::share_groups, groups::streams_groups].into_iter().for_each(|check| check(&mut scene));
+    [access::users, access::quotas, groups::streams_groups].into_iter().for_each(|check| check(&mut scene));
+    [operators::quorum_and_features, operators::delegation_tokens]
+        .into_iter()
+        .for_each(|check| check(&mut scene));
 }
 
 pub(crate) struct Scene {

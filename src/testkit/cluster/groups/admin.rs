@@ -4,16 +4,23 @@ use std::collections::BTreeSet;
 
 use super::commits::identify;
 use super::{Group, require};
+use crate::admin::AclOperation;
 use crate::common::Uuid;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
-use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit};
+use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit_to};
 use crate::testkit::cluster::request::{Context, code_of};
 use crate::testkit::cluster::store::Topics;
 
 impl GroupCoordinator {
-    fn find_group(&self, id: &str, context: Context, topics: &Topics) -> Result<&Group, ErrorCode> {
-        admit(id, context, topics)?;
+    pub(super) fn find_group(
+        &self,
+        operation: AclOperation,
+        id: &str,
+        context: Context,
+        topics: &Topics,
+    ) -> Result<&Group, ErrorCode> {
+        admit_to(operation, id, context, topics)?;
         self.groups().get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
     }
 
@@ -24,8 +31,9 @@ impl GroupCoordinator {
         context: Context,
         topics: &Topics,
     ) -> Result<&Group, ErrorCode> {
-        let group = self.find_group(id, context, topics)?;
-        require(group.is_modern == is_modern, ErrorCode::GROUP_ID_NOT_FOUND).map(|()| group)
+        let group = self.find_group(AclOperation::Describe, id, context, topics)?;
+        require(group.is_modern == is_modern && !group.share.exists(), ErrorCode::GROUP_ID_NOT_FOUND)
+            .map(|()| group)
     }
 
     pub(in crate::testkit::cluster) fn list_groups(
@@ -47,8 +55,14 @@ impl GroupCoordinator {
         let own = self.groups().iter().filter(|(_, group)| group.coordinator == Some(context.node));
         let listed = own
             .map(|(id, group)| {
-                if group.is_modern { group.consumer.listing() } else { group.classic.listing() }
-                    .group_id(&**id)
+                let listing = if group.share.exists() {
+                    group.share.listing()
+                } else if group.is_modern {
+                    group.consumer.listing()
+                } else {
+                    group.classic.listing()
+                };
+                listing.group_id(&**id)
             })
             .filter(|group| passes(&states, &group.group_state) && passes(&types, &group.group_type));
         response.groups(Vec::from_iter(listed))
@@ -99,9 +113,8 @@ impl GroupCoordinator {
         topics: &Topics,
     ) -> DeleteGroupsResponse {
         let results = BTreeSet::from_iter(&request.groups_names).into_iter().map(|id| {
-            let has_members = self
-                .find_group(id, context, topics)
-                .map(|it| it.classic.has_members() || it.consumer.has_members());
+            let has_members =
+                self.find_group(AclOperation::Delete, id, context, topics).map(Group::has_members);
             let deleted =
                 has_members.and_then(|has_members| require(!has_members, ErrorCode::NON_EMPTY_GROUP));
             DeletedGroup::default().group_id(&**id).error_code(code_of(&deleted.map(|()| self.take(id))))
@@ -118,8 +131,9 @@ impl GroupCoordinator {
         topics: &Topics,
     ) -> OffsetDeleteResponse {
         let response = OffsetDeleteResponse::default().throttle_time_ms(context.throttle_ms());
-        if let Err(code) =
-            self.find_group(&request.group_id, context, topics).and_then(|it| it.classic.check_is_legible())
+        if let Err(code) = self
+            .find_group(AclOperation::Delete, &request.group_id, context, topics)
+            .and_then(|it| it.classic.check_is_legible())
         {
             return response.error_code(code);
         }

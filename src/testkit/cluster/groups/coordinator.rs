@@ -8,6 +8,7 @@ use fastrand::Rng;
 
 use super::reply::Reply;
 use super::{Group, Surroundings, require};
+use crate::admin::AclOperation;
 use crate::io::Clock;
 use crate::protocol::ErrorCode;
 use crate::testkit::cluster::ClusterConfig;
@@ -44,6 +45,10 @@ impl GroupCoordinator {
 
     pub(super) fn groups(&self) -> &BTreeMap<String, Group> {
         &self.by_id
+    }
+
+    pub(in crate::testkit::cluster) fn ids(&self) -> impl Iterator<Item = &String> {
+        self.by_id.keys()
     }
 
     pub(super) fn reply(&mut self, reply: Reply) {
@@ -96,6 +101,7 @@ impl GroupCoordinator {
         let mut surroundings = Surroundings {
             now: self.clock.now(),
             config: &self.config,
+            rules: topics.settings.group_rules(id, &self.config),
             topics,
             room: limit.saturating_sub(self.size + group.size(id)),
             rng: &mut self.rng,
@@ -127,6 +133,7 @@ impl GroupCoordinator {
             self.change_group(&id, topics, |group, around| {
                 group.classic.expire(around.now);
                 group.consumer.expire(around.now);
+                group.share.expire_members(around.now);
             });
         }
     }
@@ -139,13 +146,24 @@ impl GroupCoordinator {
                 group.coordinator = coordinator;
                 group.classic.fail_over(around.now);
                 group.consumer.fail_over(around);
+                group.share.fail_over(around);
             }
         });
     }
 }
 
-/// Whether this request may touch the group.
+/// Whether this request may act as one of the group's members.
 pub(super) fn admit(group: &str, context: Context, topics: &Topics) -> Result<(), ErrorCode> {
+    admit_to(AclOperation::Read, group, context, topics)
+}
+
+pub(super) fn admit_to(
+    operation: AclOperation,
+    group: &str,
+    context: Context,
+    topics: &Topics,
+) -> Result<(), ErrorCode> {
     context.injected()?;
+    topics.acls.check_group(context, operation, group)?;
     require(topics.coordinator(group) == Some(context.node), ErrorCode::NOT_COORDINATOR)
 }

@@ -1,4 +1,4 @@
-//! One group: its members, under either protocol, and its offsets.
+//! One group: its members, under any protocol, and its offsets.
 
 use std::time::Instant;
 
@@ -6,14 +6,16 @@ use super::Surroundings;
 use super::classic::ClassicGroup;
 use super::commits::Commits;
 use super::consumer::ConsumerGroup;
+use super::share::ShareGroup;
 use crate::common::{NodeId, after, earliest};
 
-/// At most one of its two protocols has members.
+/// At most one of its protocols has members.
 #[derive(Default)]
 pub(super) struct Group {
     pub(super) coordinator: Option<NodeId>,
     pub(super) classic: ClassicGroup,
     pub(super) consumer: ConsumerGroup,
+    pub(super) share: ShareGroup,
     /// Whether its last members followed KIP-848.
     pub(super) is_modern: bool,
     pub(super) commits: Commits,
@@ -30,15 +32,23 @@ impl Group {
 
     /// Whether anyone ever joined or committed. A request that was refused leaves no group behind.
     pub(super) fn exists(&self) -> bool {
+        self.is_for_consumers() || self.share.exists()
+    }
+
+    pub(super) fn is_for_consumers(&self) -> bool {
         self.classic.exists() || self.consumer.exists() || self.commits.was_used()
     }
 
+    pub(super) fn has_members(&self) -> bool {
+        self.classic.has_members() || self.consumer.has_members() || self.share.has_members()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
-        self.classic.size() + self.consumer.size() == 0 && self.commits.is_empty()
+        self.classic.size() + self.consumer.size() + self.share.size() == 0 && self.commits.is_empty()
     }
 
     pub(super) fn size(&self, id: &str) -> usize {
-        id.len() + self.classic.size() + self.consumer.size() + self.commits.size()
+        id.len() + self.classic.size() + self.consumer.size() + self.share.size() + self.commits.size()
     }
 
     /// No member expires while no broker could hear from it.
@@ -46,12 +56,13 @@ impl Group {
         self.coordinator.and(earliest([
             self.classic.next_deadline(),
             self.consumer.next_deadline(),
+            self.share.next_deadline(),
             self.offset_expires_at,
         ]))
     }
 
     pub(super) fn expire_offsets(&mut self, had_classic_members: bool, around: &Surroundings<'_>) {
-        if self.classic.has_members() || self.consumer.has_members() {
+        if self.has_members() {
             self.emptied_at = None;
             self.offset_expires_at = None;
             return;

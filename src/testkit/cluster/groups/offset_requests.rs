@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::commits::{Committer, identify};
 use super::{Group, Surroundings};
+use crate::admin::AclOperation;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopicResponse, OffsetFetchGroup,
@@ -11,7 +12,7 @@ use crate::protocol::messages::{
     OffsetFetchPartitionResponse, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic,
     OffsetFetchTopicResponse,
 };
-use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit};
+use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit, admit_to};
 use crate::testkit::cluster::request::{Context, code_of, once_each};
 use crate::testkit::cluster::store::Topics;
 
@@ -96,7 +97,7 @@ impl GroupCoordinator {
     ) -> OffsetFetchGroupResponse {
         let unknown = Group::default();
         let group = self.groups().get(&wanted.group_id).unwrap_or(&unknown);
-        let mut allowed = admit(&wanted.group_id, context, topics);
+        let mut allowed = admit_to(AclOperation::Describe, &wanted.group_id, context, topics);
         if group.consumer.exists() && !group.classic.has_members() {
             allowed = allowed
                 .and(group.consumer.check_offset_fetch(wanted.member_id.as_deref(), wanted.member_epoch));

@@ -8,7 +8,7 @@ use super::require;
 use crate::common::Uuid;
 use crate::protocol::ErrorCode;
 use crate::testkit::cluster::ClusterConfig;
-use crate::testkit::cluster::store::Topics;
+use crate::testkit::cluster::store::{GroupRules, Topics};
 
 /// In one group.
 pub(super) const MAX_MEMBERS: usize = 1000;
@@ -21,6 +21,7 @@ pub(super) type PartitionId = (Uuid, i32);
 pub(super) struct Surroundings<'a> {
     pub(super) now: Instant,
     pub(super) config: &'a ClusterConfig,
+    pub(super) rules: GroupRules,
     pub(super) topics: &'a Topics,
     pub(super) rng: &'a mut Rng,
     /// How many more bytes the table may hold.

@@ -8,6 +8,7 @@ use super::LogStore;
 use super::fetch_sessions::{is_session_error, refusal};
 use super::log_store::WaitingFetch;
 use super::partition::READ_COMMITTED;
+use crate::admin::AclOperation;
 use crate::common::after;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -127,6 +128,7 @@ impl LogStore {
         room: &mut Room,
     ) -> Result<FetchPartitionResponse, ErrorCode> {
         context.injected()?;
+        self.topics.acls.check_topic(context, AclOperation::Read, topic)?;
         let partition = self.topics.partition(topic, wanted.partition)?;
         let log = &partition.check_leader(context.node, wanted.current_leader_epoch)?.log;
         if !(log.start..=log.end).contains(&wanted.fetch_offset) {

@@ -1,6 +1,6 @@
 //! One partition's batches, and where each leader epoch began.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 
@@ -15,7 +15,7 @@ pub(in crate::testkit::cluster) struct Log {
     batches: VecDeque<(i64, Bytes)>,
     /// Each epoch with its first offset.
     epochs: Vec<(i32, i64)>,
-    pub(super) start: i64,
+    pub(in crate::testkit::cluster) start: i64,
     pub(in crate::testkit::cluster) end: i64,
     pub(super) size: usize,
 }
@@ -35,7 +35,7 @@ impl Log {
     }
 
     /// The stored batches from the one that holds `offset` on, each with the offset that follows it.
-    pub(super) fn from(&self, offset: i64) -> impl Iterator<Item = &(i64, Bytes)> {
+    pub(in crate::testkit::cluster) fn from(&self, offset: i64) -> impl Iterator<Item = &(i64, Bytes)> {
         self.batches.range(self.batches.partition_point(|&(next_offset, _)| next_offset <= offset)..)
     }
 
@@ -56,6 +56,18 @@ impl Log {
             self.drop_oldest();
         }
         self.start = self.start.max(offset);
+    }
+
+    /// Replaces batches, each named by the offset that follows it. Those with no record left go, except for the last,
+    /// which brings a reader to the end.
+    pub(super) fn replace(&mut self, mut rewritten: BTreeMap<i64, Vec<u8>>) {
+        self.batches.retain_mut(|(next_offset, bytes)| {
+            let Some(new) = rewritten.remove(next_offset) else { return true };
+            *bytes = new.into();
+            *next_offset == self.end
+                || Batches::new(bytes).flatten().any(|batch| batch.record_count() != Some(0))
+        });
+        self.size = self.batches.iter().map(|(_, bytes)| bytes.len() + OVERHEAD).sum();
     }
 
     /// Gives the batches that were dropped.

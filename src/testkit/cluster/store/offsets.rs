@@ -1,6 +1,7 @@
 //! ListOffsets and OffsetForLeaderEpoch.
 
 use super::LogStore;
+use crate::admin::AclOperation;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     EpochEndOffset, ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest,
@@ -43,6 +44,7 @@ impl LogStore {
         context: Context,
     ) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
         context.injected()?;
+        self.topics.acls.check_topic(context, AclOperation::Describe, topic)?;
         let partition = self.topics.partition(topic, wanted.partition_index)?;
         let log = &partition.check_leader(context.node, wanted.current_leader_epoch)?.log;
         let end = partition.readable_end(isolation_level);

@@ -35,7 +35,11 @@ impl Partition {
     }
 
     /// Whether `node` may serve a client that believes in `epoch`, or in none if that is -1.
-    pub(super) fn check_leader(&self, node: NodeId, epoch: i32) -> Result<&Self, ErrorCode> {
+    pub(in crate::testkit::cluster) fn check_leader(
+        &self,
+        node: NodeId,
+        epoch: i32,
+    ) -> Result<&Self, ErrorCode> {
         match epoch {
             _ if !self.replicas.contains(&node) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             0.. if epoch < self.epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
@@ -45,13 +49,20 @@ impl Partition {
         }
     }
 
-    pub(super) fn last_stable_offset(&self) -> i64 {
+    pub(in crate::testkit::cluster) fn last_stable_offset(&self) -> i64 {
         self.transactions.first_open_offset().map_or(self.log.end, |offset| offset.max(self.log.start))
     }
 
     /// The offset at which a reader must stop.
     pub(super) fn readable_end(&self, isolation_level: i8) -> i64 {
         if isolation_level == READ_COMMITTED { self.last_stable_offset() } else { self.log.end }
+    }
+
+    /// Whether a batch of its log holds records of a transaction that was aborted.
+    pub(in crate::testkit::cluster) fn is_aborted(&self, batch: &Batch<'_>) -> bool {
+        let Some(stamp) = batch.producer().filter(|stamp| stamp.transactional) else { return false };
+        let overlapping = self.transactions.aborted_between(batch.base_offset(), batch.next_offset());
+        overlapping.iter().any(|aborted| aborted.producer_id == stamp.id)
     }
 
     /// Gives the base offset.
@@ -97,9 +108,11 @@ impl Partition {
 
 /// Takes account of a batch that lies at `offset`.
 fn note(batch: &Batch<'_>, offset: i64, producers: &mut Producers, transactions: &mut TransactionIndex) {
-    let Some((stamp, records)) = batch.producer().zip(batch.record_count()) else { return };
+    let Some(stamp) = batch.producer() else { return };
+    // Sequence numbers count the records that compaction has removed too.
+    let records = (batch.next_offset() - batch.base_offset()) as i32;
     if !batch.is_control() {
-        producers.record(stamp, records, offset);
+        producers.record(stamp, records, offset, batch.max_timestamp());
         if stamp.transactional {
             transactions.on_records(stamp.id, offset);
         }

@@ -1,7 +1,7 @@
 //! What an operator does to partitions: adding them, trimming their logs, electing leaders and moving replicas.
 
 use super::LogStore;
-use crate::common::NodeId;
+use crate::admin::AclOperation;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::testkit::cluster::request::{Context, code_of, once_each, require};
@@ -17,6 +17,7 @@ impl LogStore {
         let results = once_each(request.topics.iter(), |topic| &topic.name).map(|(topic, is_single)| {
             let grown = is_single
                 .and(context.injected())
+                .and(self.topics.acls.check_topic(context, AclOperation::Alter, &topic.name))
                 .and_then(|()| self.topics.grow(topic, request.validate_only));
             CreatePartitionsResult::default().name(&*topic.name).error_code(code_of(&grown))
         });
@@ -32,7 +33,7 @@ impl LogStore {
     ) -> DeleteRecordsResponse {
         let topics = request.topics.iter().map(|topic| {
             let results = topic.partitions.iter().map(|wanted| {
-                let start = context.injected().and_then(|()| self.trim(&topic.name, wanted, context.node));
+                let start = context.injected().and_then(|()| self.trim(&topic.name, wanted, context));
                 let result = DeleteRecordsPartitionResult::default().partition_index(wanted.partition_index);
                 result.error_code(code_of(&start)).low_watermark(start.unwrap_or(-1))
             });
@@ -44,9 +45,20 @@ impl LogStore {
     }
 
     /// Gives the log's new start.
-    fn trim(&mut self, topic: &str, wanted: &DeleteRecordsPartition, node: NodeId) -> Result<i64, ErrorCode> {
-        let end = self.topics.partition(topic, wanted.partition_index)?.check_leader(node, -1)?.log.end;
-        require(self.topics.by_name[topic].settings.allows_deletion(), ErrorCode::POLICY_VIOLATION)?;
+    fn trim(
+        &mut self,
+        topic: &str,
+        wanted: &DeleteRecordsPartition,
+        context: Context,
+    ) -> Result<i64, ErrorCode> {
+        self.topics.acls.check_topic(context, AclOperation::Delete, topic)?;
+        let end =
+            self.topics.partition(topic, wanted.partition_index)?.check_leader(context.node, -1)?.log.end;
+        let settings = self.topics.settings_of(topic, context.node);
+        require(
+            settings.has_policy("delete") || !settings.has_policy("compact"),
+            ErrorCode::POLICY_VIOLATION,
+        )?;
         let offset = if wanted.offset == -1 { end } else { wanted.offset };
         require((0..=end).contains(&offset), ErrorCode::OFFSET_OUT_OF_RANGE)?;
         Ok(self.partition_to_change(topic, wanted.partition_index)?.drop_before(offset))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::protocol::ErrorCode;
+use crate::protocol::messages::DescribedProducer;
 use crate::record::ProducerStamp;
 use crate::testkit::cluster::request::require;
 
@@ -27,6 +28,7 @@ struct Appended {
     sequence: i32,
     records: i32,
     base_offset: i64,
+    timestamp: i64,
 }
 
 impl Producers {
@@ -66,12 +68,28 @@ impl Producers {
         self.by_id.get(&id).map(|producer| producer.epoch)
     }
 
-    pub(super) fn record(&mut self, stamp: ProducerStamp, records: i32, base_offset: i64) {
+    pub(super) fn describe(&self) -> impl Iterator<Item = DescribedProducer> {
+        self.by_id.iter().map(|(&id, producer)| {
+            let described =
+                DescribedProducer::default().producer_id(id).producer_epoch(i32::from(producer.epoch));
+            let Some(last) = producer.recent.back() else { return described };
+            described
+                .last_sequence(last.sequence.wrapping_add(last.records - 1) & i32::MAX)
+                .last_timestamp(last.timestamp)
+        })
+    }
+
+    pub(super) fn record(&mut self, stamp: ProducerStamp, records: i32, base_offset: i64, timestamp: i64) {
         let producer = self.at_epoch(stamp);
         if producer.recent.len() == REMEMBERED_BATCHES {
             producer.recent.pop_front();
         }
-        producer.recent.push_back(Appended { sequence: stamp.base_sequence, records, base_offset });
+        producer.recent.push_back(Appended {
+            sequence: stamp.base_sequence,
+            records,
+            base_offset,
+            timestamp,
+        });
     }
 
     /// Follows a marker. One that keeps the epoch lets the sequence run on.

@@ -1,147 +1,225 @@
-//! Topics' settings.
-//!
-//! A setting that was accepted and then ignored would let a test pass that Kafka fails. So only those are taken that
-//! act here, or that in Kafka act at some later time which no client can count on.
+//! What has been set for topics, brokers and groups, and which value applies.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::common::Escaped;
+use super::known_settings::{GROUP, Kind, Known, TOPIC, items_of};
+use crate::common::{Escaped, NodeId};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{CreatableConfig, DescribedConfig};
+use crate::protocol::messages::{AlterableConfig, CreatableConfig};
+use crate::record::Compression;
+use crate::testkit::cluster::ClusterConfig;
+use crate::testkit::cluster::request::{Refusal, once_each};
 
-const SET_FOR_TOPIC: i8 = 1;
-const DEFAULT: i8 = 5;
-const MAX_VALUE: usize = 64;
+const MAX_VALUE: usize = 4096;
 
-enum Kind {
-    Number { min: i64, max: i64 },
-    Ratio,
-    OneOf(&'static [&'static str]),
-    ListOf(&'static [&'static str]),
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+/// Where a value comes from, with its number in DescribeConfigs.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Topic = 1,
+    Broker = 2,
+    AllBrokers = 3,
+    BrokerFile = 4,
+    Default = 5,
+    Group = 8,
 }
 
-const fn int(min: i64) -> Kind {
-    Kind::Number { min, max: i32::MAX as i64 }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Topic,
+    Broker,
+    Group,
 }
 
-const fn long(min: i64) -> Kind {
-    Kind::Number { min, max: i64::MAX }
+impl Owner {
+    /// Each setting that it takes, with the name that it has for it.
+    pub(super) fn known(self) -> impl Iterator<Item = (&'static str, &'static Known)> {
+        let table: &[Known] = if self == Self::Group { &GROUP } else { &TOPIC };
+        let named = table
+            .iter()
+            .map(move |known| (if self == Self::Broker { known.broker_name } else { known.name }, known));
+        named.filter(|(name, _)| !name.is_empty())
+    }
 }
 
-/// Each name, with Kafka's default.
-static KNOWN: [(&str, &str, Kind); 15] = [
-    ("cleanup.policy", "delete", Kind::ListOf(&["compact", "delete"])),
-    ("compression.type", "producer", Kind::OneOf(&["producer"])),
-    ("delete.retention.ms", "86400000", long(0)),
-    ("max.compaction.lag.ms", "9223372036854775807", long(1)),
-    ("max.message.bytes", "1048588", int(0)),
-    ("message.timestamp.after.max.ms", "3600000", long(0)),
-    ("message.timestamp.type", "CreateTime", Kind::OneOf(&["CreateTime"])),
-    ("min.cleanable.dirty.ratio", "0.5", Kind::Ratio),
-    ("min.compaction.lag.ms", "0", long(0)),
-    ("min.insync.replicas", "1", int(1)),
-    ("retention.bytes", "-1", long(i64::MIN)),
-    ("retention.ms", "604800000", long(-1)),
-    ("segment.bytes", "1073741824", int(1 << 20)),
-    ("segment.ms", "604800000", long(1)),
-    ("unclean.leader.election.enable", "false", Kind::OneOf(&["true", "false"])),
-];
-
-/// A code and its explanation.
-pub(super) type Refusal = (ErrorCode, Option<String>);
-
-/// Those that have been set for one topic.
+/// Those that have been set for one resource. A broker's are kept under the names that topics have for them.
 #[derive(Clone, Default)]
 pub(super) struct Settings(BTreeMap<&'static str, String>);
+
+impl Settings {
+    pub(super) fn of_topic(given: &[CreatableConfig]) -> Result<Self, Refusal> {
+        Self::default().changed(Owner::Topic, &as_changes(given))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub(super) fn changed(mut self, owner: Owner, changes: &[AlterableConfig]) -> Result<Self, Refusal> {
+        for (change, is_single) in once_each(changes.iter(), |change| &change.name) {
+            is_single.map_err(|code| (code, Some("a setting is named twice".to_owned())))?;
+            self.change(owner, change).map_err(|problem| {
+                let name = Escaped(&change.name).to_string();
+                (ErrorCode::INVALID_CONFIG, Some(format!("the embedded cluster {problem} {name:.255}")))
+            })?;
+        }
+        Ok(self)
+    }
+
+    fn change(&mut self, owner: Owner, change: &AlterableConfig) -> Result<(), &'static str> {
+        let (_, known) =
+            owner.known().find(|(name, _)| *name == change.name).ok_or("cannot change the setting")?;
+        let mut items = Vec::from_iter(items_of(self.get(known.name).unwrap_or(known.default)));
+        let given = change.value.as_deref().map(str::trim).filter(|value| value.len() <= MAX_VALUE);
+        let value = match (change.config_operation, given, &known.kind) {
+            (DELETE, ..) => return Ok(_ = self.0.remove(known.name)),
+            (SET, Some(value), _) => Some(value.to_owned()),
+            (APPEND, Some(value), Kind::ListOf(_)) => {
+                let new = Vec::from_iter(items_of(value).filter(|item| !items.contains(item)));
+                Some([items, new].concat().join(","))
+            }
+            (SUBTRACT, Some(value), Kind::ListOf(_)) => {
+                items.retain(|&item| items_of(value).all(|other| other != item));
+                Some(items.join(","))
+            }
+            _ => None,
+        };
+        let value = value.filter(|value| value.len() <= MAX_VALUE && known.kind.allows(value));
+        self.0.insert(known.name, value.ok_or("cannot take this value for")?);
+        Ok(())
+    }
+}
+
+pub(super) fn as_changes(given: &[CreatableConfig]) -> Vec<AlterableConfig> {
+    given.iter().map(|it| AlterableConfig::default().name(&it.name).value(it.value.clone())).collect()
+}
+
+/// All but the topics' own.
+#[derive(Default)]
+pub(in crate::testkit::cluster) struct ClusterSettings {
+    /// Those for all brokers are under `None`.
+    pub(super) brokers: BTreeMap<Option<NodeId>, Settings>,
+    pub(super) groups: BTreeMap<String, Settings>,
+}
+
+impl ClusterSettings {
+    pub(super) fn of_topic<'a>(&'a self, own: &'a Settings, node: NodeId) -> TopicSettings<'a> {
+        TopicSettings([
+            (Some(own), Source::Topic),
+            (self.brokers.get(&Some(node)), Source::Broker),
+            (self.brokers.get(&None), Source::AllBrokers),
+        ])
+    }
+
+    pub(super) fn of_group(&self, id: &str, known: &Known, config: &ClusterConfig) -> (String, Source) {
+        if let Some(value) = self.groups.get(id).and_then(|own| own.get(known.name)) {
+            return (value.to_owned(), Source::Group);
+        }
+        let default = match known.default {
+            "" if known.name.contains("heartbeat") => config.group_heartbeat_interval.as_millis().to_string(),
+            "" => config.group_session_timeout.as_millis().to_string(),
+            default => default.to_owned(),
+        };
+        (default, Source::Default)
+    }
+
+    pub(in crate::testkit::cluster) fn group_rules(&self, id: &str, config: &ClusterConfig) -> GroupRules {
+        let own = self.groups.get(id);
+        let value =
+            |name: &str| own.and_then(|own| own.get(name)).unwrap_or_else(|| find(&GROUP, name).default);
+        let time = |name: &str| value(name).parse().ok().map(Duration::from_millis);
+        GroupRules {
+            heartbeat_interval: time("consumer.heartbeat.interval.ms")
+                .unwrap_or(config.group_heartbeat_interval),
+            session_timeout: time("consumer.session.timeout.ms").unwrap_or(config.group_session_timeout),
+            share_heartbeat_interval: time("share.heartbeat.interval.ms")
+                .unwrap_or(config.group_heartbeat_interval),
+            share_session_timeout: time("share.session.timeout.ms").unwrap_or(config.group_session_timeout),
+            lock_duration: time("share.record.lock.duration.ms").expect(CHECKED),
+            max_locks: value("share.partition.max.record.locks").parse().expect(CHECKED),
+            max_deliveries: value("share.delivery.count.limit").parse().expect(CHECKED),
+            starts_at_earliest: value("share.auto.offset.reset") == "earliest",
+            reads_committed: value("share.isolation.level") == "read_committed",
+        }
+    }
+}
+
+const CHECKED: &str = "it was checked when it was set";
+
+fn find(table: &'static [Known], name: &str) -> &'static Known {
+    table.iter().find(|known| known.name == name).expect("the name is in the table")
+}
+
+/// What a group's settings come to.
+#[derive(Clone, Copy)]
+pub(in crate::testkit::cluster) struct GroupRules {
+    pub(in crate::testkit::cluster) heartbeat_interval: Duration,
+    pub(in crate::testkit::cluster) session_timeout: Duration,
+    pub(in crate::testkit::cluster) share_heartbeat_interval: Duration,
+    pub(in crate::testkit::cluster) share_session_timeout: Duration,
+    pub(in crate::testkit::cluster) lock_duration: Duration,
+    pub(in crate::testkit::cluster) max_locks: usize,
+    pub(in crate::testkit::cluster) max_deliveries: i16,
+    pub(in crate::testkit::cluster) starts_at_earliest: bool,
+    pub(in crate::testkit::cluster) reads_committed: bool,
+}
+
+/// The places that a topic's settings come from, the strongest first.
+pub(super) struct TopicSettings<'a>([(Option<&'a Settings>, Source); 3]);
+
+impl TopicSettings<'_> {
+    pub(super) fn look_up(&self, name: &str) -> (&str, Source) {
+        let set = self.0.iter().find_map(|&(settings, source)| Some((settings?.get(name)?, source)));
+        set.unwrap_or_else(|| (find(&TOPIC, name).default, Source::Default))
+    }
+
+    pub(super) fn number(&self, name: &str) -> i64 {
+        self.look_up(name).0.parse().expect(CHECKED)
+    }
+
+    pub(super) fn has_policy(&self, policy: &str) -> bool {
+        items_of(self.look_up("cleanup.policy").0).any(|item| item == policy)
+    }
+
+    pub(super) fn write_rules(&self) -> WriteRules {
+        let codec = match self.look_up("compression.type").0 {
+            "uncompressed" => Some(Compression::None),
+            "gzip" => Some(Compression::Gzip),
+            "snappy" => Some(Compression::Snappy),
+            "lz4" => Some(Compression::Lz4),
+            "zstd" => Some(Compression::Zstd),
+            _ => None,
+        };
+        WriteRules {
+            max_batch: self.number("max.message.bytes"),
+            max_future_ms: self.number("message.timestamp.after.max.ms"),
+            max_past_ms: self.number("message.timestamp.before.max.ms"),
+            min_in_sync: self.number("min.insync.replicas"),
+            needs_keys: self.has_policy("compact"),
+            has_append_time: self.look_up("message.timestamp.type").0 == "LogAppendTime",
+            codec,
+        }
+    }
+}
 
 /// What the settings ask of a batch.
 #[derive(Clone, Copy)]
 pub(super) struct WriteRules {
     pub(super) max_batch: i64,
     pub(super) max_future_ms: i64,
+    pub(super) max_past_ms: i64,
     pub(super) min_in_sync: i64,
     pub(super) needs_keys: bool,
-}
-
-impl Settings {
-    pub(super) fn of(given: &[CreatableConfig]) -> Result<Self, Refusal> {
-        let mut settings = Self::default();
-        given.iter().try_for_each(|it| settings.change(&it.name, 0, it.value.as_deref()))?;
-        Ok(settings)
-    }
-
-    fn get(&self, name: &str) -> &str {
-        let default = || KNOWN.iter().find(|known| known.0 == name).map_or("", |known| known.1);
-        self.0.get(name).map_or_else(default, String::as_str)
-    }
-
-    pub(super) fn write_rules(&self) -> WriteRules {
-        let number = |name: &str| self.get(name).parse().expect("it was checked when it was set");
-        WriteRules {
-            max_batch: number("max.message.bytes"),
-            max_future_ms: number("message.timestamp.after.max.ms"),
-            min_in_sync: number("min.insync.replicas"),
-            needs_keys: self.get("cleanup.policy").contains("compact"),
-        }
-    }
-
-    pub(super) fn allows_deletion(&self) -> bool {
-        self.get("cleanup.policy") != "compact"
-    }
-
-    /// The operations are set, delete, append and subtract.
-    pub(super) fn change(&mut self, name: &str, operation: i8, value: Option<&str>) -> Result<(), Refusal> {
-        let refusal = |problem: &str| {
-            (
-                ErrorCode::INVALID_CONFIG,
-                Some(format!("the embedded cluster {problem} {:.255}", Escaped(name).to_string())),
-            )
-        };
-        let (name, _, kind) =
-            KNOWN.iter().find(|known| known.0 == name).ok_or_else(|| refusal("has no topic setting"))?;
-        let mut items = Vec::from_iter(items_of(self.get(name)));
-        let value = match (operation, value.map(str::trim).filter(|value| value.len() <= MAX_VALUE), kind) {
-            (1, ..) => return Ok(_ = self.0.remove(name)),
-            (0, Some(value), _) => Some(value.to_owned()),
-            (2 | 3, Some(value), Kind::ListOf(_)) => {
-                for item in items_of(value) {
-                    match operation {
-                        2 if !items.contains(&item) => items.push(item),
-                        2 => {}
-                        _ => items.retain(|&other| other != item),
-                    }
-                }
-                Some(items.join(","))
-            }
-            _ => None,
-        };
-        let value =
-            value.filter(|value| kind.allows(value)).ok_or_else(|| refusal("cannot take this value for"))?;
-        self.0.insert(name, value);
-        Ok(())
-    }
-
-    pub(super) fn describe(&self, wanted: &[String]) -> Vec<DescribedConfig> {
-        let names = KNOWN.iter().map(|known| known.0);
-        let entry = |name: &str| {
-            let source = if self.0.contains_key(name) { SET_FOR_TOPIC } else { DEFAULT };
-            DescribedConfig::default().name(name).value(self.get(name)).config_source(source)
-        };
-        names.filter(|name| wanted.is_empty() || wanted.iter().any(|key| key == name)).map(entry).collect()
-    }
-}
-
-impl Kind {
-    fn allows(&self, value: &str) -> bool {
-        match *self {
-            Self::Number { min, max } => value.parse().is_ok_and(|number: i64| (min..=max).contains(&number)),
-            Self::Ratio => value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)),
-            Self::OneOf(words) => words.contains(&value),
-            Self::ListOf(words) => items_of(value).all(|item| words.contains(&item)),
-        }
-    }
-}
-
-fn items_of(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+    pub(super) has_append_time: bool,
+    /// `None` keeps the producer's.
+    pub(super) codec: Option<Compression>,
 }

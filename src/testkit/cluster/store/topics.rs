@@ -5,13 +5,15 @@ use std::net::SocketAddr;
 
 use fastrand::Rng;
 
+use super::acls::Acls;
 use super::partition::Partition;
-use super::settings::Settings;
+use super::settings::{ClusterSettings, Settings, TopicSettings};
 use crate::common::{NodeId, Uuid, is_legal_topic_name};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{CreatableTopic, CreatePartitionsTopic, LeaderIdAndEpoch, NodeEndpoint};
 use crate::testkit::cluster::request::require;
 
+pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// In all topics together.
 const MAX_PARTITIONS: usize = 100_000;
 /// Kafka's limit for one creation.
@@ -22,6 +24,8 @@ pub(in crate::testkit::cluster) struct Topics {
     pub(in crate::testkit::cluster) by_name: BTreeMap<String, Topic>,
     /// Rises when a topic is created, grown or deleted.
     pub(in crate::testkit::cluster) version: u64,
+    pub(in crate::testkit::cluster) acls: Acls,
+    pub(in crate::testkit::cluster) settings: ClusterSettings,
     names: BTreeMap<Uuid, String>,
     /// Names with dots as underscores. Two topics may not differ in only that.
     plain_names: BTreeSet<String>,
@@ -31,7 +35,18 @@ pub(in crate::testkit::cluster) struct Topics {
 
 pub(in crate::testkit::cluster) struct Broker {
     pub(in crate::testkit::cluster) address: SocketAddr,
+    /// What clients are told.
+    pub(in crate::testkit::cluster) host: String,
+    pub(in crate::testkit::cluster) port: u16,
     pub(in crate::testkit::cluster) is_running: bool,
+}
+
+impl Broker {
+    /// As in a bootstrap list.
+    pub(in crate::testkit::cluster) fn advertised(&self) -> String {
+        let Self { host, port, .. } = self;
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
 }
 
 pub(in crate::testkit::cluster) struct Topic {
@@ -41,12 +56,13 @@ pub(in crate::testkit::cluster) struct Topic {
 }
 
 impl Topics {
-    pub(in crate::testkit::cluster) fn new(addresses: Vec<SocketAddr>, rng: Rng) -> Self {
-        let nodes = addresses.into_iter().map(|address| Broker { address, is_running: true }).collect();
+    pub(in crate::testkit::cluster) fn new(nodes: Vec<Broker>, rng: Rng) -> Self {
         Self {
             nodes,
             by_name: BTreeMap::new(),
             version: 0,
+            acls: Acls::default(),
+            settings: ClusterSettings::default(),
             names: BTreeMap::new(),
             plain_names: BTreeSet::new(),
             partition_count: 0,
@@ -63,14 +79,9 @@ impl Topics {
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = NodeEndpoint> {
-        self.nodes.iter().zip(0..).filter(|(broker, _)| broker.is_running).map(
-            |(Broker { address, .. }, id)| {
-                NodeEndpoint::default()
-                    .node_id(NodeId(id))
-                    .host(address.ip().to_string())
-                    .port(i32::from(address.port()))
-            },
-        )
+        self.nodes.iter().zip(0..).filter(|(broker, _)| broker.is_running).map(|(broker, id)| {
+            NodeEndpoint::default().node_id(NodeId(id)).host(&broker.host).port(i32::from(broker.port))
+        })
     }
 
     /// The first running broker, counting from the one that a group's id or a transactional id hashes to.
@@ -92,6 +103,11 @@ impl Topics {
             }
         }
         Ok(())
+    }
+
+    /// What applies on `node` to a topic that exists.
+    pub(super) fn settings_of(&self, topic: &str, node: NodeId) -> TopicSettings<'_> {
+        self.settings.of_topic(&self.by_name[topic].settings, node)
     }
 
     /// The name of a topic that a request gives by id, or else by name.
@@ -121,7 +137,7 @@ impl Topics {
     }
 
     /// Names the leader, and adds its address to `endpoints`, if `code` says that the client had the wrong one.
-    pub(super) fn hint(
+    pub(in crate::testkit::cluster) fn hint(
         &self,
         topic: &str,
         index: i32,
@@ -152,7 +168,7 @@ impl Topics {
         } else if !is_legal_topic_name(&wanted.name) || self.plain_names.contains(&plain_name) {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
         }
-        let settings = Settings::of(&wanted.configs).map_err(|(code, _)| code)?;
+        let settings = Settings::of_topic(&wanted.configs).map_err(|(code, _)| code)?;
         let placement =
             if wanted.assignments.is_empty() { self.place(wanted)? } else { self.follow(wanted)? };
         let count = placement.len();

@@ -28,6 +28,10 @@ impl TransactionIndex {
         self.open.contains_key(&producer_id)
     }
 
+    pub(super) fn start_of(&self, producer_id: i64) -> Option<i64> {
+        self.open.get(&producer_id).copied()
+    }
+
     pub(super) fn first_open_offset(&self) -> Option<i64> {
         self.first_offsets.first().copied()
     }

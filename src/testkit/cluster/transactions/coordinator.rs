@@ -121,6 +121,14 @@ impl TransactionCoordinator {
         result
     }
 
+    pub(super) fn transactions(&self) -> &BTreeMap<String, Transaction> {
+        &self.by_id
+    }
+
+    pub(super) fn clock(&self) -> &dyn Clock {
+        &*self.clock
+    }
+
     pub(super) fn knows(&self, id: &str) -> bool {
         self.by_id.contains_key(id)
     }

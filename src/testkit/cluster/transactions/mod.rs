@@ -1,5 +1,6 @@
 //! The transaction coordinator.
 
+mod admin;
 mod coordinator;
 mod requests;
 mod state;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Identity, Participant, TransactionCoordinator};
+use crate::admin::AclOperation;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, AddPartitionsToTxnPartitionResult,
@@ -141,6 +142,7 @@ impl TransactionCoordinator {
 
 fn check_coordinator(id: &str, context: Context, topics: &Topics) -> Result<(), ErrorCode> {
     context.injected()?;
+    topics.acls.check_transaction(context, AclOperation::Write, id)?;
     require(!id.is_empty(), ErrorCode::INVALID_REQUEST)?;
     require(topics.coordinator(id) == Some(context.node), ErrorCode::NOT_COORDINATOR)
 }

@@ -33,9 +33,11 @@ pub(super) struct Transaction {
     pub(super) producer: Identity,
     /// Who asked for the last bump, and may ask again if the answer was lost.
     previous: Option<Identity>,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     phase: Phase,
-    participants: BTreeSet<Participant>,
+    /// When the last transaction began.
+    pub(super) started_at: Option<Instant>,
+    pub(super) participants: BTreeSet<Participant>,
     /// Of the participants.
     pub(super) size: usize,
     pub(super) used_at: Instant,
@@ -82,9 +84,22 @@ impl Transaction {
             previous: None,
             timeout,
             phase: Phase::Empty,
+            started_at: None,
             participants: BTreeSet::new(),
             size: 0,
             used_at: around.now,
+        }
+    }
+
+    /// Kafka's name for its state.
+    pub(super) fn state(&self) -> &'static str {
+        match self.phase {
+            Phase::Empty => "Empty",
+            Phase::Open { .. } => "Ongoing",
+            Phase::Preparing { marker: Marker::Commit, .. } => "PrepareCommit",
+            Phase::Preparing { .. } => "PrepareAbort",
+            Phase::Ended(Marker::Commit) => "CompleteCommit",
+            Phase::Ended(_) => "CompleteAbort",
         }
     }
 
@@ -118,6 +133,7 @@ impl Transaction {
         }
         self.timeout = timeout;
         self.phase = Phase::Empty;
+        self.started_at = None;
         Ok(self.producer)
     }
 
@@ -137,6 +153,7 @@ impl Transaction {
         self.size += size;
         if self.next_deadline().is_none() {
             self.phase = Phase::Open { expires_at: after(around.now, self.timeout) };
+            self.started_at = Some(around.now);
         }
         Ok(())
     }

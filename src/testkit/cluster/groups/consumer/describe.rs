@@ -54,7 +54,10 @@ impl ConsumerGroup {
     }
 }
 
-fn named<'a>(partitions: impl Iterator<Item = &'a PartitionId>, topics: &Topics) -> DescribedAssignment {
+pub(in crate::testkit::cluster::groups) fn named<'a>(
+    partitions: impl Iterator<Item = &'a PartitionId>,
+    topics: &Topics,
+) -> DescribedAssignment {
     let known = by_topic_id(partitions).into_iter().filter_map(|topic| {
         let name = topics.name_of("", topic.topic_id).ok()?;
         Some(
@@ -67,7 +70,9 @@ fn named<'a>(partitions: impl Iterator<Item = &'a PartitionId>, topics: &Topics)
     DescribedAssignment::default().topic_partitions(Vec::from_iter(known))
 }
 
-pub(super) fn by_topic_id<'a>(partitions: impl Iterator<Item = &'a PartitionId>) -> Vec<TopicIdPartitions> {
+pub(in crate::testkit::cluster::groups) fn by_topic_id<'a>(
+    partitions: impl Iterator<Item = &'a PartitionId>,
+) -> Vec<TopicIdPartitions> {
     let partitions = Vec::from_iter(partitions.copied());
     let topics = partitions.chunk_by(|one, next| one.0 == next.0).map(|topic| {
         let indexes = Vec::from_iter(topic.iter().map(|&(_, index)| index));

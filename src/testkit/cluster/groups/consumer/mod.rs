@@ -1,7 +1,7 @@
 //! A KIP-848 group: its members and its epoch. The coordinator chooses the assignment.
 
 mod assignor;
-mod describe;
+pub(super) mod describe;
 mod member;
 mod requests;
 mod subscription;
@@ -53,7 +53,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn fail_over(&mut self, around: &Surroundings<'_>) {
-        let timeout = around.config.group_session_timeout;
+        let timeout = around.rules.session_timeout;
         for member in self.members.values_mut() {
             member.restart_timers(around.now, timeout);
         }
@@ -106,7 +106,7 @@ impl ConsumerGroup {
         }
         let member = self.members.member(id, None)?;
         member.client = client;
-        member.session_ends_at = Some(after(around.now, around.config.group_session_timeout));
+        member.session_ends_at = Some(after(around.now, around.rules.session_timeout));
         if request.rebalance_timeout_ms != -1 {
             member.rebalance_timeout = millis(request.rebalance_timeout_ms);
         }

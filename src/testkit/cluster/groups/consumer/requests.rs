@@ -69,8 +69,9 @@ fn serve(
     group: &mut Group,
     around: &mut Surroundings<'_>,
 ) -> Result<ConsumerGroupHeartbeatResponse, ErrorCode> {
-    let is_open =
-        !group.classic.has_members() && (group.consumer.exists() || request.member_epoch == JOINING);
+    let is_open = !group.classic.has_members()
+        && !group.share.exists()
+        && (group.consumer.exists() || request.member_epoch == JOINING);
     require(is_open, ErrorCode::GROUP_ID_NOT_FOUND)?;
     let id =
         if request.member_id.is_empty() { around.random_id().to_string() } else { request.member_id.clone() };
@@ -79,7 +80,7 @@ fn serve(
         return group.consumer.leave(request).map(|()| response.member_epoch(request.member_epoch));
     }
     let (member, has_changed) = group.consumer.heartbeat(&id, request, client, around)?;
-    let interval_ms = around.config.group_heartbeat_interval.as_millis().try_into().unwrap_or(i32::MAX);
+    let interval_ms = around.rules.heartbeat_interval.as_millis().try_into().unwrap_or(i32::MAX);
     let assignment =
         || ConsumerGroupAssignment::default().topic_partitions(by_topic_id(member.assigned.keys()));
     Ok(response
