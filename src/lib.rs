@@ -13,6 +13,7 @@
 //! | [`security`] | TLS and SASL, for clients and servers |
 //! | [`client`] | Requests and responses to a cluster, with connections, versions and metadata taken care of |
 //! | [`server`] | The broker's side: accepting, reading requests and answering them in order |
+//! | [`proxy`] | A server in front of a cluster, with filters on what passes |
 //! | [`network`] | The selector beneath, which moves frames over many sockets |
 //! | [`io`] | The host beneath that: your `mio::Poll`, an io_uring, your own sockets, or a dialer |
 //! | [`record`] | Building and reading record batches |
@@ -45,6 +46,7 @@ pub mod producer;
 #[cfg(feature = "properties")]
 pub mod properties;
 pub mod protocol;
+pub mod proxy;
 pub mod record;
 #[cfg(all(unix, feature = "runtime"))]
 pub mod runtime;
@@ -59,7 +61,7 @@ pub use common::Pollable;
 
 /// Compiles the manual's examples.
 #[cfg(all(doctest, unix))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/hosts.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/hosts.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"), include_str!("../docs/proxy.md"))]
 struct Manual;
 
 #[cfg(all(doctest, feature = "msk-iam"))]

@@ -6,7 +6,7 @@ mod imports;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "common",
     "protocol",
     "record",
@@ -23,6 +23,7 @@ const LAYERS: [&str; 20] = [
     "exactly_once",
     "admin",
     "server",
+    "proxy",
     "properties",
     "metrics",
     "runtime",
@@ -70,7 +71,7 @@ fn a_layer_keeps_away_from_what_is_beside_it() {
             "io" | "network" => &["crate::protocol", "crate::record"],
             "fetch" | "group" | "share" | "consumer" => &clients[..1],
             "admin" => &clients[..3],
-            "server" => &clients,
+            "server" | "proxy" => &clients,
             _ => &[],
         };
         for (path, code) in files_of(layer) {

@@ -242,7 +242,7 @@ impl ClientConfig {
         Self { channel_builder: Arc::new(builder), ..self }
     }
 
-    pub(super) fn security_protocol(&self) -> SecurityProtocol {
+    pub(crate) fn security_protocol(&self) -> SecurityProtocol {
         let own = self.channel_builder.security_protocol();
         SecurityProtocol::of(own.has_tls(), own.has_sasl() || self.sasl.is_some())
     }

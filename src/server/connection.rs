@@ -77,6 +77,11 @@ impl Connection {
             Arc::make_mut(&mut self.info).software =
                 Some((hello.client_software_name, hello.client_software_version));
         }
+        self.reserve_place()
+    }
+
+    /// Gives the sequence number of one more answer.
+    pub(super) fn reserve_place(&mut self) -> u64 {
         // A queue that grew by the usual four places would cost an idle connection more than all else.
         self.answers.reserve_exact(1);
         self.answers.push_back(None);

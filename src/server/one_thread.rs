@@ -92,6 +92,11 @@ impl Server {
         self.processor.disconnect(id);
     }
 
+    /// See [`Processor::disconnect_after_responses`].
+    pub fn disconnect_after_responses(&mut self, id: ClientConnectionId) {
+        self.processor.disconnect_after_responses(id);
+    }
+
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ServerMetrics {
         self.processor.metrics()

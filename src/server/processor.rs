@@ -109,6 +109,18 @@ impl Processor {
         }
     }
 
+    /// Closes a connection once the responses to the requests that it has in progress are written.
+    pub fn disconnect_after_responses(&mut self, id: ClientConnectionId) {
+        let Some(connection) =
+            find(&mut self.connections, id.channel).filter(|_| id.processor == self.number)
+        else {
+            return;
+        };
+        let sequence = connection.reserve_place();
+        let no_request = RequestHeader::new(ApiKey::API_VERSIONS, 0, 0, None);
+        Responder::new(&self.mailbox, &no_request, id.channel, sequence, self.selector.polled_at()).close();
+    }
+
     /// A snapshot of the counters.
     pub fn metrics(&self) -> ServerMetrics {
         self.current_recorder().snapshot()

@@ -1,6 +1,6 @@
-// franz-go, as the other party in the live tests. KAFKA_BOOTSTRAP names the cluster.
+// franz-go, as the other party in the live tests. KAFKA_BOOTSTRAP names the cluster, and SCRAM_USER whom to log in as.
 //
-//	write TOPIC ACKS              sends each line of the input to partition 0, in the codec that CODEC names
+//	write TOPIC ACKS              sends each line of the input to partition 0, in the codec that CODEC names; ACKS may be "transaction"
 //	read TOPIC COUNT GROUP        prints that many values, in a group unless its name is "-"
 //	member TOPIC GROUP ASSIGNOR   prints each record's partition and offset until it is killed
 //	sign HOST AGENT TOKEN         prints the time and the payload of an MSK IAM login
@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/aws"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 func check(err error) {
@@ -29,6 +30,9 @@ func check(err error) {
 }
 
 func connect(options []kgo.Opt) *kgo.Client {
+	if user, isSet := os.LookupEnv("SCRAM_USER"); isSet {
+		options = append(options, kgo.SASL(scram.Auth{User: user, Pass: user + "-secret"}.AsSha256Mechanism()))
+	}
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BOOTSTRAP"), ",")...))...)
 	check(err)
 	return client
@@ -38,6 +42,9 @@ func write(topic string, acks string) {
 	options := []kgo.Opt{kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner())}
 	if acks == "0" {
 		options = append(options, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite())
+	}
+	if acks == "transaction" {
+		options = append(options, kgo.TransactionalID(topic))
 	}
 	codecs := map[string]kgo.CompressionCodec{
 		"none":   kgo.NoCompression(),
@@ -51,6 +58,10 @@ func write(topic string, acks string) {
 	}
 	client := connect(options)
 	defer client.Close()
+	if acks == "transaction" {
+		check(client.BeginTransaction())
+		defer func() { check(client.EndTransaction(context.Background(), kgo.TryCommit)) }()
+	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		client.Produce(context.Background(), kgo.StringRecord(lines.Text()), func(_ *kgo.Record, err error) { check(err) })
 	}

@@ -46,6 +46,11 @@ public class Interop {
 
     public static void main(String[] args) throws Exception {
         SETTINGS.put("bootstrap.servers", System.getenv("KAFKA_BOOTSTRAP"));
+        String user = System.getenv("SCRAM_USER");
+        if (user != null) {
+            String login = "org.apache.kafka.common.security.scram.ScramLoginModule required username=\"%s\" password=\"%s-secret\";";
+            SETTINGS.putAll(Map.of("security.protocol", "SASL_PLAINTEXT", "sasl.mechanism", "SCRAM-SHA-256", "sasl.jaas.config", login.formatted(user, user)));
+        }
         Stream<String> lines = new BufferedReader(new InputStreamReader(System.in)).lines();
         Stream<String[]> records = lines.map(line -> line.split(" "));
         switch (args[0]) {
@@ -54,7 +59,9 @@ public class Interop {
             case "transact" -> commitOneAndAbortOne(args[1]);
             case "old-formats" -> printOldFormats(records.toList());
             case "quota" -> limitProduceRate(args[1]);
-            case "write" -> writeWords(args[1], args[2], records);
+            case "write" -> {
+                if (args[2].equals("transaction")) writeTransaction(args[1], records); else writeWords(args[1], args[2], records);
+            }
             case "read" -> readWords(args[1], Integer.parseInt(args[2]), args[3]);
             case "produce-keys" -> produceKeys(args[1], records);
             case "dump" -> dump(args[1]);
@@ -129,6 +136,16 @@ public class Interop {
     }
 
     /** Reads in a group, unless its name is {@code -}. */
+    static void writeTransaction(String topic, Stream<String[]> lines) {
+        SETTINGS.put("transactional.id", topic);
+        try (KafkaProducer<byte[], byte[]> producer = producer()) {
+            producer.initTransactions();
+            producer.beginTransaction();
+            lines.forEach(words -> producer.send(new ProducerRecord<>(topic, 0, null, words[0].getBytes())));
+            producer.commitTransaction();
+        }
+    }
+
     static void readWords(String topic, int count, String group) {
         SETTINGS.put("auto.offset.reset", "earliest");
         if (!group.equals("-")) SETTINGS.put("group.id", group);

@@ -1,8 +1,7 @@
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::cluster::Process;
-use crate::example::example;
 
 /// An example that serves until it is dropped.
 pub(crate) struct Running {
@@ -12,9 +11,8 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn start(name: &str, arguments: [&str; 2]) -> Self {
-        let (mut child, mut line) =
-            (example(name).args(arguments).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let (mut child, mut line) = (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         Self { _process: Process(child), address: line.trim().split(',').next().unwrap().to_owned() }
     }

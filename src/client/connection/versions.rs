@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature};
+use crate::protocol::messages::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature, SupportedFeature,
+};
 use crate::protocol::{ApiKey, ErrorCode, Message, VersionRange};
 
 /// What a broker said of itself when its connection was made.
@@ -12,6 +14,7 @@ pub struct NodeApiVersions {
     ranges: BTreeMap<ApiKey, VersionRange>,
     features_epoch: i64,
     features: Vec<FinalizedFeature>,
+    supported_features: Vec<SupportedFeature>,
 }
 
 impl NodeApiVersions {
@@ -24,7 +27,17 @@ impl NodeApiVersions {
             ranges: ranges.collect(),
             features_epoch: response.finalized_features_epoch,
             features: response.finalized_features,
+            supported_features: response.supported_features,
         }
+    }
+
+    /// As the broker gave them.
+    pub(crate) fn to_response(&self) -> ApiVersionsResponse {
+        ApiVersionsResponse::default()
+            .api_keys(Vec::from_iter(self.iter().map(ApiVersion::of)))
+            .supported_features(self.supported_features.clone())
+            .finalized_features_epoch(self.features_epoch)
+            .finalized_features(self.features.clone())
     }
 
     /// The broker's versions of an API, unless it lacks it.

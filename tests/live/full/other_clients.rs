@@ -4,24 +4,35 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use kloop::client::{ClientConfig, ConsumerNetworkClient};
+use kloop::proxy::Filter;
 use kloop::testkit::{ClusterConfig, ClusterThread, EmbeddedCluster};
 
 use super::franz_go;
 use crate::cluster::{Kafka, java, run, setting, unique, waiting};
-use crate::running::Running;
+use crate::proxy::ProxyThread;
 use crate::support::Driver;
 
 const CLIENTS: [&str; 3] = ["java", "librdkafka", "franz-go"];
 const TRACE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/connects");
 
 /// `write TOPIC ACKS` or `read TOPIC COUNT GROUP`, with every connection that it makes logged to `TRACE`.
+/// ACKS may also be `transaction`.
 fn foreign(client: &str, bootstrap: &str, task: &[&str]) -> Command {
+    foreign_as(None, client, bootstrap, task)
+}
+
+/// A user logs in by SCRAM, with its name and `-secret` as the password.
+fn foreign_as(user: Option<&str>, client: &str, bootstrap: &str, task: &[&str]) -> Command {
     let mut command = Command::new("timeout");
+    command.envs(user.map(|user| ("SCRAM_USER", user)));
+    let login = user.map_or(String::new(), |user| {
+        format!(" -X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=SCRAM-SHA-256 -X sasl.username={user} -X sasl.password={user}-secret")
+    });
     command
         .args(["90", "strace", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", TRACE])
         .env("KAFKA_BOOTSTRAP", bootstrap);
     let kcat = |options: String| {
-        Vec::from_iter(format!("kcat -q -b {bootstrap} {options}").split(' ').map(str::to_owned))
+        Vec::from_iter(format!("kcat -q -b {bootstrap}{login} {options}").split(' ').map(str::to_owned))
     };
     match (client, task) {
         ("java", _) => command
@@ -34,6 +45,9 @@ fn foreign(client: &str, bootstrap: &str, task: &[&str]) -> Command {
             ])
             .args(task),
         ("franz-go", _) => command.arg(franz_go::program()).args(task),
+        (_, ["write", topic, "transaction"]) => {
+            command.args(kcat(format!("-P -t {topic} -p 0 -X transactional.id={topic}")))
+        }
         (_, ["write", topic, acks]) => command.args(kcat(format!(
             "-P -t {topic} -p 0 -X acks={acks} -X enable.idempotence={}",
             *acks == "all"
@@ -107,7 +121,7 @@ fn each_reads_from_the_embedded_cluster_in_a_group_and_resumes_from_its_commit()
 }
 
 #[track_caller]
-fn assert_only_the_proxy_was_reached(proxy: &Running) {
+fn assert_only_the_proxy_was_reached(proxy: &ProxyThread) {
     let (trace, first_port) =
         (std::fs::read_to_string(TRACE).unwrap(), setting("KAFKA_PORT").parse::<u16>().unwrap());
     assert!(trace.contains(&format!("htons({})", proxy.address.rsplit(':').next().unwrap())));
@@ -117,7 +131,7 @@ fn assert_only_the_proxy_was_reached(proxy: &Running) {
 #[test]
 #[ignore = "needs real Kafka, kcat and Go: run scripts/test --full"]
 fn each_works_through_the_proxy_in_a_group_and_across_a_leader_move() {
-    let proxy = Running::start("proxy", ["127.0.0.1:0", &setting("KAFKA_BOOTSTRAP")]);
+    let proxy = ProxyThread::before(&setting("KAFKA_BOOTSTRAP"), Filter::new());
     waiting(|kafka| {
         for client in CLIENTS {
             let topic = kafka.create_topic(client, 1);
@@ -144,6 +158,30 @@ fn each_works_through_the_proxy_in_a_group_and_across_a_leader_move() {
             );
             assert!(read == words(0..3000), "{client}");
             assert_only_the_proxy_was_reached(&proxy);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real Kafka, kcat and Go: run scripts/test --full"]
+fn each_runs_a_transaction_and_a_group_through_the_proxy_with_scram() {
+    let servers = format!("127.0.0.1:{}", setting("KAFKA_PORT").parse::<u16>().unwrap() + 2);
+    let proxy = ProxyThread::before(&servers, Filter::new());
+    waiting(|kafka| {
+        for client in CLIENTS {
+            let (topic, group) = (kafka.create_topic(client, 3), unique("group"));
+            for numbers in [0..1000, 1000..2000] {
+                let task = |task: &[&str]| foreign_as(Some("alice"), client, &proxy.address, task);
+                run(&mut task(&["write", &topic.name, "transaction"]), &words(numbers.clone()));
+                assert_only_the_proxy_was_reached(&proxy);
+                assert!(
+                    run(&mut task(&["read", &topic.name, "1000", &group]), "") == words(numbers),
+                    "{client}"
+                );
+                assert_only_the_proxy_was_reached(&proxy);
+            }
+            // Each transaction has left a marker.
+            kafka.eventually(|kafka| (kafka.end_offset(&topic, 0) == 2002).then_some(()));
         }
     });
 }
