@@ -80,14 +80,7 @@ fn read_rebootstrap_trigger(keys: &Reader<'_>) -> Result<Option<Duration>> {
 }
 
 fn read_security(keys: &Reader<'_>, mut config: Config) -> Result<Config> {
-    use SecurityProtocol::*;
-    let protocols =
-        [("PLAINTEXT", Plaintext), ("SSL", Ssl), ("SASL_PLAINTEXT", SaslPlaintext), ("SASL_SSL", SaslSsl)];
-    let Some(protocol) = keys.choice("security.protocol", &protocols)? else {
-        let remedy = "security.protocol is not set, so there would be no TLS and no login; set it";
-        let stray = keys.any_of(&tls::MATERIAL).or_else(|| keys.any_of(&sasl::LOGIN));
-        return stray.map_or(Ok(config), |entry| Err(entry.refused(remedy)));
-    };
+    let Some(protocol) = read_protocol(keys)? else { return Ok(config) };
     if protocol.has_sasl() {
         config = sasl::read(keys, config)?;
     }
@@ -112,4 +105,15 @@ pub(super) fn read_admin(keys: &Reader<'_>) -> Result<AdminConfig> {
     };
     let timeout = keys.positive_millis("default.api.timeout.ms")?.unwrap_or(implied_timeout);
     Ok(AdminConfig::from(client).operation_timeout(timeout))
+}
+
+pub(super) fn read_protocol(keys: &Reader<'_>) -> Result<Option<SecurityProtocol>> {
+    use SecurityProtocol::{Plaintext, SaslPlaintext, SaslSsl, Ssl};
+    let protocols =
+        [("PLAINTEXT", Plaintext), ("SSL", Ssl), ("SASL_PLAINTEXT", SaslPlaintext), ("SASL_SSL", SaslSsl)];
+    let protocol = keys.choice("security.protocol", &protocols)?;
+    let remedy = "security.protocol is not set, so there would be no TLS and no login; set it";
+    let stray =
+        keys.any_of(&tls::MATERIAL).or_else(|| keys.any_of(&sasl::LOGIN)).filter(|_| protocol.is_none());
+    stray.map_or(Ok(protocol), |entry| Err(entry.refused(remedy)))
 }

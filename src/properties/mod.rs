@@ -32,6 +32,7 @@ mod producer;
 mod providers;
 mod reader;
 mod sasl;
+mod server;
 mod text;
 mod tls;
 mod unsigned_token;
@@ -48,7 +49,7 @@ use crate::admin::AdminConfig;
 use crate::client::ClientConfig;
 use crate::consumer::{ConsumerConfig, ShareConsumerConfig};
 use crate::producer::ProducerConfig;
-use crate::security::Secret;
+use crate::security::{Secret, ServerSecurity};
 
 /// Keys that are known, with values that have not been looked at yet. `Debug` shows no value.
 ///
@@ -206,6 +207,14 @@ impl Properties {
     /// A network client's settings.
     pub fn client(&self) -> Result<ClientConfig, PropertiesError> {
         self.read("a network client", client::read_alone)
+    }
+
+    /// What a server must require for a client with these settings to get in, so that one file serves both.
+    ///
+    /// The key and its certificate become the server's. The user may log in by the mechanism that is named, which must be
+    /// PLAIN or SCRAM, and so may each `user_NAME="PASSWORD"` in `sasl.jaas.config`. No client certificate is asked for.
+    pub fn server_security(&self) -> Result<ServerSecurity, PropertiesError> {
+        self.read("a server", server::read)
     }
 
     fn read<T>(

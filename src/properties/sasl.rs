@@ -37,8 +37,7 @@ enum Handler {
 }
 
 pub(super) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConfig> {
-    let form = "one login module, as in: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
-    let jaas = keys.value("sasl.jaas.config", form, Jaas::parse)?.unwrap_or_default();
+    let jaas = read_jaas(keys)?;
     let (entry, mechanism) = read_mechanism(keys, &jaas)?;
     let handler = read_handlers(keys)?;
     Ok(match mechanism {
@@ -53,6 +52,11 @@ pub(super) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConf
         // MSK takes the same identity by either mechanism, on the same port.
         Mechanism::OAuthBearer | Mechanism::MskIam => msk_iam(entry, &jaas, config)?,
     })
+}
+
+pub(super) fn read_jaas(keys: &Reader<'_>) -> Result<Jaas> {
+    let form = "one login module, as in: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
+    Ok(keys.value("sasl.jaas.config", form, Jaas::parse)?.unwrap_or_default())
 }
 
 /// Also gives the key that names it, or that implies it.
@@ -97,9 +101,11 @@ fn read_handlers(keys: &Reader<'_>) -> Result<Handler> {
     Ok(handler)
 }
 
-fn read_credentials(keys: &Reader<'_>, jaas: &Jaas) -> Result<Credentials> {
+pub(super) fn read_credentials(keys: &Reader<'_>, jaas: &Jaas) -> Result<Credentials> {
     if let Some(entry) = keys.get("sasl.jaas.config").filter(|_| jaas.is_on("tokenauth")) {
-        return Err(entry.refused("kloop has no delegation tokens; log in with a user and a password"));
+        return Err(
+            entry.refused("kloop cannot log in with delegation tokens; log in with a user and a password")
+        );
     }
     let user = read_credential(keys, "sasl.username", jaas.option("username"));
     let password = read_credential(keys, "sasl.password", jaas.option("password"));

@@ -1,10 +1,7 @@
 //! The keys of TLS.
 
 #[cfg(not(feature = "tls"))]
-use {
-    super::reader::{Reader, Result},
-    crate::client::ClientConfig,
-};
+use super::reader::{Reader, Result};
 
 /// The keys that give certificates or a private key.
 pub(super) const MATERIAL: [&str; 10] = [
@@ -21,15 +18,17 @@ pub(super) const MATERIAL: [&str; 10] = [
 ];
 
 #[cfg(not(feature = "tls"))]
-pub(super) fn read(keys: &Reader<'_>, _: ClientConfig) -> Result<ClientConfig> {
+pub(super) fn read<C>(keys: &Reader<'_>, _: C) -> Result<C> {
     let entry = keys.get("security.protocol").expect("it has asked for TLS");
     Err(entry.refused("this build has no TLS; turn on kloop's feature tls"))
 }
 
-#[cfg(feature = "tls")]
-pub(super) use with_rustls::read;
+#[cfg(not(feature = "tls"))]
+pub(super) use read as read_for_server;
 #[cfg(feature = "oidc")]
 pub(super) use with_rustls::{at_location, inline};
+#[cfg(feature = "tls")]
+pub(super) use with_rustls::{read, read_for_server};
 
 #[cfg(feature = "tls")]
 mod with_rustls {
@@ -38,7 +37,7 @@ mod with_rustls {
     use crate::client::ClientConfig;
     use crate::properties::PropertiesError;
     use crate::properties::reader::{Apply, Reader, Result};
-    use crate::security::{Keystore, Pem, TlsClientConfig, TlsIdentity};
+    use crate::security::{Keystore, Pem, ServerSecurity, TlsClientConfig, TlsIdentity, TlsServerConfig};
 
     pub(in crate::properties) fn read(keys: &Reader<'_>, config: ClientConfig) -> Result<ClientConfig> {
         let requires_tls_1_3 =
@@ -56,6 +55,18 @@ mod with_rustls {
         let tls = tls.apply(TlsClientConfig::require_tls_1_3, requires_tls_1_3);
         let tls = tls.check_host_name(checks_name).apply(TlsClientConfig::identity, read_identity(keys)?);
         Ok(config.tls(tls.build().map_err(|error| PropertiesError::Tls(error.into()))?))
+    }
+
+    pub(in crate::properties) fn read_for_server(
+        keys: &Reader<'_>,
+        security: ServerSecurity,
+    ) -> Result<ServerSecurity> {
+        let identity = read_identity(keys)?.ok_or(PropertiesError::Missing {
+            key: "ssl.keystore.location, or ssl.certificate.location and ssl.key.location,",
+            reason: "a server with TLS needs a certificate and its key",
+        })?;
+        Ok(security
+            .tls(TlsServerConfig::new(identity).build().map_err(|error| PropertiesError::Tls(error.into()))?))
     }
 
     fn read_roots(keys: &Reader<'_>) -> Result<Vec<Keystore>> {

@@ -17,9 +17,9 @@ fn squeezed(table: &str) -> String {
 }
 
 #[test]
-fn lines_come_back_byte_for_byte() {
-    let (rig, input) = (Rig::new(), b"one\n\n\xff\x1b[2J\r\nno line feed");
-    assert_eq!(rig.run("produce t", input).success(), "");
+fn lines_come_back_byte_for_byte_and_blank_ones_are_skipped() {
+    let (rig, input) = (Rig::new(), b"one\n \n\xff\x1b[2J\r\nno line feed");
+    assert_eq!(rig.run("produce t", [b"\n\r\n", &input[..]].concat()).success(), "");
     let read = rig.run("consume t -e", "");
     assert_eq!((read.code, read.data, read.told), (Some(0), [&input[..], b"\n"].concat(), String::new()));
 }

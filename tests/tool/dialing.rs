@@ -28,7 +28,7 @@ fn a_bad_address_names_its_option_and_no_password() {
     for (arguments, says) in [
         ("--connect-to a:1 metadata", "--connect-to takes HOST:PORT=HOST:PORT"),
         ("--connect-to a=b:1 metadata", "--connect-to: an address must be HOST:PORT"),
-        ("--connect-to a:1=b:1 metadata --connect-to c:1=d:1", "every --connect-to before the command"),
+        ("--connect-to a:1 metadata --connect-to c:1=d:1", "--connect-to takes HOST:PORT=HOST:PORT"),
         ("--socks5 me:hunter2@a:1 metadata", "--socks5: credentials do not belong"),
     ] {
         let (status, told) = rig.spawn(arguments).end();

@@ -4,6 +4,7 @@
 mod commands;
 mod dialing;
 mod failures;
+mod operating;
 mod streams;
 #[path = "../support/tool.rs"]
 mod tool;

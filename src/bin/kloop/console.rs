@@ -1,4 +1,4 @@
-//! What people read: messages, progress and tables.
+//! What people read: messages and progress.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -47,29 +47,4 @@ pub(crate) fn print(text: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// Aligned columns, with every cell escaped.
-pub(crate) fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let rows = [heading.map(str::to_owned)].into_iter().chain(rows);
-    let rows = Vec::from_iter(rows.map(|row| row.map(|cell| escape(cell.as_bytes()))));
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(100);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")))
-    };
-    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
-}
-
-pub(crate) fn or_dash(value: Option<impl Display>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
-}
-
-pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
-    or_dash((!items.is_empty()).then(|| items.join(",")))
 }

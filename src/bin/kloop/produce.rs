@@ -116,6 +116,9 @@ impl<'a> Writer<'a> {
     }
 
     fn send(&mut self, line: &[u8], number: u64) -> std::result::Result<bool, String> {
+        if matches!(line, [] | [b'\r']) {
+            return Ok(true);
+        }
         let mut record = Record::new(&self.topic).headers(&self.headers).value(line).tag(number);
         let mut parsed;
         if self.options.json {

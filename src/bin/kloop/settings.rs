@@ -42,12 +42,6 @@ impl Cluster {
         // An error does not quote the option, since people put a proxy's password there.
         let address =
             |text: &str, option: &str| text.parse::<Address>().map_err(|error| format!("{option}: {error}"));
-        // Of an option that is given both before the command and after it, clap keeps only the later ones.
-        let given =
-            std::env::args_os().filter(|word| word.as_encoded_bytes().starts_with(b"--connect-to")).count();
-        if (1..given).contains(&self.connect_to.len()) {
-            return Err("give every --connect-to before the command, or every one after it".into());
-        }
         let mut dialer = Dialer::new();
         for mapping in &self.connect_to {
             let (from, to) = mapping.split_once('=').ok_or("--connect-to takes HOST:PORT=HOST:PORT")?;

@@ -1,24 +1,27 @@
 //! `kloop topics` and `kloop metadata`.
 
-use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
-
-use kloop::admin::{Admin, IsolationLevel, ItemError, NewTopic, NodeId, OffsetQuery, TopicPartition};
-use kloop::client::{Cluster, PartitionMetadata, TopicMetadata};
+use kloop::admin::{Admin, IsolationLevel, NewPartitions, NewTopic, NodeId};
+use kloop::client::{PartitionMetadata, TopicMetadata};
 use serde_json::{Value, json};
 
-use crate::arguments::Topics;
-use crate::console::{escape, list, or_dash, print, table, tell};
+use crate::arguments::{Form, Move, Place, Topics};
+use crate::console::{escape, print, tell};
+use crate::offsets::{self, describe, for_topic};
 use crate::result::Result;
 use crate::settings::PATIENCE;
+use crate::table::{Table, print_json};
 
 pub(crate) fn run(admin: &mut Admin, command: Topics) -> Result<()> {
     match command {
-        Topics::List => {
-            let names = admin.list_topics().wait(PATIENCE)?.into_keys();
-            print(&String::from_iter(names.map(|name| escape(name.as_bytes()) + "\n")))
+        Topics::List(form) => {
+            let topics = admin.list_topics().wait(PATIENCE)?;
+            if form.json {
+                let rows = topics.iter().map(|(name, topic)| [json!(name), json!(topic.partitions().len())]);
+                return Table::new(&["TOPIC", "PARTITIONS"], rows).print(form);
+            }
+            print(&String::from_iter(topics.keys().map(|name| escape(name.as_bytes()) + "\n")))
         }
-        Topics::Describe { topic } => print(&partition_table(describe(admin, &[topic])?.values())),
+        Topics::Describe { topic, form } => partition_table(describe(admin, &[topic])?.values()).print(form),
         Topics::Create { topic, partitions, replicas } => {
             let new = partitions.into_iter().fold(NewTopic::new(&topic), NewTopic::partitions);
             let new = replicas.into_iter().fold(new, NewTopic::replication_factor);
@@ -26,6 +29,16 @@ pub(crate) fn run(admin: &mut Admin, command: Topics) -> Result<()> {
             tell(format_args!("created topic {topic}"));
             Ok(())
         }
+        Topics::AddPartitions { topic, total } => {
+            admin
+                .add_partitions([NewPartitions::increase_to(&topic, total)])
+                .wait(PATIENCE)
+                .all()
+                .map_err(for_topic)?;
+            tell(format_args!("topic {topic} now has {total} partitions"));
+            Ok(())
+        }
+        Topics::DeleteRecords { topic, before, options } => delete_records(admin, topic, before, &options),
         Topics::Delete { topic } => {
             admin.delete_topics([&topic]).wait(PATIENCE).all().map_err(for_topic)?;
             tell(format_args!("deleted topic {topic}"));
@@ -34,81 +47,74 @@ pub(crate) fn run(admin: &mut Admin, command: Topics) -> Result<()> {
     }
 }
 
-fn for_topic(error: ItemError<String>) -> String {
-    format!("topic {error}")
+fn delete_records(admin: &mut Admin, topic: String, before: Place, options: &Move) -> Result<()> {
+    let partitions = offsets::partitions_of(admin, &[topic], options.partition)?;
+    let bounds = offsets::bounds(admin, &partitions, IsolationLevel::ReadUncommitted)?;
+    // A slip such as a timestamp with no @ must not pass for "everything".
+    if let Place::Offset(offset) = before
+        && let Some((partition, (_, end))) = bounds.iter().find(|(_, (_, end))| offset > *end)
+    {
+        return Err(format!(
+            "partition {partition} ends at {end}, before {offset}; pick partitions with -p, or say latest"
+        )
+        .into());
+    }
+    let starts = offsets::resolve(admin, &partitions, before, IsolationLevel::ReadUncommitted)?;
+    let rows = starts.iter().map(|(partition, new_start)| {
+        let (start, end) = bounds[partition];
+        [json!(partition.topic()), json!(partition.partition()), json!(start), json!(new_start), json!(end)]
+    });
+    Table::new(&["TOPIC", "PARTITION", "START", "NEW-START", "END"], rows).print(options.form)?;
+    if options.execute {
+        admin.delete_records(starts).wait(PATIENCE).all().map_err(|error| format!("partition {error}"))?;
+    }
+    tell(if options.execute { "deleted the records" } else { "nothing was deleted; add --execute to do so" });
+    Ok(())
 }
 
-pub(crate) fn describe(admin: &mut Admin, topics: &[String]) -> Result<BTreeMap<String, TopicMetadata>> {
-    Ok(admin.describe_topics(topics).wait(PATIENCE).all().map_err(for_topic)?)
+fn ids(nodes: &[NodeId]) -> Value {
+    nodes.iter().map(|node| node.0).collect()
 }
 
-/// Each partition's first offset, and the one after its last.
-pub(crate) fn bounds(
-    admin: &mut Admin,
-    partitions: &[TopicPartition],
-) -> Result<BTreeMap<TopicPartition, (i64, i64)>> {
-    let mut ask = |query: OffsetQuery| {
-        let queries = partitions.iter().map(|partition| (partition.clone(), query));
-        admin.list_offsets(queries, IsolationLevel::ReadUncommitted).wait(PATIENCE).all()
-    };
-    let firsts = ask(OffsetQuery::Beginning)?;
-    let ends = ask(OffsetQuery::End)?;
-    let both = firsts.into_iter().zip(ends.into_values());
-    both.map(|((partition, first), end)| match first.zip(end) {
-        Some((first, end)) => Ok((partition, (first.offset, end.offset))),
-        None => Err(format!("the leader of partition {partition} gave no offset").into()),
-    })
-    .collect()
-}
-
-fn partition_table<'a>(topics: impl Iterator<Item = &'a TopicMetadata>) -> String {
+fn partition_table<'a>(topics: impl Iterator<Item = &'a TopicMetadata>) -> Table {
     let rows = topics.flat_map(|topic| {
         topic.partitions().iter().map(|partition| {
-            let replicas = list(partition.replicas());
-            let in_sync = list(partition.in_sync_replicas());
+            let leader = json!(partition.leader().map(|node| node.0));
             [
-                topic.name().to_owned(),
-                partition.index().to_string(),
-                or_dash(partition.leader()),
-                replicas,
-                in_sync,
+                json!(topic.name()),
+                json!(partition.index()),
+                leader,
+                ids(partition.replicas()),
+                ids(partition.in_sync_replicas()),
             ]
         })
     });
-    table(["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN-SYNC"], rows)
+    Table::new(&["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN-SYNC"], rows)
 }
 
-pub(crate) fn metadata(admin: &mut Admin, as_json: bool) -> Result<()> {
+pub(crate) fn metadata(admin: &mut Admin, form: Form) -> Result<()> {
     let cluster = admin.describe_cluster().wait(PATIENCE)?;
     let topics = admin.list_topics().wait(PATIENCE)?;
-    if as_json {
-        let line = to_json(&cluster, &topics).to_string();
-        return print(
-            &(if io::stdout().is_terminal() { crate::json::for_terminal(&line) } else { line } + "\n"),
-        );
+    let brokers = cluster
+        .nodes()
+        .iter()
+        .map(|node| [json!(node.id().0), json!(node.host()), json!(node.port()), json!(node.rack())]);
+    if form.json {
+        let brokers = Table::new(&["ID", "HOST", "PORT", "RACK"], brokers).to_json();
+        let topics = Value::from_iter(topics.values().map(topic_to_json));
+        return print_json(&json!({"cluster_id": cluster.id(), "brokers": brokers, "topics": topics}));
     }
-    let brokers = cluster.nodes().iter().map(|node| {
-        [node.id().to_string(), node.host().to_owned(), node.port().to_string(), or_dash(node.rack())]
-    });
-    let id = escape(or_dash(cluster.id()).as_bytes());
-    let brokers = table(["BROKER", "HOST", "PORT", "RACK"], brokers);
-    print(&format!("cluster {id}\n\n{brokers}\n{}", partition_table(topics.values())))
+    let id = escape(cluster.id().unwrap_or("-").as_bytes());
+    let brokers = Table::new(&["BROKER", "HOST", "PORT", "RACK"], brokers).to_text();
+    print(&format!("cluster {id}\n\n{brokers}\n{}", partition_table(topics.values()).to_text()))
 }
 
-fn to_json(cluster: &Cluster, topics: &BTreeMap<String, TopicMetadata>) -> Value {
-    let ids = |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(|node| node.0));
+fn topic_to_json(topic: &TopicMetadata) -> Value {
     let partition = |it: &PartitionMetadata| {
         let leader = it.leader().map(|node| node.0);
         let replicas = ids(it.replicas());
         let in_sync = ids(it.in_sync_replicas());
         json!({"partition": it.index(), "leader": leader, "replicas": replicas, "in_sync_replicas": in_sync})
     };
-    let topics = topics.values().map(|topic| {
-        json!({"topic": topic.name(), "partitions": Vec::from_iter(topic.partitions().iter().map(partition))})
-    });
-    let brokers = cluster
-        .nodes()
-        .iter()
-        .map(|it| json!({"id": it.id().0, "host": it.host(), "port": it.port(), "rack": it.rack()}));
-    json!({"cluster_id": cluster.id(), "brokers": Vec::from_iter(brokers), "topics": Vec::from_iter(topics)})
+    json!({"topic": topic.name(), "partitions": Value::from_iter(topic.partitions().iter().map(partition))})
 }

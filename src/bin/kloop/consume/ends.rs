@@ -9,6 +9,8 @@ pub(super) struct Ends {
     reached: BTreeSet<TopicPartition>,
     /// The assigned partitions that are not in `reached`.
     awaited: BTreeSet<TopicPartition>,
+    /// Those that have come to a record from `--until` on.
+    past_time: BTreeSet<TopicPartition>,
     are_all_reached: bool,
 }
 
@@ -29,9 +31,19 @@ impl Ends {
         self.are_all_reached = self.awaited.is_empty();
     }
 
+    pub(super) fn on_past_time(&mut self, partition: TopicPartition) {
+        self.past_time.insert(partition.clone());
+        self.on_end(partition);
+    }
+
+    pub(super) fn is_past_time(&self, partition: &TopicPartition) -> bool {
+        self.past_time.contains(partition)
+    }
+
     pub(super) fn on_revoked(&mut self, partitions: &[TopicPartition]) {
         for partition in partitions {
             self.reached.remove(partition);
+            self.past_time.remove(partition);
             self.awaited.remove(partition);
         }
     }

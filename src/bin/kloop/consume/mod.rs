@@ -1,6 +1,7 @@
 //! `kloop consume`.
 
 mod ends;
+mod last_records;
 mod printer;
 mod start;
 
@@ -30,6 +31,10 @@ const LOST: &str = "the group has dropped this member, so it will read some reco
 pub(crate) fn run(mut properties: Properties, dialer: Dialer, options: &Consume) -> Result<()> {
     set_unless_set(&mut properties, "auto.offset.reset", "earliest")?;
     set_unless_set(&mut properties, "allow.auto.create.topics", "false")?;
+    set_unless_set(&mut properties, "isolation.level", "read_committed")?;
+    if options.since.zip(options.until).is_some_and(|(since, until)| since > until) {
+        return Err("--since is after --until".into());
+    }
     // A look at a topic must not move the offsets of the group in an application's file, nor fence its member.
     if options.group.is_none() {
         properties.set("group.instance.id", "")?;
@@ -38,7 +43,8 @@ pub(crate) fn run(mut properties: Properties, dialer: Dialer, options: &Consume)
     properties.set("enable.auto.commit", "")?;
     properties.set("group.id", options.group.as_deref().unwrap_or_default())?;
     let config = properties.consumer()?.client(|client| client.dialer(dialer.clone()));
-    let mut consumer = Consumer::new(config.partition_end_events(options.exits_at_end))?;
+    let mut consumer =
+        Consumer::new(config.partition_end_events(options.exits_at_end || options.until.is_some()))?;
     let mut starts = Starts::look_up(&properties, dialer, options)?;
     if options.group.is_some() {
         consumer.subscribe(&options.topics)?;
@@ -140,7 +146,8 @@ impl Reader<'_> {
 
     fn resume(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.stall, Stall::None) == Stall::Paused {
-            for partition in Vec::from_iter(self.consumer.paused().cloned()) {
+            let unfinished = self.consumer.paused().filter(|partition| !self.ends.is_past_time(partition));
+            for partition in Vec::from_iter(unfinished.cloned()) {
                 self.consumer.resume(&partition)?;
             }
         }
@@ -149,7 +156,13 @@ impl Reader<'_> {
 
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
-            Event::Records(records) => self.printer.print(records),
+            Event::Records(records) => {
+                let partition = records.partition().clone();
+                if self.printer.print(records) {
+                    self.consumer.pause(&partition)?;
+                    self.ends.on_past_time(partition);
+                }
+            }
             Event::Assigned(_) => {
                 self.starts.apply(&mut self.consumer)?;
                 self.ends.on_assigned(self.consumer.assignment());

@@ -9,6 +9,7 @@ use kloop::consumer::{Records, Revoked, TopicPartition};
 use kloop::record::Record;
 
 use crate::arguments::Consume;
+use crate::format::put;
 use crate::output::Output;
 use crate::{console, json};
 
@@ -47,21 +48,30 @@ impl<'a> Printer<'a> {
         self.output.backlog() >= MAX_BACKLOG
     }
 
-    pub(super) fn print(&mut self, records: Records) {
+    /// Gives whether it has come to a record from `--until` on.
+    pub(super) fn print(&mut self, records: Records) -> bool {
         let mut through = -1;
+        let mut is_past_time = false;
         for record in records.iter().take(self.room().try_into().unwrap_or(usize::MAX)) {
+            is_past_time = self.options.until.is_some_and(|until| record.timestamp() >= until);
+            if is_past_time {
+                break;
+            }
             self.print_one(records.partition(), &record);
             through = record.offset();
             self.printed += 1;
         }
         self.after_writes.push_back((self.output.mark(), AfterWrite::Mark { records, through }));
+        is_past_time
     }
 
     #[inline]
     fn print_one(&mut self, partition: &TopicPartition, record: &Record<'_>) {
         let out = &mut self.output.buffer;
         let is_terminal = self.output.is_terminal;
-        if self.options.json {
+        if let Some(format) = &self.options.format {
+            return format.write(out, partition, record, is_terminal);
+        } else if self.options.json {
             let start = out.len();
             json::write(out, partition, record);
             if is_terminal {
@@ -69,15 +79,11 @@ impl<'a> Printer<'a> {
                 out.extend(line.as_bytes());
             }
         } else {
-            let put = |out: &mut Vec<u8>, bytes: Option<&[u8]>| match bytes.unwrap_or_default() {
-                bytes if is_terminal => out.extend(console::escape(bytes).as_bytes()),
-                bytes => out.extend(bytes),
-            };
             if let Some(separator) = &self.options.separator {
-                put(out, record.key());
+                put(out, record.key(), is_terminal);
                 out.extend(separator.as_bytes());
             }
-            put(out, record.value());
+            put(out, record.value(), is_terminal);
         }
         out.push(b'\n');
     }

@@ -7,10 +7,12 @@ use kloop::consumer::{Consumer, IsolationLevel, OffsetQuery, Seek, TopicPartitio
 use kloop::io::Dialer;
 use kloop::properties::Properties;
 
-use crate::arguments::{Consume, Start};
+use super::last_records;
+use crate::arguments::{Consume, Place, Start};
+use crate::offsets::{self, Offsets};
 use crate::result::Result;
+use crate::settings;
 use crate::settings::PATIENCE;
-use crate::{settings, topics};
 
 pub(super) struct Starts {
     pub(super) partitions: Vec<TopicPartition>,
@@ -21,28 +23,27 @@ pub(super) struct Starts {
 impl Starts {
     /// Fails if the cluster cannot be used or a topic is missing, where a consumer would wait.
     pub(super) fn look_up(properties: &Properties, dialer: Dialer, options: &Consume) -> Result<Self> {
-        let mut admin = settings::admin(properties, dialer)?;
-        let mut partitions = Vec::new();
-        for (name, topic) in topics::describe(&mut admin, &options.topics)? {
-            let count = topic.partitions().len() as i32;
-            match options.partition {
-                Some(partition) if partition >= count => {
-                    return Err(format!(
-                        "topic {name} has {count} partitions, so there is no partition {partition}"
-                    )
-                    .into());
-                }
-                Some(partition) => partitions.push(TopicPartition::new(name, partition)),
-                None => partitions.extend((0..count).map(|partition| TopicPartition::new(&*name, partition))),
-            }
-        }
+        let mut admin = settings::admin(properties, dialer.clone())?;
+        let partitions = offsets::partitions_of(&mut admin, &options.topics, options.partition)?;
         reach_a_leader(&mut admin, &partitions)?;
+        let reads_uncommitted = properties
+            .get("isolation.level")
+            .is_some_and(|level| level.eq_ignore_ascii_case("read_uncommitted"));
+        let level =
+            if reads_uncommitted { IsolationLevel::ReadUncommitted } else { IsolationLevel::ReadCommitted };
         let all = |seek: Seek| partitions.iter().map(|partition| (partition.clone(), seek.clone())).collect();
-        let seeks = match options.start {
-            None if options.group.is_some() => BTreeMap::new(),
-            None | Some(Start::Beginning) => all(Seek::Beginning),
-            Some(Start::End) => all(Seek::End),
-            Some(Start::Offset(offset)) => within_logs(&mut admin, &partitions, offset)?,
+        let seeks = match (options.start, options.since) {
+            (_, Some(time)) => to_seeks(offsets::resolve(&mut admin, &partitions, Place::Time(time), level)?),
+            (None, _) if options.group.is_some() => BTreeMap::new(),
+            (None | Some(Start::Beginning), _) => all(Seek::Beginning),
+            (Some(Start::End), _) => all(Seek::End),
+            (Some(Start::Offset(offset @ 0..)), _) => {
+                to_seeks(offsets::resolve(&mut admin, &partitions, Place::Offset(offset), level)?)
+            }
+            (Some(Start::Offset(back)), _) => {
+                let bounds = offsets::bounds(&mut admin, &partitions, level)?;
+                to_seeks(last_records::find(properties, dialer, bounds, back.saturating_neg())?)
+            }
         };
         Ok(Self { partitions, seeks })
     }
@@ -65,17 +66,6 @@ fn reach_a_leader(admin: &mut Admin, partitions: &[TopicPartition]) -> Result<()
     Ok(())
 }
 
-/// One offset is for all partitions, so some may be too short for it. Those start at their nearer end.
-fn within_logs(
-    admin: &mut Admin,
-    partitions: &[TopicPartition],
-    offset: i64,
-) -> Result<BTreeMap<TopicPartition, Seek>> {
-    let bounds = topics::bounds(admin, partitions)?.into_iter();
-    Ok(bounds
-        .map(|(partition, (first, end))| {
-            let wanted = if offset < 0 { end.saturating_add(offset) } else { offset };
-            (partition, wanted.min(end).max(first).into())
-        })
-        .collect())
+fn to_seeks(offsets: Offsets) -> BTreeMap<TopicPartition, Seek> {
+    offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect()
 }

@@ -1,0 +1,248 @@
+//! `kloop copy`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use kloop::admin::{
+    Admin, ConfigEntry, ConfigResource, ConfigSource, IsolationLevel, NewTopic, TopicPartition,
+};
+use kloop::common::PollSet;
+use kloop::consumer::{self, Consumer, FetchedBatch};
+use kloop::producer::{self, Producer, SendError};
+use kloop::properties::Properties;
+use kloop::protocol::ErrorCode;
+
+use crate::arguments::{Cluster, Copy};
+use crate::configs::entries_of;
+use crate::console::{self, tell};
+use crate::offsets::{self, Offsets, for_topic};
+use crate::result::Result;
+use crate::settings::{self, PATIENCE, set_unless_set};
+
+/// A new target takes these from the source, since they decide which records it takes and keeps.
+const INHERITED: [&str; 10] = [
+    "cleanup.policy",
+    "compression.type",
+    "delete.retention.ms",
+    "max.compaction.lag.ms",
+    "max.message.bytes",
+    "message.timestamp.after.max.ms",
+    "min.compaction.lag.ms",
+    "retention.bytes",
+    "retention.ms",
+    "segment.ms",
+];
+/// Under the producer's default `buffer.memory`.
+const MAX_REQUEST_SIZE: usize = 30 << 20;
+
+type Entries = BTreeMap<String, ConfigEntry>;
+
+pub(crate) fn run(cluster: &Cluster, options: &Copy) -> Result<()> {
+    let dialer = cluster.dialer()?;
+    let mut source = cluster.load()?;
+    let mut target = target_settings(cluster, options)?;
+    let mut source_admin = settings::admin(&source, dialer.clone())?;
+    let partitions = offsets::partitions_of(&mut source_admin, std::slice::from_ref(&options.source), None)?;
+    let bounds = offsets::bounds(&mut source_admin, &partitions, IsolationLevel::ReadCommitted)?;
+    let entries = prepare_target(
+        &mut source_admin,
+        &mut settings::admin(&target, dialer.clone())?,
+        partitions.len(),
+        options,
+    )?;
+
+    for key in ["group.id", "group.instance.id", "enable.auto.commit", "isolation.level"] {
+        source.set(key, "")?;
+    }
+    source.set("auto.offset.reset", "earliest")?;
+    let config = source.consumer()?.client(|client| client.dialer(dialer.clone()));
+    let mut consumer = Consumer::new(config.whole_batches(true))?;
+    consumer.assign(partitions)?;
+    bounds.iter().try_for_each(|(partition, &(first, _))| consumer.seek(partition, first))?;
+
+    // Whatever an application's file says, a copy must lose nothing, repeat nothing and keep its order.
+    for key in
+        ["transactional.id", "acks", "enable.idempotence", "retries", "max.in.flight.requests.per.connection"]
+    {
+        target.set(key, "")?;
+    }
+    target.set("enable.idempotence", "true")?;
+    let max_batch = value_of(&entries, "max.message.bytes").and_then(|size| size.parse::<usize>().ok());
+    set_unless_set(
+        &mut target,
+        "max.request.size",
+        &max_batch.unwrap_or(0).clamp(1 << 20, MAX_REQUEST_SIZE).to_string(),
+    )?;
+    let producer =
+        Producer::new(target.producer()?.client(|client| client.dialer(dialer)).halt_on_failure(true))?;
+
+    let ends = bounds.into_iter().map(|(partition, (_, end))| (partition, end)).collect();
+    let mut copier = Copier { consumer, producer, target: &options.target, ends, held: None, copied: 0 };
+    let result = copier.copy();
+    let Copier { copied, .. } = copier;
+    result.map_err(|error| format!("{error}; the target has at least {copied} of the records"))?;
+    tell(format_args!("records copied: {copied}"));
+    Ok(())
+}
+
+fn target_settings(cluster: &Cluster, options: &Copy) -> Result<Properties> {
+    let mut target = cluster.clone();
+    if let Some(file) = &options.to_file {
+        target = Cluster {
+            file: Some(file.clone()),
+            brokers: None,
+            key_prefix: None,
+            env_prefix: None,
+            settings: Vec::new(),
+            ..target
+        };
+    }
+    target.brokers = options.to.clone().or(target.brokers);
+    target.load()
+}
+
+fn value_of<'a>(entries: &'a Entries, key: &str) -> Option<&'a str> {
+    entries.get(key)?.value.as_deref()
+}
+
+/// Creates the target, or checks that it can hold a true copy. Gives its settings, as far as the user may see them.
+fn prepare_target(
+    source_admin: &mut Admin,
+    admin: &mut Admin,
+    count: usize,
+    options: &Copy,
+) -> Result<Entries> {
+    let Copy { source, target, .. } = options;
+    let described = admin.describe_topics([target]).wait(PATIENCE).all();
+    if described
+        .as_ref()
+        .is_err_and(|failed| failed.error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+    {
+        let entries = entries_of(source_admin, ConfigResource::Topic(source.clone()))?;
+        let mut new =
+            NewTopic::new(target).partitions(count as i32).config("message.timestamp.type", "CreateTime");
+        for (key, entry) in entries
+            .iter()
+            .filter(|(key, entry)| INHERITED.contains(&key.as_str()) && entry.source != ConfigSource::Default)
+        {
+            new = new.config(key, entry.value.as_deref().unwrap_or_default());
+        }
+        admin.create_topics([new]).wait(PATIENCE).all().map_err(for_topic)?;
+        tell(format_args!("created topic {target}"));
+        return Ok(entries);
+    }
+    let existing = described.map_err(for_topic)?.remove(target).expect("each item has a result");
+    let cluster_id = |admin: &mut Admin| {
+        admin.describe_cluster().wait(PATIENCE).map(|cluster| cluster.id().map(str::to_owned))
+    };
+    let topic_id = offsets::describe(source_admin, std::slice::from_ref(source))?[source].id();
+    if source == target && topic_id == existing.id() && cluster_id(source_admin)? == cluster_id(admin)? {
+        return Err("the source and the target are the same topic".into());
+    } else if existing.partitions().len() < count {
+        let has = existing.partitions().len();
+        return Err(format!(
+            "topic {target} has {has} partitions and the source has {count}; add some, or name a new topic"
+        )
+        .into());
+    }
+    // Writing takes no right to see the settings.
+    let entries = entries_of(admin, ConfigResource::Topic(target.clone())).unwrap_or_default();
+    if value_of(&entries, "message.timestamp.type") == Some("LogAppendTime") {
+        return Err(format!("topic {target} would replace the records' timestamps; set its message.timestamp.type to CreateTime").into());
+    }
+    Ok(entries)
+}
+
+struct Copier<'a> {
+    consumer: Consumer,
+    producer: Producer,
+    target: &'a str,
+    /// For each partition that has not been read to it, the end as it was at the start.
+    ends: Offsets,
+    /// A batch that the producer had no room for.
+    held: Option<FetchedBatch>,
+    copied: u64,
+}
+
+impl Copier<'_> {
+    fn copy(&mut self) -> Result<()> {
+        let mut set = PollSet::new()?;
+        set.add(&self.consumer)?;
+        set.add(&self.producer)?;
+        let progress = console::progress(&io::stdout(), "copied");
+        loop {
+            self.read_reports()?;
+            self.forward()?;
+            self.note_ends()?;
+            progress.set_position(self.copied);
+            if self.ends.is_empty() && self.held.is_none() && self.producer.pending_records() == 0 {
+                self.read_reports()?;
+                _ = self.consumer.close_and_wait(PATIENCE);
+                return Ok(());
+            }
+            let health = self.consumer.health();
+            if !self.ends.is_empty() && self.held.is_none() && health.longest_problem() > PATIENCE {
+                return Err(format!("the source cannot be read: {health}").into());
+            }
+            set.poll(&mut [&mut self.consumer, &mut self.producer], Some(Duration::from_secs(1)))?;
+        }
+    }
+
+    fn read_reports(&mut self) -> Result<()> {
+        while let Some(event) = self.producer.next_event() {
+            match event {
+                producer::Event::Delivered(batch) => self.copied += batch.record_count() as u64,
+                producer::Event::Failed(batch) => return Err(batch.error().to_string().into()),
+                producer::Event::PossibleLoss { partition, .. } => {
+                    return Err(format!("partition {partition} may have lost acknowledged records").into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<FetchedBatch>> {
+        while self.held.is_none() {
+            match self.consumer.next_event() {
+                Some(consumer::Event::Batch(batch)) => {
+                    // An end lies between two batches.
+                    let is_wanted =
+                        self.ends.get(batch.partition()).is_some_and(|&end| batch.start_offset() < end);
+                    self.held = is_wanted.then_some(batch);
+                }
+                Some(consumer::Event::Error(error)) if !error.is_retriable() => return Err(error.into()),
+                Some(consumer::Event::Notice(consumer::Notice::Unfinished { .. })) => {}
+                Some(consumer::Event::Notice(notice)) => tell(format_args!("warning: {notice}")),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(self.held.take())
+    }
+
+    fn forward(&mut self) -> Result<()> {
+        while let Some(batch) = self.next_batch()? {
+            match self.producer.send_batch(self.target, batch.partition().partition(), &batch, 0) {
+                Ok(_) => batch.done(),
+                Err(SendError::Full | SendError::UnreadEvents) => {
+                    self.held = Some(batch);
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn note_ends(&mut self) -> Result<()> {
+        let has_ended = |partition: &TopicPartition, end: &mut i64| {
+            self.consumer.position(partition).is_some_and(|position| position.offset >= *end)
+        };
+        for (partition, _) in Vec::from_iter(self.ends.extract_if(.., has_ended)) {
+            self.consumer.pause(&partition)?;
+        }
+        Ok(())
+    }
+}
