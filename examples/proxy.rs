@@ -2,13 +2,13 @@
 //!
 //! `TENANTS=alice:secret,bob:secret cargo run --release --example proxy -- LISTEN BOOTSTRAP`
 //!
-//! Tenants log in with SCRAM-SHA-256. They can produce, and consume in classic groups, whose ids they share.
+//! Tenants log in with SCRAM-SHA-256. They can produce, and consume in classic groups, whose ids get the prefix too.
 
 use kloop::Pollable;
 use kloop::client::ClientConfig;
 use kloop::common::BoxError;
 use kloop::protocol::messages::*;
-use kloop::protocol::{ApiKey as Api, Message, VersionRange};
+use kloop::protocol::{Message, VersionRange};
 use kloop::proxy::{Filter, Origin, Proxy, ProxyConfig, Verdict};
 use kloop::security::{Credentials, ScramHash, ScramServer, ServerSecurity};
 
@@ -16,8 +16,8 @@ fn prefix(origin: Origin<'_>) -> String {
     format!("{}.", origin.connection.principal.as_deref().expect("every client has logged in"))
 }
 
-fn add_prefix<'a, T>(origin: Origin<'_>, names: impl Iterator<Item = &'a mut String>) -> Verdict<T> {
-    names.for_each(|name| name.insert_str(0, &prefix(origin)));
+fn add_prefix<'a, T>(origin: Origin<'_>, names: impl IntoIterator<Item = &'a mut String>) -> Verdict<T> {
+    names.into_iter().for_each(|name| name.insert_str(0, &prefix(origin)));
     Verdict::Pass
 }
 
@@ -34,6 +34,12 @@ macro_rules! prefixing {
             .on_request(|origin, $asked: &mut $request| add_prefix(origin, $names))
             .on_response(|origin, response: &mut $response| response.$list.retain_mut(|$told| strip_prefix(origin, $name)))
         )*
+    };
+}
+
+macro_rules! prefixing_ids {
+    ($filter:ident; $($request:ident.$id:ident),*) => {
+        $filter$(.on_request(|origin, it: &mut $request| add_prefix(origin, [&mut it.$id])))*
     };
 }
 
@@ -59,9 +65,13 @@ fn tenant_filter() -> Filter {
         OffsetFetchRequest [7] |it| it.topics.iter_mut().flatten().map(|topic| &mut topic.name)
             => OffsetFetchResponse, |topic| topics, &mut topic.name;
     };
-    // No other API names a topic to the broker. One that is not listed here could reach another tenant's.
-    let groups = [Api::FIND_COORDINATOR, Api::JOIN_GROUP, Api::SYNC_GROUP, Api::HEARTBEAT, Api::LEAVE_GROUP];
-    filter.only(groups.into_iter().chain([Api::INIT_PRODUCER_ID]))
+    let filter = prefixing_ids!(filter; JoinGroupRequest.group_id, SyncGroupRequest.group_id, HeartbeatRequest.group_id,
+        LeaveGroupRequest.group_id, OffsetCommitRequest.group_id, OffsetFetchRequest.group_id, FindCoordinatorRequest.key);
+    // An API that the filter does not see could reach what is another tenant's.
+    filter
+        .limit(FindCoordinatorRequest::KEY, VersionRange::of(..=3))
+        .on_request(|origin, it: &mut InitProducerIdRequest| add_prefix(origin, &mut it.transactional_id))
+        .only([])
 }
 
 fn tenants() -> Result<Vec<Credentials>, BoxError> {

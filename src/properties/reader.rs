@@ -89,6 +89,11 @@ impl<'a> Reader<'a> {
         keys.iter().filter_map(|key| self.entries.get(*key)).find(|entry| !entry.text().is_empty())
     }
 
+    /// The entries whose keys have this prefix, without asking for them.
+    pub(super) fn under(&self, prefix: &'static str) -> impl Iterator<Item = (&'a str, &'a Entry)> {
+        self.entries.iter().filter_map(move |(key, entry)| Some((key.strip_prefix(prefix)?, entry)))
+    }
+
     pub(super) fn text(&self, key: &'static str) -> Option<&'a str> {
         self.get(key).map(Entry::text)
     }

@@ -7,6 +7,13 @@ use super::sasl::{read_credentials, read_jaas};
 use crate::security::{Credentials, PlainServer, ScramHash, ScramServer, ServerSecurity};
 
 pub(super) fn read(keys: &Reader<'_>) -> Result<ServerSecurity> {
+    // A broker's own keys of this family would pass for librdkafka's, and be ignored.
+    let is_librdkafkas = |name: &str| ["queue", "thread.name", "connection.close"].contains(&name);
+    if let Some((_, entry)) = keys.under("log.").find(|(name, _)| !is_librdkafkas(name)) {
+        return Err(entry.refused(
+            "only TLS and SASL are read here; change a running broker's settings with an admin call",
+        ));
+    }
     let mut security = ServerSecurity::new();
     let Some(protocol) = read_protocol(keys)? else { return Ok(security) };
     if protocol.has_sasl() {

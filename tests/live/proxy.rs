@@ -273,12 +273,15 @@ fn the_example_keeps_each_tenant_to_its_own_topics() {
         );
         kcat(format!("{tenant} -P -t {name}"), user);
         assert_eq!(
-            kcat(format!("{tenant} -X auto.offset.reset=earliest -c 1 -G {name}-{user} {name}"), "").trim(),
+            kcat(format!("{tenant} -X auto.offset.reset=earliest -c 1 -G {name} {name}"), "").trim(),
             user
         );
         assert_eq!(
             kcat(format!("-q -b {} -C -e -t {user}.{name}", setting("KAFKA_BOOTSTRAP")), "").trim(),
             user
         );
+        let groups =
+            admin_at(&setting("KAFKA_BOOTSTRAP")).list_groups().wait(PATIENCE).unwrap().all().unwrap();
+        assert!(groups.contains_key(&format!("{user}.{name}")) && !groups.contains_key(&name));
     }
 }

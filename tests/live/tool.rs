@@ -128,7 +128,7 @@ fn copy_and_consume_give_what_librdkafka_reads_of_transactions() {
     assert_eq!(offsets("-e -o -30".into()), kcat(format!("-t {source} -p 0 -f %o,")));
     assert_eq!(offsets("-e -o -2 -X isolation.level=read_uncommitted".into()), "41,42,");
     let (since, until) = (first + 8, first + 22);
-    assert_eq!(offsets(format!("--since {since} --until @{until}")), "8,9,22,23,");
+    assert_eq!(offsets(format!("--since @{since} --until @{until}")), "8,9,22,23,");
     assert_eq!(kcat(format!("-t {source} -p 0 -o s@{since} -o e@{until} -f %o,")), "8,9,22,23,");
 }
 
@@ -146,10 +146,12 @@ fn java_sees_what_an_operator_changes() {
 
     assert_eq!(json(format!("groups reset {group} --topic {topic} --to latest"))[0]["new"], 4);
     assert_eq!(scene.ask_java(&format!("offsets {group}")), "[]");
-    for (to, offset) in [("latest", 4), ("2", 2), ("2020-01-01T01:00+01:00", 0), ("99", 4), ("earliest", 0)] {
+    for (to, offset) in [("latest", 4), ("2", 2), ("2020-01-01T01:00+01:00", 0), ("earliest", 0)] {
         outcome(format!("groups reset {group} --topic {topic} --to {to} --execute")).success();
         assert!(scene.ask_java(&format!("offsets {group}")).starts_with(&format!("[0={offset}")), "{to}");
     }
+    outcome(format!("groups reset {group} --topic {topic} --to 1767225600000 --execute"))
+        .assert_fails_in_one_line(&["put @"]);
     assert_eq!(json(format!("groups describe {group}"))["offsets"][0]["lag"], 4);
 
     outcome(format!("topics delete-records {topic} --before 3")).success();

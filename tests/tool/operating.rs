@@ -47,6 +47,7 @@ fn the_broker_says_what_is_wrong_with_its_options() {
         ("--listen localhost", "an IP address"),
         ("--topic a --topic a", "TOPIC_ALREADY_EXISTS"),
         ("-X security.protocol=SSL", "needs a certificate"),
+        ("-X log.retention.ms=1", "only TLS and SASL"),
         ("-X sasl.username=ann", "security.protocol is not set"),
     ] {
         Outcome::of(&mut kloop("unused", &format!("broker --port 0 {options}")), b"")
@@ -96,4 +97,24 @@ fn bash_takes_the_completions() {
     let mut bash = Command::new("bash");
     bash.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped());
     assert_eq!(Outcome::of(&mut bash, script.as_bytes()).success(), "reset\n");
+}
+
+#[test]
+fn a_copy_goes_to_no_topic_that_would_drop_it() {
+    let (source, target) = (Rig::new(), Rig::new());
+    source.output("configs set topic t retention.ms=-1");
+    source
+        .run(
+            "produce t --json",
+            "{\"key\":\"a\",\"value\":\"1\",\"timestamp\":5}\n{\"key\":\"a\",\"value\":\"2\"}\n",
+        )
+        .success();
+    let copy = |name: &str| source.run(&format!("copy t {name} --to {}", target.0.bootstrap_servers()), "");
+    copy("t").assert_fails_in_one_line(&["would delete the oldest records"]);
+
+    target.output("configs set broker default log.cleanup.policy=compact");
+    copy("new").success();
+    target.0.with(EmbeddedCluster::clean_logs);
+    assert_eq!(target.output("consume new -e"), "1\n2\n");
+    source.run("copy t t --to-file /dev/null", "").assert_fails_in_one_line(&["with --to"]);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kloop::admin::{Admin, ConfigChange, ConfigEntry, ConfigResource, ConfigSource, NodeId};
+use kloop::admin::{Admin, ConfigChange, ConfigEntry, ConfigResource, ConfigSource, ItemError, NodeId};
 use serde_json::json;
 
 use crate::arguments::{Configs, Kind, Resource};
@@ -41,7 +41,14 @@ pub(crate) fn entries_of(
     admin: &mut Admin,
     resource: ConfigResource,
 ) -> Result<BTreeMap<String, ConfigEntry>> {
-    Ok(admin.describe_configs([resource]).wait(PATIENCE).all()?.into_values().flatten().collect())
+    Ok(admin
+        .describe_configs([resource])
+        .wait(PATIENCE)
+        .all()
+        .map_err(for_resource)?
+        .into_values()
+        .flatten()
+        .collect())
 }
 
 fn alter(
@@ -49,9 +56,22 @@ fn alter(
     resource: ConfigResource,
     changes: impl Iterator<Item = ConfigChange>,
 ) -> Result<()> {
-    admin.alter_configs(changes.map(|change| (resource.clone(), change))).wait(PATIENCE).all()?;
+    admin
+        .alter_configs(changes.map(|change| (resource.clone(), change)))
+        .wait(PATIENCE)
+        .all()
+        .map_err(for_resource)?;
     tell("changed the settings");
     Ok(())
+}
+
+fn for_resource(failed: ItemError<ConfigResource>) -> String {
+    match &failed.item {
+        ConfigResource::Topic(name) => format!("topic {name:?}: {}", failed.error),
+        ConfigResource::Group(id) => format!("group {id:?}: {}", failed.error),
+        ConfigResource::Broker(id) => format!("broker {id}: {}", failed.error),
+        _ => failed.error.to_string(),
+    }
 }
 
 fn identify(Resource { kind, name }: Resource) -> Result<ConfigResource> {

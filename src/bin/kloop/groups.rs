@@ -81,7 +81,21 @@ fn describe(admin: &mut Admin, name: &str, form: Form) -> Result<()> {
 fn reset(admin: &mut Admin, group: &str, topic: String, to: Place, options: &Move) -> Result<()> {
     let partitions = offsets::partitions_of(admin, &[topic], options.partition)?;
     // The end is where the first open transaction starts, so that its records are not passed over if it commits.
-    let wanted = offsets::resolve(admin, &partitions, to, IsolationLevel::ReadCommitted)?;
+    let level = if let Place::Offset(_) = to {
+        IsolationLevel::ReadUncommitted
+    } else {
+        IsolationLevel::ReadCommitted
+    };
+    let wanted = offsets::resolve(admin, &partitions, to, level)?;
+    // A slip such as a timestamp with no @ must not pass for "latest".
+    if let Place::Offset(offset) = to
+        && wanted.values().all(|&end| end < offset)
+    {
+        return Err(format!(
+            "every partition ends before offset {offset}; say latest, or put @ before a time"
+        )
+        .into());
+    }
     let committed = admin.list_group_offsets(group).wait(PATIENCE)?.all()?;
     let rows = wanted.iter().map(|(partition, offset)| {
         let current = committed.get(partition).map(|committed| committed.offset);

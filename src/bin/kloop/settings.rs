@@ -14,6 +14,12 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Cluster {
     pub(crate) fn load(&self) -> Result<Properties> {
+        let mut properties = self.load_as_given()?;
+        set_unless_set(&mut properties, "bootstrap.servers", "localhost:9092")?;
+        Ok(properties)
+    }
+
+    pub(crate) fn load_as_given(&self) -> Result<Properties> {
         let from_file = match (&self.file, &self.key_prefix) {
             (Some(file), Some(prefix)) => Properties::from_application_file(file, prefix)?,
             (Some(file), None) => Properties::from_file(file)?,
@@ -31,9 +37,8 @@ impl Cluster {
             let (key, value) = setting.split_once('=').ok_or("-X takes KEY=VALUE")?;
             properties.set(key, value)?;
         }
-        match &self.brokers {
-            Some(brokers) => properties.set("bootstrap.servers", brokers)?,
-            None => set_unless_set(&mut properties, "bootstrap.servers", "localhost:9092")?,
+        if let Some(brokers) = &self.brokers {
+            properties.set("bootstrap.servers", brokers)?;
         }
         Ok(properties)
     }

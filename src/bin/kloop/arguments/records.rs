@@ -36,7 +36,7 @@ pub(crate) struct Consume {
     /// Where each partition starts; -N is N records before its end [default: the group's offset, or the beginning]
     #[arg(short = 'o', value_name = "beginning|end|OFFSET", value_parser = start, allow_negative_numbers = true)]
     pub(crate) start: Option<Start>,
-    /// Starts at the first record from this time on, as in 2026-01-31T12:00:00Z, or in milliseconds since 1970
+    /// Starts at the first record from this time on, as in 2026-01-31T12:00:00Z, or @ and milliseconds since 1970
     #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "start")]
     pub(crate) since: Option<i64>,
     /// Ends each partition before its first record from this time on, or at its end
@@ -71,7 +71,7 @@ pub(crate) struct Copy {
     /// The brokers of the target's cluster [default: the source's]
     #[arg(long, value_name = "HOSTS")]
     pub(crate) to: Option<String>,
-    /// A .properties file for the target's cluster, in place of the source's settings
+    /// A .properties file for the target's cluster, in place of the source's settings and brokers
     #[arg(long, value_name = "FILE")]
     pub(crate) to_file: Option<PathBuf>,
 }

@@ -44,9 +44,9 @@ pub(super) fn start(text: &str) -> Result<Start, &'static str> {
     }
 }
 
-/// A time with no zone is refused, since a wrong guess would pick other records.
+/// A time with no zone and a bare number are refused, since a wrong guess would pick other records.
 pub(super) fn time(text: &str) -> Result<i64, &'static str> {
-    let millis = text.trim_start_matches('@').parse().ok();
+    let millis = text.strip_prefix('@').and_then(|millis| millis.parse().ok());
     let millis = millis.or_else(|| text.parse::<jiff::Timestamp>().ok().map(jiff::Timestamp::as_millisecond));
     millis.filter(|&millis| millis >= 0).ok_or(
         "a time is like 2026-01-31T12:00:00Z or 2026-01-31T13:00+01:00, or @ and milliseconds since 1970",

@@ -1,42 +1,25 @@
 //! `kloop copy`.
 
-use std::collections::BTreeMap;
+mod target;
+
 use std::io;
 use std::time::Duration;
 
-use kloop::admin::{
-    Admin, ConfigEntry, ConfigResource, ConfigSource, IsolationLevel, NewTopic, TopicPartition,
-};
+use kloop::admin::{IsolationLevel, TopicPartition};
 use kloop::common::PollSet;
 use kloop::consumer::{self, Consumer, FetchedBatch};
 use kloop::producer::{self, Producer, SendError};
 use kloop::properties::Properties;
-use kloop::protocol::ErrorCode;
 
 use crate::arguments::{Cluster, Copy};
-use crate::configs::entries_of;
 use crate::console::{self, tell};
-use crate::offsets::{self, Offsets, for_topic};
+use crate::offsets::{self, Offsets};
 use crate::result::Result;
 use crate::settings::{self, PATIENCE, set_unless_set};
+use crate::waiting::Waiter;
 
-/// A new target takes these from the source, since they decide which records it takes and keeps.
-const INHERITED: [&str; 10] = [
-    "cleanup.policy",
-    "compression.type",
-    "delete.retention.ms",
-    "max.compaction.lag.ms",
-    "max.message.bytes",
-    "message.timestamp.after.max.ms",
-    "min.compaction.lag.ms",
-    "retention.bytes",
-    "retention.ms",
-    "segment.ms",
-];
 /// Under the producer's default `buffer.memory`.
-const MAX_REQUEST_SIZE: usize = 30 << 20;
-
-type Entries = BTreeMap<String, ConfigEntry>;
+const MAX_REQUEST_SIZE: u64 = 30 << 20;
 
 pub(crate) fn run(cluster: &Cluster, options: &Copy) -> Result<()> {
     let dialer = cluster.dialer()?;
@@ -45,12 +28,8 @@ pub(crate) fn run(cluster: &Cluster, options: &Copy) -> Result<()> {
     let mut source_admin = settings::admin(&source, dialer.clone())?;
     let partitions = offsets::partitions_of(&mut source_admin, std::slice::from_ref(&options.source), None)?;
     let bounds = offsets::bounds(&mut source_admin, &partitions, IsolationLevel::ReadCommitted)?;
-    let entries = prepare_target(
-        &mut source_admin,
-        &mut settings::admin(&target, dialer.clone())?,
-        partitions.len(),
-        options,
-    )?;
+    let mut target_admin = settings::admin(&target, dialer.clone())?;
+    let max_batch = target::prepare(&mut source_admin, &mut target_admin, &partitions, options)?;
 
     for key in ["group.id", "group.instance.id", "enable.auto.commit", "isolation.level"] {
         source.set(key, "")?;
@@ -68,7 +47,6 @@ pub(crate) fn run(cluster: &Cluster, options: &Copy) -> Result<()> {
         target.set(key, "")?;
     }
     target.set("enable.idempotence", "true")?;
-    let max_batch = value_of(&entries, "max.message.bytes").and_then(|size| size.parse::<usize>().ok());
     set_unless_set(
         &mut target,
         "max.request.size",
@@ -89,69 +67,23 @@ pub(crate) fn run(cluster: &Cluster, options: &Copy) -> Result<()> {
 fn target_settings(cluster: &Cluster, options: &Copy) -> Result<Properties> {
     let mut target = cluster.clone();
     if let Some(file) = &options.to_file {
+        let file = Some(file.clone());
         target = Cluster {
-            file: Some(file.clone()),
+            file,
             brokers: None,
             key_prefix: None,
             env_prefix: None,
             settings: Vec::new(),
             ..target
         };
+        if options.to.is_none() && !target.load_as_given()?.contains("bootstrap.servers") {
+            return Err(
+                "the file of --to-file has no bootstrap.servers; name the target's brokers with --to".into(),
+            );
+        }
     }
     target.brokers = options.to.clone().or(target.brokers);
     target.load()
-}
-
-fn value_of<'a>(entries: &'a Entries, key: &str) -> Option<&'a str> {
-    entries.get(key)?.value.as_deref()
-}
-
-/// Creates the target, or checks that it can hold a true copy. Gives its settings, as far as the user may see them.
-fn prepare_target(
-    source_admin: &mut Admin,
-    admin: &mut Admin,
-    count: usize,
-    options: &Copy,
-) -> Result<Entries> {
-    let Copy { source, target, .. } = options;
-    let described = admin.describe_topics([target]).wait(PATIENCE).all();
-    if described
-        .as_ref()
-        .is_err_and(|failed| failed.error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
-    {
-        let entries = entries_of(source_admin, ConfigResource::Topic(source.clone()))?;
-        let mut new =
-            NewTopic::new(target).partitions(count as i32).config("message.timestamp.type", "CreateTime");
-        for (key, entry) in entries
-            .iter()
-            .filter(|(key, entry)| INHERITED.contains(&key.as_str()) && entry.source != ConfigSource::Default)
-        {
-            new = new.config(key, entry.value.as_deref().unwrap_or_default());
-        }
-        admin.create_topics([new]).wait(PATIENCE).all().map_err(for_topic)?;
-        tell(format_args!("created topic {target}"));
-        return Ok(entries);
-    }
-    let existing = described.map_err(for_topic)?.remove(target).expect("each item has a result");
-    let cluster_id = |admin: &mut Admin| {
-        admin.describe_cluster().wait(PATIENCE).map(|cluster| cluster.id().map(str::to_owned))
-    };
-    let topic_id = offsets::describe(source_admin, std::slice::from_ref(source))?[source].id();
-    if source == target && topic_id == existing.id() && cluster_id(source_admin)? == cluster_id(admin)? {
-        return Err("the source and the target are the same topic".into());
-    } else if existing.partitions().len() < count {
-        let has = existing.partitions().len();
-        return Err(format!(
-            "topic {target} has {has} partitions and the source has {count}; add some, or name a new topic"
-        )
-        .into());
-    }
-    // Writing takes no right to see the settings.
-    let entries = entries_of(admin, ConfigResource::Topic(target.clone())).unwrap_or_default();
-    if value_of(&entries, "message.timestamp.type") == Some("LogAppendTime") {
-        return Err(format!("topic {target} would replace the records' timestamps; set its message.timestamp.type to CreateTime").into());
-    }
-    Ok(entries)
 }
 
 struct Copier<'a> {
@@ -171,10 +103,18 @@ impl Copier<'_> {
         set.add(&self.consumer)?;
         set.add(&self.producer)?;
         let progress = console::progress(&io::stdout(), "copied");
+        let mut waiter = Waiter::new()?;
+        let mut has_warned = false;
         loop {
             self.read_reports()?;
-            self.forward()?;
-            self.note_ends()?;
+            if waiter.is_interrupted() {
+                if self.producer.pending_records() == 0 || waiter.is_past_cutoff() {
+                    return Err("interrupted".into());
+                }
+            } else {
+                self.forward()?;
+                self.note_ends()?;
+            }
             progress.set_position(self.copied);
             if self.ends.is_empty() && self.held.is_none() && self.producer.pending_records() == 0 {
                 self.read_reports()?;
@@ -185,6 +125,12 @@ impl Copier<'_> {
             if !self.ends.is_empty() && self.held.is_none() && health.longest_problem() > PATIENCE {
                 return Err(format!("the source cannot be read: {health}").into());
             }
+            let health = self.producer.health();
+            let is_stalled = health.longest_problem() > PATIENCE;
+            if is_stalled && !has_warned {
+                progress.suspend(|| tell(format_args!("warning: the target is {health}")));
+            }
+            has_warned = is_stalled;
             set.poll(&mut [&mut self.consumer, &mut self.producer], Some(Duration::from_secs(1)))?;
         }
     }
