@@ -1,10 +1,11 @@
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
 use super::Escaped;
 
 /// One partition of one topic. Cheap to clone.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct TopicPartition {
     pub(crate) topic: Arc<str>,
     pub(crate) partition: i32,
@@ -29,6 +30,26 @@ impl TopicPartition {
     /// The partition's number.
     pub fn partition(&self) -> i32 {
         self.partition
+    }
+}
+
+impl Ord for TopicPartition {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        // The keys of a large table mostly share one name, which then need not be read.
+        let by_topic = if Arc::ptr_eq(&self.topic, &other.topic) {
+            Ordering::Equal
+        } else {
+            self.topic.cmp(&other.topic)
+        };
+        by_topic.then(self.partition.cmp(&other.partition))
+    }
+}
+
+impl PartialOrd for TopicPartition {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

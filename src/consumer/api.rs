@@ -189,8 +189,13 @@ impl Consumer {
         }
         self.keep_assigned(&partitions);
         self.topics.subscribe(if partitions.is_empty() { Subscription::None } else { Subscription::Manual });
+        // Partitions that share their topic's name are quicker to compare.
+        let mut name = Arc::from("");
         for partition in partitions {
-            self.assignment.add(partition, true);
+            if name != partition.topic {
+                name = partition.topic;
+            }
+            self.assignment.add(TopicPartition::sharing(&name, partition.partition), true);
         }
         Ok(())
     }
