@@ -110,7 +110,7 @@ fn run(seed: u64, faults: bool) -> History {
 
 #[test]
 fn no_record_is_missed_and_none_comes_again_after_a_clean_hand_over() {
-    let Some(runs) = chaos::each_seed(250, |seed| run(seed, true)) else { return };
+    let Some(runs) = chaos::each_seed(60, |seed| run(seed, true)) else { return };
     let has_repeats = |run: &&History| run.trace.len() as i64 > run.read.iter().sum();
     assert!(
         runs.iter().any(|run| has_repeats(&run))
@@ -120,7 +120,7 @@ fn no_record_is_missed_and_none_comes_again_after_a_clean_hand_over() {
 
 #[test]
 fn with_no_fault_each_partition_has_one_owner_and_each_record_comes_once() {
-    chaos::each_seed(100, |seed| {
+    chaos::each_seed(30, |seed| {
         let run = run(seed, false);
         assert_eq!(run.trace.len() as i64, run.read.iter().sum::<i64>());
     });

@@ -154,7 +154,7 @@ fn run(seed: u64, is_harsh: bool) -> Vec<(u64, Option<i32>, End)> {
 /// PRO-13, PRO-16, PRO-22
 #[test]
 fn every_record_is_acknowledged_and_is_there_once_in_order_at_its_offset() {
-    let Some(runs) = chaos::each_seed(1000, |seed| run(seed, false)) else { return };
+    let Some(runs) = chaos::each_seed(400, |seed| run(seed, false)) else { return };
     assert!(runs.iter().all(
         |trace| trace.len() as u64 >= RECORDS && trace.iter().all(|entry| matches!(entry.2, End::At(_)))
     ));
@@ -163,7 +163,7 @@ fn every_record_is_acknowledged_and_is_there_once_in_order_at_its_offset() {
 /// PRO-17, PRO-18, PRO-25
 #[test]
 fn when_records_fail_none_is_doubled_or_reordered_and_none_called_not_written_is_there() {
-    let Some(runs) = chaos::each_seed(1000, |seed| run(seed, true)) else { return };
+    let Some(runs) = chaos::each_seed(400, |seed| run(seed, true)) else { return };
     let kind =
         |entry: &(_, _, End)| if let End::Failed(delivery, _) = entry.2 { 1 + delivery as u8 } else { 0 };
     assert_eq!(

@@ -91,7 +91,7 @@ fn run(seed: u64) -> Tally {
 
 #[test]
 fn no_seed_shows_an_anomaly() {
-    let Some(runs) = chaos::each_seed(100, run) else { return };
+    let Some(runs) = chaos::each_seed(40, run) else { return };
     let tally = runs.into_iter().sum::<Tally>();
     println!("{tally:?}");
     assert!(

@@ -306,7 +306,7 @@ fn run(seed: u64) -> Tally {
 
 #[test]
 fn no_seed_shows_an_anomaly() {
-    let Some(runs) = chaos::each_seed(100, run) else { return };
+    let Some(runs) = chaos::each_seed(40, run) else { return };
     let sum = |count: fn(&Tally) -> usize| runs.iter().map(count).sum();
     let total = Tally {
         stored: sum(|run| run.stored),

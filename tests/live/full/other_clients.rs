@@ -31,6 +31,9 @@ fn foreign_as(user: Option<&str>, client: &str, bootstrap: &str, task: &[&str]) 
     command
         .args(["90", "strace", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", TRACE])
         .env("KAFKA_BOOTSTRAP", bootstrap);
+    if user.is_some() && client == "librdkafka" {
+        command.args(["-E", &format!("LD_PRELOAD={}", setting("LIBRDKAFKA"))]);
+    }
     let kcat = |options: String| {
         Vec::from_iter(format!("kcat -q -b {bootstrap}{login} {options}").split(' ').map(str::to_owned))
     };

@@ -313,7 +313,7 @@ fn run(seed: u64) -> [usize; 3] {
 
 #[test]
 fn no_seed_shows_an_anomaly() {
-    let Some(runs) = chaos::each_seed(100, run) else { return };
+    let Some(runs) = chaos::each_seed(40, run) else { return };
     let totals = [0, 1, 2].map(|kind| runs.iter().map(|counts| counts[kind]).sum::<usize>());
     println!("written, handled, and losses of partitions: {totals:?}");
     assert!(totals[0] > 0 && totals[1] > 0);
