@@ -86,7 +86,9 @@ impl Payments {
     /// Keeps the services about 2,000 records behind until `holds`.
     fn write_until(&mut self, kafka: &mut Kafka<'_>, topics: &[Topic; 3], holds: impl Fn() -> bool) {
         kafka.eventually(|kafka| {
-            while self.written < kafka.end_offset(&topics[1], 0) as u64 + 2000 {
+            // Read once, or services that keep up with the writer would keep this loop going.
+            let target = kafka.end_offset(&topics[1], 0) as u64 + 2000;
+            while self.written < target {
                 self.write_more(kafka, &topics[0]);
             }
             holds().then_some(())

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use kloop::client::{ConnectionError, NetworkClient};
+use kloop::client::{ConnectionError, ConnectionErrorKind, NetworkClient};
 
 use crate::settings::PATIENCE;
 
@@ -27,7 +27,10 @@ impl Outage {
         if self.next_look.is_some_and(|at| now < at) {
             return None;
         }
-        let Some(problem) = client.connection_problems().into_iter().next() else {
+        // A failure says more than a request that happens to be unanswered at this moment.
+        let is_only_waiting =
+            |problem: &ConnectionError| matches!(problem.kind(), ConnectionErrorKind::StillWaiting);
+        let Some(problem) = client.connection_problems().into_iter().min_by_key(is_only_waiting) else {
             *self = Self::default();
             return None;
         };
