@@ -53,7 +53,7 @@ impl Network {
         let client = self.client.network_client_mut();
         client.check_timeout(timeout)?;
         let now = client.now();
-        client.begin_work(now);
+        client.begin_work(now, timeout);
         Ok(now)
     }
 

@@ -31,8 +31,9 @@ fn index_of(event: Event) -> usize {
     match event {
         Event::Woken => 0,
         Event::Acceptable => 1,
-        Event::Readable(slot) => 2 + 2 * slot,
-        Event::Writable(slot) => 3 + 2 * slot,
+        Event::Readable(slot) => 2 + 3 * slot,
+        Event::Arrived(slot) => 3 + 3 * slot,
+        Event::Writable(slot) => 4 + 3 * slot,
     }
 }
 

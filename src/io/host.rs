@@ -138,6 +138,9 @@ pub enum Event {
     Acceptable,
     /// The stream in this slot has bytes, has ended or has failed.
     Readable(usize),
+    /// Like `Readable`, with a promise: the stream had not ended, and whatever comes later causes another event. A short
+    /// read of a `mio::net::TcpStream` then counts as `WouldBlock`, which saves a system call. No host needs to use it.
+    Arrived(usize),
     /// The stream in this slot has connected, has room, has flushed or has failed.
     Writable(usize),
 }

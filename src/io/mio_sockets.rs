@@ -82,8 +82,11 @@ pub(super) fn deregister(registry: &Registry, socket: &mut dyn Any) {
 
 /// Reports what mio's event means for the stream in `slot`.
 pub(super) fn translate(event: &mio::event::Event, slot: usize, mut report: impl FnMut(Event)) {
-    if event.is_readable() || event.is_read_closed() || event.is_error() {
+    if event.is_read_closed() || event.is_error() {
         report(Event::Readable(slot));
+    } else if event.is_readable() {
+        // epoll reports each arrival. On Windows, only a read that would block asks for the next event.
+        report(if cfg!(target_os = "linux") { Event::Arrived(slot) } else { Event::Readable(slot) });
     }
     if event.is_writable() || event.is_write_closed() || event.is_error() {
         report(Event::Writable(slot));

@@ -196,6 +196,16 @@ impl KafkaChannel {
 
     pub(super) fn on_readable(&mut self) {
         self.readable = true;
+        self.link.socket.on_readable();
+    }
+
+    pub(super) fn on_arrival(&mut self) {
+        self.readable = true;
+        self.link.socket.on_arrival();
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        self.writable
     }
 
     pub(super) fn on_writable(&mut self) {

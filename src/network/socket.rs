@@ -10,6 +10,7 @@ use crate::io::Stream;
 /// A channel's non-blocking socket, as lent to its [`TransportLayer`](super::TransportLayer).
 pub struct Socket {
     kind: Kind,
+    inflow: Inflow,
     pub(super) traffic: Traffic,
     /// Which directions have failed, as when they would block, since the channel last asked.
     pub(super) blocked: Directions,
@@ -19,6 +20,36 @@ pub struct Socket {
 enum Kind {
     Real(TcpStream),
     Other(Box<dyn Stream>),
+}
+
+/// What is known of the bytes that wait in a real socket.
+#[derive(Clone, Copy, PartialEq)]
+enum Inflow {
+    /// The end of the stream may follow them, and no further event would say so.
+    Unknown,
+    /// A read that does not fill its buffer takes the last of them.
+    Arrived,
+    /// There are none, or else an event is on its way.
+    Drained,
+}
+
+impl Inflow {
+    /// Reads, unless the system is known to have nothing.
+    #[inline(always)]
+    fn read(&mut self, stream: &mut TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+        if *self == Self::Drained {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let outcome = Stream::read(stream, buffer);
+        let is_drained = match &outcome {
+            Ok(count) => *self == Self::Arrived && (1..buffer.len()).contains(count),
+            Err(error) => error.kind() == io::ErrorKind::WouldBlock,
+        };
+        if is_drained {
+            *self = Self::Drained;
+        }
+        outcome
+    }
 }
 
 /// Bytes that crossed a socket since the selector last asked.
@@ -45,7 +76,17 @@ impl Socket {
         } else {
             Kind::Other(stream)
         };
-        Self { kind, traffic: Traffic::default(), blocked: Directions::default() }
+        Self { kind, inflow: Inflow::Unknown, traffic: Traffic::default(), blocked: Directions::default() }
+    }
+
+    pub(super) fn on_readable(&mut self) {
+        self.inflow = Inflow::Unknown;
+    }
+
+    pub(super) fn on_arrival(&mut self) {
+        if self.inflow == Inflow::Drained {
+            self.inflow = Inflow::Arrived;
+        }
     }
 
     #[inline(always)]
@@ -71,7 +112,7 @@ impl Read for Socket {
     #[inline(always)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let outcome = match &mut self.kind {
-            Kind::Real(stream) => Stream::read(stream, buffer),
+            Kind::Real(stream) => self.inflow.read(stream, buffer),
             Kind::Other(stream) => stream.read(buffer),
         };
         let count = outcome.inspect_err(|_| self.blocked.read = true)?;

@@ -14,7 +14,7 @@ impl Pollable for Producer {
         self.client.check_timeout(timeout)?;
         let is_running = self.life != Life::Closed;
         let now = self.client.now();
-        self.client.begin_work(now);
+        self.client.begin_work(now, timeout);
         self.accumulator.on_poll(now);
         // A batch whose time is up must not go out. It fails after the I/O, which may bring another's response.
         let is_overdue = next_expiry(&self.accumulator).is_some_and(|at| at <= now);

@@ -70,7 +70,7 @@ fn an_idle_client_makes_no_system_call_until_its_deadline() {
 
 #[test]
 #[ignore = "needs real Kafka and strace: run scripts/test"]
-fn a_batch_is_produced_with_a_write_two_waits_and_two_reads_at_most() {
+fn a_batch_is_produced_with_a_write_a_read_and_two_waits_at_most() {
     let calls = trace(|| {
         waiting(|kafka| {
             let (topic, mut producer) =
@@ -79,12 +79,12 @@ fn a_batch_is_produced_with_a_write_two_waits_and_two_reads_at_most() {
             counted(|| (0..BATCHES).for_each(|_| send_batch(&mut producer, &topic.name)));
         })
     });
-    calls.inspect(|calls| assert_calls_for_each_batch(calls, 5));
+    calls.inspect(|calls| assert_calls_for_each_batch(calls, 4));
 }
 
 #[test]
 #[ignore = "needs real Kafka and strace: run scripts/test"]
-fn a_batch_is_fetched_with_eight_calls_at_most() {
+fn a_batch_is_fetched_with_six_calls_at_most() {
     let calls = trace(|| {
         waiting(|kafka| {
             let (topic, mut producer) =
@@ -97,7 +97,7 @@ fn a_batch_is_fetched_with_eight_calls_at_most() {
             counted(|| read(&mut consumer, BATCHES * RECORDS));
         })
     });
-    calls.inspect(|calls| assert_calls_for_each_batch(calls, 8));
+    calls.inspect(|calls| assert_calls_for_each_batch(calls, 6));
 }
 
 fn read(consumer: &mut Consumer, mut left: usize) {

@@ -121,3 +121,21 @@ fn a_poll_set_runs_two_selectors_on_one_thread() {
     }
     assert_eq!(client.completed_receives()[0].payload.len(), 3_000_000);
 }
+
+/// A short read is taken to have drained the socket. The end of the stream that lies behind it causes no further event.
+#[test]
+fn an_end_that_arrives_with_the_last_frame_is_noticed() {
+    both_ways(selector, |driver, selector| {
+        let (mut peer, ours) = accepted();
+        selector.adopt(mio::net::TcpStream::from_std(ours), &Plaintext).unwrap();
+        for frame in ["first", "second"] {
+            mock::write_frame(&mut peer, frame.as_bytes());
+            assert_eq!(driver.until(selector, |selector| selector.drain_receives().next()).payload, frame);
+        }
+        mock::write_frame(&mut peer, b"last");
+        drop(peer);
+        assert_eq!(driver.until(selector, |selector| selector.drain_receives().next()).payload, "last");
+        let ending = driver.until(selector, |selector| selector.disconnected().first().cloned());
+        assert!(matches!(ending.cause, DisconnectCause::PeerClosed), "{ending:?}");
+    });
+}

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use kloop::client::{ConnectionError, ConnectionErrorKind, NetworkClient};
+use kloop::client::{ConnectionError, NetworkClient};
 
 use crate::settings::PATIENCE;
 
@@ -27,10 +27,7 @@ impl Outage {
         if self.next_look.is_some_and(|at| now < at) {
             return None;
         }
-        // A failure says more than a request that happens to be unanswered at this moment.
-        let is_only_waiting =
-            |problem: &ConnectionError| matches!(problem.kind(), ConnectionErrorKind::StillWaiting);
-        let Some(problem) = client.connection_problems().into_iter().min_by_key(is_only_waiting) else {
+        let Some(problem) = client.connection_problems().into_iter().next() else {
             *self = Self::default();
             return None;
         };

@@ -211,10 +211,14 @@ impl NetworkClient {
         connection.retry_at().and(connection.error.as_ref())
     }
 
-    /// Up to 8 connections that are failing or have not answered, to explain a wait that ran out. Refused logins come first.
+    /// Up to 8 connections that are failing or have not answered, to explain a wait that ran out. Refused logins come first,
+    /// and then other failures.
     pub fn connection_problems(&self) -> Vec<ConnectionError> {
         let mut problems = Vec::from_iter(self.connections.iter().filter_map(Connection::problem));
-        problems.sort_by_key(|problem| !problem.is_authentication());
+        problems.sort_by_key(|problem| {
+            let is_only_waiting = matches!(problem.kind(), ConnectionErrorKind::StillWaiting);
+            (!problem.is_authentication(), is_only_waiting)
+        });
         problems.truncate(MAX_PROBLEMS);
         problems
     }
@@ -347,8 +351,8 @@ impl NetworkClient {
     }
 
     /// Begins the work budget of a client's poll, which the selector shares.
-    pub(crate) fn begin_work(&mut self, now: Instant) {
-        self.selector.begin_work(now);
+    pub(crate) fn begin_work(&mut self, now: Instant, timeout: Option<Duration>) {
+        self.selector.begin_work(now, timeout);
     }
 
     /// Whether this poll has time for another step of a long job.

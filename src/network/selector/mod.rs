@@ -59,6 +59,8 @@ pub struct KSelector {
     budget: WorkBudget,
     /// A client above begins the budget, since its poll has other work too.
     shares_budget: bool,
+    /// The poll of the client above was allowed to wait, so no other loop is watching our descriptor for it.
+    caller_may_wait: bool,
     /// The last poll ran out of time while a channel was waiting for its turn.
     was_cut_short: bool,
     waker: Waker,
@@ -110,6 +112,7 @@ impl KSelector {
             helper: config.helper.clone().unwrap_or_else(|| host.helper()),
             budget: WorkBudget::new(config.work_budget),
             shares_budget: false,
+            caller_may_wait: false,
             was_cut_short: false,
             time: Stopwatch::new(host.clock()),
             waker: host.waker(),
@@ -359,8 +362,9 @@ impl KSelector {
     }
 
     /// Begins the work budget of a poll that does more than poll the selector. From then on, the selector never begins one itself.
-    pub(crate) fn begin_work(&mut self, now: Instant) {
+    pub(crate) fn begin_work(&mut self, now: Instant, timeout: Option<Duration>) {
         self.shares_budget = true;
+        self.caller_may_wait = timeout != Some(Duration::ZERO);
         self.budget.begin(self.time.to_nanos(now));
     }
 

@@ -78,7 +78,7 @@ impl KSelector {
         if has_work
             && !self.events_left_over
             && since_last_poll < FRESH_FOR
-            && timeout != Some(Duration::ZERO)
+            && (timeout != Some(Duration::ZERO) || self.caller_may_wait)
         {
             self.events_left_over = true;
             return Ok(());
@@ -106,8 +106,12 @@ impl KSelector {
 
     fn on_event(&mut self, event: Event) {
         match event {
-            Event::Readable(slot) | Event::Writable(slot) if !self.channels.contains(slot) => {}
+            Event::Readable(slot) | Event::Arrived(slot) | Event::Writable(slot)
+                if !self.channels.contains(slot) => {}
+            Event::Arrived(slot) => self.change(slot, KafkaChannel::on_arrival),
             Event::Readable(slot) => self.change(slot, KafkaChannel::on_readable),
+            // epoll repeats this with every arrival.
+            Event::Writable(slot) if self.channels[slot].is_writable() => {}
             Event::Writable(slot) => self.change(slot, KafkaChannel::on_writable),
             Event::Acceptable => self.found.is_acceptable = true,
             // This may be the pool, saying that the overdraft is free again.

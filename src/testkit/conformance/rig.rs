@@ -115,6 +115,7 @@ impl<T: AsyncFnMut(Duration)> Rig<T> {
             self.host(side).wait(Some(timeout), &mut events).map_err(failed("wait"))?;
             count += events.len();
             for event in events {
+                let event = if let Event::Arrived(slot) = event { Event::Readable(slot) } else { event };
                 if !self.has((side, event)) {
                     self.latched.push((side, event));
                 }
