@@ -41,6 +41,7 @@ impl Compressor {
     }
 
     /// Compresses at a level: 1 to 9 or -1 for gzip, and -131072 to 22 for zstd.
+    /// Without the feature `zstd-c`, zstd's levels below -7 run as -7.
     /// Lz4 accepts Java's 1 to 17, but always runs its one fast mode. Snappy has no levels.
     pub fn with_level(codec: Compression, level: i32) -> Result<Self, BuildError> {
         match (codec, level) {

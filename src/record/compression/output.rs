@@ -68,6 +68,17 @@ impl Output {
         self.filled += length;
     }
 
+    /// For a codec that appends to a `Vec` itself, about `expected` bytes, and that keeps its length to the limit.
+    #[cfg(not(feature = "zstd-c"))]
+    pub(super) fn append<T>(&mut self, expected: usize, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.bytes.truncate(self.filled);
+        self.bytes.reserve(expected.min(self.limit - self.filled));
+        let outcome = write(&mut self.bytes);
+        self.bytes.shrink_to(self.limit);
+        self.filled = self.bytes.len();
+        outcome
+    }
+
     pub(super) fn put(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
         self.exactly(bytes.len())?.copy_from_slice(bytes);
         self.advance(bytes.len());

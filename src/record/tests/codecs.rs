@@ -54,7 +54,7 @@ fn data_that_does_not_compress_round_trips() {
 
 #[test]
 fn wire_21_zstd_agrees_with_the_c_library_both_ways() {
-    for (seed, level) in [-5, 1, 3, 6, 12, 19].into_iter().enumerate() {
+    for (seed, level) in [-131_072, -5, 0, 1, 3, 6, 12, 19].into_iter().enumerate() {
         let records = varied(1 + 500 * seed as i64, seed as u64);
         let ours = build(&records, &mut Compressor::with_level(Zstd, level).unwrap());
         assert!(zstd::decode_all(&ours[61..]).unwrap() == packed(&records, Compression::None)[61..]);

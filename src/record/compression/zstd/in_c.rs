@@ -3,12 +3,12 @@
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective::{ZSTD_e_continue, ZSTD_e_end};
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall;
-use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective, compress_bound};
+use zstd::zstd_safe::{
+    DCtx, InBuffer, OutBuffer, ResetDirective, compress_bound, decompress_bound, find_frame_compressed_size,
+};
 
+use super::{MAX_RATIO, SLICE};
 use crate::record::compression::output::{CodecError, Output, Pack};
-
-/// The codec works a block at a time.
-const SLICE: usize = 128 * 1024;
 
 pub(in crate::record::compression) struct Packer(Compressor<'static>);
 
@@ -48,11 +48,29 @@ impl Pack for Packer {
 pub(in crate::record::compression) struct Unpacker(DCtx<'static>);
 
 impl Unpacker {
-    pub(super) fn unpack_frame(&mut self, frame: &[u8], out: &mut [u8]) -> Result<usize, CodecError> {
-        // The library returns its error codes negated.
-        self.0.decompress(out, frame).map_err(|code| match code.wrapping_neg() {
-            code if code == ZSTD_error_dstSize_tooSmall as usize => CodecError::TooLarge,
-            _ => CodecError::Damaged,
-        })
+    /// Decodes each frame in one step. A stream would allocate whatever window the frame's header claims.
+    pub(in crate::record::compression) fn unpack(
+        &mut self,
+        mut stored: &[u8],
+        out: &mut Output,
+    ) -> Result<(), CodecError> {
+        while !stored.is_empty() {
+            let size = find_frame_compressed_size(stored).ok().filter(|&size| size > 0);
+            let frame = size.and_then(|size| stored.split_off(..size)).ok_or(CodecError::Damaged)?;
+            let bound = decompress_bound(frame).map_err(|_| CodecError::Damaged)?;
+            let wanted =
+                usize::try_from(bound).unwrap_or(usize::MAX).min(frame.len().saturating_mul(MAX_RATIO));
+            let spare = out.spare(wanted);
+            let is_limited = spare.len() < wanted;
+            // The library returns its error codes negated.
+            match self.0.decompress(spare, frame).map_err(usize::wrapping_neg) {
+                Ok(length) => out.advance(length),
+                Err(code) if is_limited && code == ZSTD_error_dstSize_tooSmall as usize => {
+                    return Err(CodecError::TooLarge);
+                }
+                Err(_) => return Err(CodecError::Damaged),
+            }
+        }
+        Ok(())
     }
 }
