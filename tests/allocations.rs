@@ -30,7 +30,8 @@ fn count_headers(reader: &mut BatchReader, bytes: &[u8]) -> usize {
 #[test]
 fn with_warm_buffers_a_plain_batch_allocates_nothing_and_a_compressed_one_next_to_nothing() {
     use Compression::*;
-    for (codec, limit) in [(None, 0), (Snappy, 0), (Lz4, 0), (Gzip, 4), (Zstd, 16)] {
+    // The zstd codec builds its entropy tables afresh for each of the five blocks.
+    for (codec, limit) in [(None, 0), (Snappy, 0), (Lz4, 0), (Gzip, 4), (Zstd, 5 * 24)] {
         let (mut batch, mut compressor, mut reader) =
             (Vec::new(), Compressor::new(codec).unwrap(), BatchReader::new());
         let mut round_trip = || {
@@ -162,6 +163,68 @@ mod producer {
         let (count, peak) = measure(5000);
         println!("5,000 partitions: {count} allocations, and a peak of {peak}");
         assert!((BUDGET / 2..BUDGET + (8 << 20)).contains(&peak));
+    }
+
+    #[test]
+    fn a_loop_that_polls_while_it_is_saturated_leaves_most_of_the_default_budget_unused() {
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 6).unwrap();
+        let config = ProducerConfig::new(cluster.bootstrap_servers());
+        let _cluster = cluster.spawn().unwrap();
+        let before = HELD.get();
+        PEAK.set(before);
+        let mut producer = Producer::new(config).unwrap();
+        producer.partitions_for_and_wait("t", PATIENCE).unwrap();
+        for number in 0..50_000_u64 {
+            let key = number.to_be_bytes();
+            let record = Record::new("t").key(&key).value(&[7; 1000]);
+            while producer.is_saturated() {
+                producer.poll(Some(PATIENCE)).unwrap();
+                while producer.next_event().is_some() {}
+            }
+            producer.send(record).unwrap();
+        }
+        producer.close_and_wait(PATIENCE).unwrap();
+        assert_eq!(producer.metrics().records_delivered, 50_000);
+        assert!(PEAK.get() - before < 12 << 20, "a peak of {}", PEAK.get() - before);
+    }
+
+    #[test]
+    fn it_is_not_saturated_by_batches_that_only_linger() {
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 100).unwrap();
+        let config = ProducerConfig::new(cluster.bootstrap_servers()).linger(PATIENCE);
+        let _cluster = cluster.spawn().unwrap();
+        let mut producer = Producer::new(config).unwrap();
+        producer.send_and_wait(Record::new("t"), PATIENCE).unwrap();
+        for partition in 0..100 {
+            producer.send(Record::new("t").partition(partition).value(&[7; 100_000])).unwrap();
+        }
+        assert!(producer.buffer_used() > 10_000_000 && !producer.is_saturated());
+        _ = producer.flush();
+        assert!(producer.is_saturated());
+    }
+
+    #[cfg(all(unix, feature = "tokio"))]
+    #[test]
+    fn a_handle_allocates_for_calls_and_not_for_records() {
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 6).unwrap();
+        let config = ProducerConfig::new(cluster.bootstrap_servers()).linger(Duration::ZERO);
+        let _cluster = cluster.spawn().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let driver = kloop::runtime::Driver::tokio(runtime.handle().clone());
+        let producer = driver.producer(Producer::new(config).unwrap()).unwrap();
+        let records = vec![Record::new("t").value(&[7; 100]); 2000];
+        let send_ten_runs = || {
+            for _ in 0..10 {
+                let receipts = runtime.block_on(async { producer.send_all(&records).await.unwrap().await });
+                assert_eq!(receipts.unwrap().len(), 2000);
+            }
+        };
+        send_ten_runs();
+        let (count, _) = allocations(send_ten_runs);
+        assert!(count < 1000, "{count} allocations for 20,000 records");
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! [`Admin`] itself: its open calls, its events and its poll. Each call is in `calls`.
 
 use std::any::Any;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -12,7 +12,8 @@ use super::ticket::Key;
 use super::{AdminConfig, AdminErrorKind, Ending, Ticket};
 use crate::client::{ClientMetrics, ConfigError, NetworkClient};
 use crate::common::{
-    Life, OperationId, Pollable, after, delegate_to_host, earliest, impl_as_fd, poll_until, wait_limit,
+    Life, OperationId, Pollable, after, delegate_to_host, earliest, impl_as_fd, map_of, poll_until,
+    wait_limit,
 };
 use crate::io::{Host, MioHost};
 
@@ -182,8 +183,7 @@ impl Admin {
         cx.now = cx.client.polled_at();
         cx.next_timer = None;
         // What is left over from the last turn answers calls that have ended.
-        cx.responses =
-            BTreeMap::from_iter(std::iter::from_fn(|| cx.client.next_response()).map(|it| (it.id(), it)));
+        cx.responses = map_of(std::iter::from_fn(|| cx.client.next_response()).map(|it| (it.id(), it)));
         self.advance_calls(None);
         let Life::Closing { deadline } = self.life else { return };
         if self.calls.is_empty() || deadline <= self.cx.now {

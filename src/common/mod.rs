@@ -7,6 +7,7 @@ mod ids;
 mod latency;
 mod life;
 mod offset;
+mod ordered;
 #[cfg(unix)]
 mod poll_set;
 mod pollable;
@@ -29,6 +30,7 @@ pub use latency::Latency;
 pub(crate) use latency::LatencyHistogram;
 pub(crate) use life::Life;
 pub use offset::Offset;
+pub(crate) use ordered::{map_of, set_of};
 #[cfg(unix)]
 pub use poll_set::PollSet;
 #[cfg(unix)]

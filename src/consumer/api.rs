@@ -1,6 +1,6 @@
 //! [`Consumer`]'s calls. None of them does I/O: `polling` does, and `waiting` has the forms that wait.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::snapshot::{Snapshot, TopicSources};
 use super::topics::Topics;
 use super::{ConsumerConfig, ConsumerMetrics, Event, Interceptor, PartitionLag, Seek};
 use crate::client::{ConfigError, Network, NetworkClient, OffsetQuery};
-use crate::common::{GroupMetadata, Life, Offset, OperationId, Pollable, TopicPartition};
+use crate::common::{GroupMetadata, Life, Offset, OperationId, Pollable, TopicPartition, map_of, set_of};
 use crate::fetch::Signal;
 use crate::group::{Events, Subscription, UsageError, check_topic_name};
 use crate::io::{Host, MioHost};
@@ -182,7 +182,7 @@ impl Consumer {
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<(), UsageError> {
         self.check_open()?;
-        let partitions = BTreeSet::from_iter(partitions.into_iter().map(Into::<TopicPartition>::into));
+        let partitions = set_of(partitions.into_iter().map(Into::<TopicPartition>::into));
         partitions.iter().try_for_each(|partition| valid(partition, 0))?;
         if self.is_member() {
             return Err(UsageError::MixedAssignment);
@@ -407,7 +407,7 @@ impl Consumer {
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,
         timeout: Duration,
     ) -> Result<OperationId, UsageError> {
-        let wanted = BTreeMap::from_iter(queries);
+        let wanted = map_of(queries);
         wanted.iter().try_for_each(|(partition, query)| {
             valid(partition, if let OffsetQuery::Time(time) = *query { time } else { 0 })
         })?;

@@ -3,7 +3,7 @@
 //! A round is the application's work on all the records that it is given between two polls. Limiting rounds, and not
 //! only events, also covers a loop that collects its events first and handles them afterwards.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::assignment::Assignment;
 use super::{ConsumerConfig, Records, TopicPartition};
 use crate::client::MAX_BETWEEN_POLLS;
-use crate::common::after;
+use crate::common::{after, set_of};
 use crate::fetch::{Deadlines, Pace};
 
 const TARGET: Duration = Duration::from_secs(1);
@@ -168,7 +168,7 @@ impl Pacer {
     /// For a poll that began at `entered`, and spent `duration` on its I/O and its wait.
     pub(super) fn on_poll(&mut self, entered: Instant, duration: Duration, assignment: &Assignment) {
         if self.topic_paces.len() > 2 * assignment.partitions().len() && !assignment.partitions().is_empty() {
-            let assigned = BTreeSet::from_iter(assignment.partitions().keys().map(TopicPartition::topic));
+            let assigned = set_of(assignment.partitions().keys().map(TopicPartition::topic));
             self.topic_paces.retain(|topic, _| assigned.contains(&**topic));
         }
         let Some(round) = &mut self.round else { return };

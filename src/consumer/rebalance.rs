@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::assignment::{Assignment, PartitionState};
 use super::{Event, Revoked};
-use crate::common::TopicPartition;
+use crate::common::{TopicPartition, set_of};
 use crate::fetch::Signal;
 use crate::group::Events;
 
@@ -122,7 +122,7 @@ impl Rebalance {
             return;
         }
         log::warn!("partitions {:?} are lost", assignment.list());
-        let mut lost = BTreeSet::from_iter(assignment.list());
+        let mut lost = set_of(assignment.list());
         // Unread, these events would invite a seek or a commit for partitions that are gone.
         events.retain(|event| {
             let (Event::Assigned(partitions) | Event::Revoked(Revoked { partitions, .. })) = event else {

@@ -1,13 +1,12 @@
 //! The consumer's part in a producer's transactions.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Consumer;
 use super::assignment::PartitionState;
 use super::commit::CommitMode;
 use crate::client::{IsolationLevel, TopicMetadata};
-use crate::common::{GroupOffsets, TopicPartition};
+use crate::common::{GroupOffsets, TopicPartition, map_of};
 use crate::group::UsageError;
 use crate::protocol::ErrorCode;
 
@@ -25,7 +24,7 @@ impl Consumer {
             CommitMode::Application => group.committer.set_mode(CommitMode::Transactions),
             CommitMode::Transactions | CommitMode::Pipeline => {}
         }
-        let mut offsets = BTreeMap::from_iter(self.assignment.committable());
+        let mut offsets = map_of(self.assignment.committable());
         // The offset of a deleted topic would fail the transaction, and with it the other inputs.
         let is_deleted = |partition: &TopicPartition| {
             let error = self.network.cluster().topic(partition.topic()).and_then(TopicMetadata::error);

@@ -5,7 +5,7 @@ use regex_lite::Regex;
 
 use super::UsageError;
 use crate::client::Cluster;
-use crate::common::is_legal_topic_name;
+use crate::common::{is_legal_topic_name, set_of};
 
 /// Two clones of one set compare equal at once, so a turn can look for a change without reading every name.
 pub(crate) type TopicNames = Arc<BTreeSet<String>>;
@@ -82,7 +82,7 @@ impl Subscription {
             let topics = cluster
                 .topics()
                 .filter(|topic| !(exclude_internal && topic.is_internal()) && regex.is_match(topic.name()));
-            let names = BTreeSet::from_iter(topics.map(|topic| topic.name().to_owned()));
+            let names = set_of(topics.map(|topic| topic.name().to_owned()));
             if matched.as_deref() != Some(&names) {
                 *matched = Some(names.into());
             }

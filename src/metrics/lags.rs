@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use super::series::Series;
-use crate::common::{TopicPartition, lock};
+use crate::common::{TopicPartition, lock, set_of};
 use crate::consumer::PartitionLag;
 
 /// The partitions that each client had when it was last exported. A recorder cannot be told to forget a series, so the
@@ -14,7 +14,7 @@ pub(super) fn export(lags: &[PartitionLag], client: &str) {
         let series = Series::new("partition", client).labelled("topic", partition.topic().to_owned());
         series.labelled("partition", partition.partition().to_string())
     };
-    let assigned = BTreeSet::from_iter(lags.iter().map(|lag| lag.partition.clone()));
+    let assigned = set_of(lags.iter().map(|lag| lag.partition.clone()));
     let before = lock(&EXPORTED).insert(client.to_owned(), assigned.clone()).unwrap_or_default();
     for gone in before.difference(&assigned) {
         series_of(gone).level("lag", 0.0);

@@ -67,6 +67,8 @@ pub struct Producer {
     pub(super) metadata: MetadataFollower,
     pub(super) operations: Operations,
     pub(super) reports: DeliveryReports,
+    /// How often `settle` has run.
+    settlements: u64,
     /// Brokers whose refusal of a login has been reported.
     pub(super) refusing: BTreeSet<NodeId>,
 }
@@ -108,6 +110,7 @@ impl Producer {
             metadata: MetadataFollower::default(),
             operations: Operations::default(),
             reports: DeliveryReports::default(),
+            settlements: 0,
             refusing: BTreeSet::new(),
             client,
         })
@@ -140,6 +143,13 @@ impl Producer {
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<(), SendError> {
         self.accept(&record).map(drop)
+    }
+
+    /// A value that stays the same over a send which cannot have brought the next deadline forward.
+    #[cfg(all(unix, feature = "runtime"))]
+    #[inline]
+    pub(crate) fn schedule_version(&self) -> impl PartialEq + use<> {
+        (self.settlements, self.accumulator.deadline())
     }
 
     /// Like [`send`](Self::send), but the result goes to `callback`, inside a later `poll`, and is in no event.
@@ -207,6 +217,15 @@ impl Producer {
         self.accumulator.buffer_used()
     }
 
+    /// Whether it holds enough to keep every connection busy, so that more records would only wait in memory.
+    ///
+    /// [`send`](Self::send) still takes them, up to `buffer_memory`. A loop that could send faster than the brokers store,
+    /// such as one that reads a file, saves memory and CPU by polling and reading events while this is true.
+    #[inline]
+    pub fn is_saturated(&self) -> bool {
+        self.buffer_used() >= self.sender.routes.capacity() && self.sender.is_busy(self.accumulator.now())
+    }
+
     #[cfg(all(unix, feature = "runtime"))]
     pub(crate) fn buffer_free(&self) -> usize {
         self.accumulator.settings().buffer_memory.saturating_sub(self.buffer_used())
@@ -237,6 +256,7 @@ impl Producer {
     /// Passes on what waits in the parts' queues. It follows everything that may have changed a batch.
     #[inline(never)]
     pub(super) fn settle(&mut self) {
+        self.settlements += 1;
         let Self { accumulator, guarantee, sender, reports, .. } = self;
         let now = accumulator.now();
         for warning in sender.take_warnings() {

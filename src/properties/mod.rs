@@ -47,6 +47,7 @@ use self::reader::Reader;
 use self::text::FileText;
 use crate::admin::AdminConfig;
 use crate::client::ClientConfig;
+use crate::common::map_of;
 use crate::consumer::{ConsumerConfig, ShareConsumerConfig};
 use crate::producer::ProducerConfig;
 use crate::security::{Secret, ServerSecurity};
@@ -136,7 +137,7 @@ impl Properties {
     /// that name no key, such as `KAFKA_HOME`, unless one is a single slip away from a key.
     pub fn set_from_environment(&mut self, prefix: &str) -> Result<(), PropertiesError> {
         let prefix = format!("{}_", prefix.trim_end_matches('_'));
-        for (name, value) in BTreeMap::from_iter(std::env::vars_os()) {
+        for (name, value) in map_of(std::env::vars_os()) {
             let Some((name, rest)) = name.to_str().and_then(|name| {
                 Some((
                     name,

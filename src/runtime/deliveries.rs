@@ -1,44 +1,14 @@
-//! Each record's result, with no allocation of its own. A record's tag is the key of its slot.
+//! Each record's result, with no allocation of its own. A record's tag is the key of its slot, or names its place in a run.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
 
 use slab::Slab;
 
+use super::outcome::{Failure, Outcome, Receipt};
+use super::run::{Member, Run};
 use super::waiters::Waiters;
-use crate::client::Delivery;
-use crate::producer::{Delivered, DeliveryError, EarlierFailure, Failed, FailureCause};
-
-/// Where a record is in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// The partition.
-    pub partition: i32,
-    /// As [`RecordMetadata::offset`](crate::producer::RecordMetadata::offset).
-    pub offset: Option<i64>,
-    /// The record's own timestamp, or the broker's in a topic that takes the time of the append.
-    pub timestamp: i64,
-}
-
-type Outcome = Result<Receipt, Box<Failure>>;
-
-enum Failure {
-    OfRecord(EarlierFailure),
-    /// The driver stopped, and the producer never said how the record ended.
-    CutShort,
-}
-
-impl Failure {
-    fn error(&self) -> DeliveryError {
-        match self {
-            Self::OfRecord(failure) => failure.error().clone(),
-            Self::CutShort => {
-                DeliveryError { cause: FailureCause::Closed, delivery: Delivery::PerhapsWritten }
-            }
-        }
-    }
-}
+use crate::producer::{Delivered, DeliveryError, EarlierFailure, Failed};
 
 /// `tag` is the one that the caller gave the record.
 enum Slot {
@@ -55,6 +25,7 @@ pub(super) struct Deliveries {
     slots: Slab<Slot>,
     /// The slots of forwarded batches, whose records share a tag.
     batches: BTreeMap<usize, BatchResult>,
+    runs: Slab<Run>,
     /// The first failure that nobody was there to read, for the next send, flush or close.
     unread_failure: Option<Failure>,
 }
@@ -100,19 +71,27 @@ impl Deliveries {
         for record in batch.records() {
             let receipt =
                 Receipt { partition: record.partition, offset: record.offset, timestamp: record.timestamp };
-            self.end_record(record.tag as usize, Ok(receipt), waiters);
+            self.end_record(record.tag, Ok(receipt), waiters);
         }
     }
 
     pub(super) fn on_failed(&mut self, batch: &Failed, waiters: &mut Waiters) {
         for failed in batch.reports() {
-            let key = failed.record.tag as usize;
-            let (Slot::Awaited { tag, .. } | Slot::Abandoned { tag }) = self.slots[key] else {
-                unreachable!("a record ends once")
-            };
+            let tag = self.callers_tag(failed.record.tag).expect("a record ends once");
             let failure =
                 Failure::OfRecord(EarlierFailure::new(batch.topic(), &failed.record, tag, failed.error));
-            self.end_record(key, Err(Box::new(failure)), waiters);
+            self.end_record(failed.record.tag, Err(Box::new(failure)), waiters);
+        }
+    }
+
+    /// The tag that the caller gave the record that has this tag of ours, unless it has ended.
+    fn callers_tag(&self, tag: u64) -> Option<u64> {
+        if let Some(Member { run, place }) = Member::of(tag) {
+            return self.runs.get(run)?.open_tag(place);
+        }
+        match self.slots[tag as usize] {
+            Slot::Awaited { tag, .. } | Slot::Abandoned { tag } => Some(tag),
+            Slot::Ended(_) => None,
         }
     }
 
@@ -121,10 +100,21 @@ impl Deliveries {
         for key in Vec::from_iter(open.map(|(key, _)| key)) {
             self.end(key, Err(Box::new(Failure::CutShort)), waiters);
         }
+        let members = self.runs.iter().flat_map(|(key, run)| {
+            let open = (0..run.len()).filter(|&place| run.open_tag(place).is_some());
+            open.map(move |place| Member { run: key, place })
+        });
+        for member in Vec::from_iter(members) {
+            self.end_member(member, Err(Box::new(Failure::CutShort)), waiters);
+        }
     }
 
     #[inline]
-    fn end_record(&mut self, key: usize, outcome: Outcome, waiters: &mut Waiters) {
+    fn end_record(&mut self, tag: u64, outcome: Outcome, waiters: &mut Waiters) {
+        if let Some(member) = Member::of(tag) {
+            return self.end_member(member, outcome, waiters);
+        }
+        let key = tag as usize;
         let Some(batch) = self.batches.get_mut(&key) else { return self.end(key, outcome, waiters) };
         if batch.so_far.as_ref().is_none_or(|earlier| earlier.is_ok() && outcome.is_err()) {
             batch.so_far = Some(outcome);
@@ -182,5 +172,46 @@ impl Deliveries {
         }
         let Slot::Ended(outcome) = self.slots.remove(key) else { unreachable!("its future is alive") };
         Some(outcome.map_err(|failure| failure.error()))
+    }
+}
+
+/// The records of one `send_all`.
+impl Deliveries {
+    pub(super) fn open_run(&mut self, records: usize) -> usize {
+        self.runs.insert(Run::with_capacity(records))
+    }
+
+    #[inline]
+    pub(super) fn run(&mut self, key: usize) -> &mut Run {
+        &mut self.runs[key]
+    }
+
+    #[inline]
+    fn end_member(&mut self, member: Member, outcome: Outcome, waiters: &mut Waiters) {
+        let run = &mut self.runs[member.run];
+        let unread = run.end(member.place, outcome, waiters);
+        if run.is_spent() {
+            self.runs.remove(member.run);
+        }
+        if let Some(failure) = unread {
+            self.on_unread(failure);
+        }
+    }
+
+    pub(super) fn abandon_run(&mut self, key: usize, waiters: &mut Waiters) {
+        for failure in self.runs[key].abandon(waiters) {
+            self.on_unread(failure);
+        }
+        if self.runs[key].is_spent() {
+            self.runs.remove(key);
+        }
+    }
+
+    pub(super) fn take_run(&mut self, key: usize, waker: &Waker, waiters: &mut Waiters) -> Option<Run> {
+        if self.runs[key].has_ended() {
+            return Some(self.runs.remove(key));
+        }
+        self.runs[key].wake_at_end(waker, waiters);
+        None
     }
 }

@@ -3,11 +3,11 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
-use super::PendingRecord;
 use super::completions::{Claim, HasCompletions};
 use super::shared::{Owner, opaque_debug};
 use super::waiters::Want;
 use super::writer::{Step, Writer, weight_of};
+use super::{PartlyAccepted, PendingRecord, PendingRecords};
 use crate::client::{Health, PartitionMetadata};
 use crate::common::{GroupOffsets, OperationId};
 use crate::producer::{
@@ -42,7 +42,47 @@ impl ProducerHandle {
     /// `PendingRecord` was dropped. It names that record by its tag, among other things.
     #[inline]
     pub async fn send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
-        self.send_when_room(weight_of(&record), |writer| writer.send(record.clone())).await
+        let key = self.send_when_room(weight_of(&record), |writer| writer.send(&record)).await?;
+        Ok(self.pending(key))
+    }
+
+    /// Accepts the records in order, and waits for room as [`send`](Self::send) does. They share one lock and one future,
+    /// so with a hundred or more, each costs about what it does without a handle.
+    ///
+    /// They may go to any topics and partitions, and each ends by itself: this is no transaction. Other tasks' records can
+    /// come between them. If this future is dropped before it is ready, the first few may have been accepted.
+    ///
+    /// ```no_run
+    /// # use kloop::producer::Record;
+    /// # async fn example(producer: kloop::runtime::ProducerHandle) -> Result<(), Box<dyn std::error::Error>> {
+    /// let records = ["placed", "paid"].map(|status| Record::new("orders").key("o-17").value(status));
+    /// let receipts = producer.send_all(&records).await?.await?;
+    /// println!("the last is at {:?}", receipts[1].offset);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// At the first record that `send` would refuse. The error has the results of those before it.
+    pub async fn send_all(&self, records: &[Record<'_>]) -> Result<PendingRecords, PartlyAccepted> {
+        let key = self.0.lock(|state| state.driven.deliveries.open_run(records.len()));
+        let mut pending = PendingRecords { shared: Some(Arc::clone(&self.0.0)), key, count: 0 };
+        let mut rest = records;
+        while let Some(first) = rest.first() {
+            let before = rest.len();
+            let sent =
+                self.send_when_room(weight_of(first), |writer| match writer.extend_run(key, &mut rest) {
+                    // The next record waits for room of its own size.
+                    Err(SendError::Full) if rest.len() < before => Ok(()),
+                    other => other,
+                });
+            let sent = sent.await;
+            pending.count = records.len() - rest.len();
+            if let Err(error) = sent {
+                return Err(PartlyAccepted { error, accepted: pending });
+            }
+        }
+        Ok(pending)
     }
 
     /// As [`Producer::send_batch`], and waits for room as [`send`](Self::send) does.
@@ -57,18 +97,17 @@ impl ProducerHandle {
     ) -> Result<PendingRecord, SendError> {
         let topic = topic.into();
         let batch = batch.into();
-        self.send_when_room(batch.batch().as_bytes().len(), |writer| {
-            writer.send_batch(topic, partition, batch)
-        })
-        .await
+        let size = batch.batch().as_bytes().len();
+        let key = self.send_when_room(size, |writer| writer.send_batch(topic, partition, batch)).await?;
+        Ok(self.pending(key))
     }
 
     #[inline]
-    async fn send_when_room(
+    async fn send_when_room<T>(
         &self,
         amount: usize,
-        send: impl Fn(&mut Writer) -> Result<usize, SendError>,
-    ) -> Result<PendingRecord, SendError> {
+        mut send: impl FnMut(&mut Writer) -> Result<T, SendError>,
+    ) -> Result<T, SendError> {
         loop {
             let accepted = self.0.until(Want::Room { amount }, |state| {
                 let writer = &mut state.driven;
@@ -78,7 +117,7 @@ impl ProducerHandle {
                 Some(send(writer)).filter(|sent| !matches!(sent, Err(SendError::Full))).map(Some)
             });
             match accepted.await {
-                Some(key) => return Ok(self.pending(key?)),
+                Some(sent) => return sent,
                 None => yield_once().await,
             }
         }
@@ -87,7 +126,7 @@ impl ProducerHandle {
     /// Like [`send`](Self::send), but it gives [`SendError::Full`] where that would wait.
     #[inline]
     pub fn try_send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
-        Ok(self.pending(self.0.call(|writer| writer.send(record))?))
+        Ok(self.pending(self.0.call(|writer| writer.send(&record))?))
     }
 
     #[inline]

@@ -20,6 +20,12 @@ const UNATTENDED_CLOSE: Duration = Duration::from_secs(30);
 pub(super) trait Driven: Send + 'static {
     fn client(&mut self) -> &mut impl Pollable;
 
+    /// Whether the call that has just been made is known to have left the client's deadline alone. Working a deadline out
+    /// costs more than sending a record.
+    fn take_quiet(&mut self) -> bool {
+        false
+    }
+
     /// Hands what a poll has brought to those who wait for it.
     fn collect(&mut self, waiters: &mut Waiters);
 
@@ -56,6 +62,9 @@ impl<D: Driven> State<D> {
     #[inline]
     pub(super) fn stir(&mut self) {
         let Self { driven, sleeper, waiters, .. } = self;
+        if driven.take_quiet() {
+            return;
+        }
         let is_late = |sleeper: &mut Sleeper| {
             driven.client().next_deadline().is_some_and(|at| sleeper.until.is_none_or(|until| at < until))
         };

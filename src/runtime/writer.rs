@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::completions::{Completions, HasCompletions};
 use super::deliveries::Deliveries;
+use super::run::Member;
 use super::shared::Driven;
 use super::waiters::{Waiters, Want};
 use crate::common::{OperationId, Pollable};
@@ -29,6 +30,8 @@ pub(super) struct Writer {
     bytes_since_yield: usize,
     /// The most that the budget held when it refused one of those who wait for room.
     used_when_full: usize,
+    /// A record has just joined an open batch, which gives the driver nothing new to do.
+    last_call_was_quiet: bool,
     pub(super) is_closed: bool,
 }
 
@@ -48,6 +51,7 @@ impl Writer {
             warnings: VecDeque::new(),
             bytes_since_yield: 0,
             used_when_full: 0,
+            last_call_was_quiet: false,
             is_closed: false,
         }
     }
@@ -71,10 +75,27 @@ impl Writer {
 
     /// Gives the key of the record's slot.
     #[inline]
-    pub(super) fn send(&mut self, record: Record<'_>) -> Result<usize, SendError> {
+    pub(super) fn send(&mut self, record: &Record<'_>) -> Result<usize, SendError> {
         let tag = record.tag;
-        self.accept(weight_of(&record), |producer, key| producer.send(record.tag(key)))?;
+        let key = self.deliveries.next_tag();
+        let version = self.producer.schedule_version();
+        self.accept(weight_of(record), |producer| producer.send(record.clone().tag(key)))?;
+        self.last_call_was_quiet = self.producer.schedule_version() == version;
         Ok(self.deliveries.open(tag))
+    }
+
+    /// Adds records from the front of `rest` to a run, until it is time to yield. There is at least one.
+    pub(super) fn extend_run(&mut self, run: usize, rest: &mut &[Record<'_>]) -> Result<(), SendError> {
+        while let Some((record, later)) = rest.split_first() {
+            let member = Member { run, place: self.deliveries.run(run).len() };
+            self.accept(weight_of(record), |producer| producer.send(record.clone().tag(member.tag())))?;
+            self.deliveries.run(run).on_accepted(record.tag);
+            *rest = later;
+            if self.bytes_since_yield >= BYTES_PER_YIELD {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Gives the key of the slot that its records share.
@@ -85,16 +106,16 @@ impl Writer {
         batch: Forwardable<'_>,
     ) -> Result<usize, SendError> {
         let weight = batch.batch().as_bytes().len();
-        let count = self.accept(weight, |producer, key| producer.send_batch(topic, partition, batch, key))?;
+        let key = self.deliveries.next_tag();
+        let count = self.accept(weight, |producer| producer.send_batch(topic, partition, batch, key))?;
         Ok(self.deliveries.open_batch(partition, count))
     }
 
-    /// `send` is given the key of the next slot, as a tag.
-    #[inline]
+    #[inline(always)]
     fn accept<T>(
         &mut self,
         weight: usize,
-        send: impl FnOnce(&mut Producer, u64) -> Result<T, SendError>,
+        send: impl FnOnce(&mut Producer) -> Result<T, SendError>,
     ) -> Result<T, SendError> {
         // In a transaction the commit fails instead, and after the abort the failure is no news.
         if self.producer.transaction_state().is_none()
@@ -102,7 +123,7 @@ impl Writer {
         {
             return Err(SendError::EarlierRecordFailed(failure));
         }
-        let accepted = send(&mut self.producer, self.deliveries.next_tag()).map_err(|error| match error {
+        let accepted = send(&mut self.producer).map_err(|error| match error {
             // Reading the events is the driver's job.
             SendError::Full | SendError::UnreadEvents => {
                 self.used_when_full = self.used_when_full.max(self.producer.buffer_used());
@@ -118,6 +139,11 @@ impl Writer {
 impl Driven for Writer {
     fn client(&mut self) -> &mut impl Pollable {
         &mut self.producer
+    }
+
+    #[inline]
+    fn take_quiet(&mut self) -> bool {
+        std::mem::take(&mut self.last_call_was_quiet)
     }
 
     fn collect(&mut self, waiters: &mut Waiters) {

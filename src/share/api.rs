@@ -1,6 +1,5 @@
 //! [`ShareConsumer`]'s calls. Only those that say so do I/O.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -8,7 +7,7 @@ use super::fetcher::Fetcher;
 use super::member::Member;
 use super::{ShareConsumerConfig, ShareConsumerMetrics, ShareEvent};
 use crate::client::{Checkup, ConfigError, Health, Network, NetworkClient};
-use crate::common::{Life, OperationId, poll_until};
+use crate::common::{Life, OperationId, poll_until, set_of};
 use crate::group::{Events, Liveness, OperationError, Subscription, TopicNames, TopicTracker, UsageError};
 use crate::io::{Host, MioHost};
 
@@ -120,7 +119,7 @@ impl ShareConsumer {
     }
 
     fn subscribe_to(&mut self, topics: Option<TopicNames>) {
-        let names = BTreeSet::from_iter(topics.iter().flat_map(|topics| topics.iter().map(String::as_str)));
+        let names = set_of(topics.iter().flat_map(|topics| topics.iter().map(String::as_str)));
         self.topics.track(&names, false, self.network.metadata_mut());
         self.liveness.on_subscribe(self.network_client().now());
         self.fetcher.subscribe(topics.clone());

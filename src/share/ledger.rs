@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use slab::Slab;
 
 use super::Acknowledgement;
-use crate::common::{TopicPartition, Uuid, lock};
+use crate::common::{TopicPartition, Uuid, lock, map_of};
 use crate::fetch::Signal;
 
 /// A partition as the share APIs name it.
@@ -279,7 +279,7 @@ impl Ledger {
 
     pub(super) fn take_unsent(&self, is_meant: impl Fn(&Origin) -> bool) -> Entries {
         let unsent = &mut lock(&self.state).unsent;
-        let mut taken = Entries(unsent.0.extract_if(.., |origin, _| is_meant(origin)).collect());
+        let mut taken = Entries(map_of(unsent.0.extract_if(.., |origin, _| is_meant(origin))));
         taken.untangle(unsent);
         taken
     }

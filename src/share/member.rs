@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::ShareEvent;
 use super::ledger::PartitionId;
 use crate::client::{Checkup, Network};
+use crate::common::set_of;
 use crate::fetch::CommonConfig;
 use crate::group::{
     ConsumerError, Events, GroupCoordinator, GroupStall, Heartbeats, LEAVE_EPOCH, Liveness, MemberState,
@@ -142,7 +143,7 @@ impl Member {
         check_assignment_size(topics.iter().map(|topic| topic.partitions.len()))?;
         let partitions =
             topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index)));
-        let assignment = BTreeSet::from_iter(partitions.filter(|&(_, index)| index >= 0));
+        let assignment = set_of(partitions.filter(|&(_, index)| index >= 0));
         log::info!("share group {:?} has assigned {} partitions", self.group_id(), assignment.len());
         self.assignment = Some(assignment);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::ledger::{Entries, Entry, PartitionId};
 use crate::client::{Node, RequestFuture};
-use crate::common::{Retry, TopicPartition, Uuid};
+use crate::common::{Retry, TopicPartition, Uuid, map_of};
 use crate::protocol::messages::*;
 
 pub(super) struct Session {
@@ -112,8 +112,7 @@ impl Session {
             .map(|(id, partitions)| TopicIdPartitions::default().topic_id(id).partitions(partitions));
         let forgotten = Vec::from_iter(forgotten);
 
-        let mut listed =
-            BTreeMap::from_iter(entries.0.iter().map(|(origin, said)| (origin.id(), batches(said))));
+        let mut listed = map_of(entries.0.iter().map(|(origin, said)| (origin.id(), batches(said))));
         let lists_all = std::mem::replace(&mut self.is_in_doubt, true);
         if lists_all || self.members.len() < self.wanted.len() {
             for (&id, partition) in &self.wanted {

@@ -6,6 +6,7 @@ mod key_order;
 mod paused_time;
 mod reading;
 mod record_stream;
+mod sending_all;
 mod writing;
 
 use std::future::poll_fn;

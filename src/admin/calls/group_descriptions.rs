@@ -1,13 +1,13 @@
 //! Describing groups. Each type has a request of its own, which finds no group of another type.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{coordinator_of, named, names, partition_set, wire_enum};
 use crate::admin::engine::{Batch, Task};
 use crate::admin::{Admin, AdminError, Call, Results};
 use crate::client::Sendable;
-use crate::common::TopicPartition;
+use crate::common::{TopicPartition, map_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerProtocolAssignment, DescribeGroupsRequest, DescribedAssignment,
@@ -237,7 +237,7 @@ fn share(group: DescribedShareGroup) -> Described {
 /// A task reads the partition with its number in each source topic of its part.
 fn streams(group: DescribedStreamsGroup, budget: &mut usize) -> Described {
     let parts = group.topology.and_then(|topology| topology.subtopologies).unwrap_or_default();
-    let topics_of = BTreeMap::from_iter(parts.into_iter().map(|part| {
+    let topics_of = map_of(parts.into_iter().map(|part| {
         let repartitioned = part.repartition_source_topics.into_iter().map(|topic| topic.name);
         (
             part.subtopology_id,

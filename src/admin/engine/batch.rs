@@ -9,6 +9,7 @@ use super::dispatch::{Dispatcher, Effect, Exchange, Outcome};
 use super::{Context, Route, Task, route};
 use crate::admin::{AdminError, AdminErrorKind, Results};
 use crate::client::{ClientResponse, Node, RequestId, Sendable};
+use crate::common::map_of;
 use crate::protocol::ErrorCode;
 
 const MAX_ITEMS_PER_REQUEST: usize = 1000;
@@ -67,7 +68,7 @@ impl<K: Ord + Send + 'static, I: PartialEq + Send + 'static> Batch<K, I> {
     }
 
     pub(in crate::admin) fn fail<V>(self, error: &AdminError) -> Results<K, V> {
-        Results(self.items.into_iter().map(|(key, _)| (key, Err(error.clone()))).collect())
+        Results(map_of(self.items.into_iter().map(|(key, _)| (key, Err(error.clone())))))
     }
 
     /// Fails the items that are bad, for this reason.
@@ -92,7 +93,7 @@ impl<K: Ord + Send + 'static, I: PartialEq + Send + 'static> Batch<K, I> {
         Task(Box::new(move |cx| {
             dispatcher.advance(&mut typed, cx).then(|| {
                 let results = typed.items.drain(..).zip(typed.values.drain(..)).enumerate();
-                Results(BTreeMap::from_iter(results.map(|(index, ((key, _), value))| {
+                Results(map_of(results.map(|(index, ((key, _), value))| {
                     let error = || dispatcher.take_error(index).expect("an item ends in a value or an error");
                     (key, value.ok_or_else(error))
                 })))

@@ -1,6 +1,6 @@
 //! Which broker an item goes to, and how that is found out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Context;
 use crate::admin::AdminErrorKind;
@@ -8,7 +8,7 @@ use crate::client::{
     ClientResponse, Cluster, CoordinatorKind, FoundCoordinator, Node, RequestId, Sendable, coordinators_in,
     only_coordinator_in,
 };
-use crate::common::{NodeId, TopicPartition};
+use crate::common::{NodeId, TopicPartition, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     FindCoordinatorResponse, MetadataRequest, MetadataRequestTopic, MetadataResponse,
@@ -79,8 +79,7 @@ impl Lookup {
         to: &Node,
         cx: &mut Context,
     ) -> RequestId {
-        let keys =
-            Vec::from_iter(BTreeSet::from_iter(routes.filter_map(Route::key)).into_iter().map(str::to_owned));
+        let keys = Vec::from_iter(set_of(routes.filter_map(Route::key)).into_iter().map(str::to_owned));
         match self {
             Self::Coordinators(kind) => send(kind.request(keys), to, cx),
             _ => send(metadata_of(keys), to, cx),

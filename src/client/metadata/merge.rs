@@ -1,11 +1,9 @@
 //! Takes what a broker says into the cache, without letting a lagging broker undo newer knowledge.
 
-use std::collections::BTreeSet;
-
 use super::dissent::{Dissent, MAX_STALE_ANSWERS, Source};
 use super::{Cluster, PartitionMetadata, TopicMetadata};
 use crate::client::Node;
-use crate::common::Uuid;
+use crate::common::{Uuid, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     LeaderIdAndEpoch, MetadataResponse, MetadataResponsePartition, MetadataResponseTopic, NodeEndpoint,
@@ -122,7 +120,7 @@ impl Cluster {
     }
 
     pub(super) fn keep_only_topics_in(&mut self, response: &MetadataResponse) {
-        let listed = BTreeSet::from_iter(response.topics.iter().filter_map(|topic| topic.name.as_deref()));
+        let listed = set_of(response.topics.iter().filter_map(|topic| topic.name.as_deref()));
         self.topics.retain(|name, _| listed.contains(name.as_str()));
         self.names.retain(|_, name| listed.contains(name.as_str()));
     }

@@ -1,11 +1,11 @@
 //! Fetches committed offsets, for new partitions, for the caller, and to keep them from expiring.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem::discriminant;
 use std::sync::Arc;
 
 use crate::client::{ClientRequest, Expiry, Network, RequestFuture};
-use crate::common::{GroupMetadata, Offset, OperationId, Retry, StartMark, TopicPartition, by_topic};
+use crate::common::{GroupMetadata, Offset, OperationId, Retry, StartMark, TopicPartition, by_topic, set_of};
 use crate::consumer::CommittedOffsets;
 use crate::consumer::assignment::{Assignment, Generation};
 use crate::group::{GroupCoordinator, OperationError};
@@ -279,7 +279,7 @@ impl Lookup {
             // Those that were found are renewed, even if others failed.
             Purpose::Renewal => Some(Finding::ToRenew(found)),
             Purpose::Claim if result.is_ok() => {
-                let committed = BTreeSet::from_iter(found.iter().map(|found| found.partition.topic()));
+                let committed = set_of(found.iter().map(|found| found.partition.topic()));
                 let first =
                     self.lacking.keys().filter(|it| it.partition == 0 && !committed.contains(it.topic()));
                 Some(Finding::ToClaim(first.cloned().collect()))

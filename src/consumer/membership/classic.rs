@@ -1,6 +1,6 @@
 //! Membership of a classic group: join, sync and leave. `session` has its heartbeats.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use super::leader::{self, Assignments, Leadership};
 use super::lease::Lease;
 use super::session::Session;
 use crate::client::{ClientRequest, Network, RequestError, RequestFuture, Sendable};
-use crate::common::{Retry, Sliced, TopicPartition, after, millis};
+use crate::common::{Retry, Sliced, TopicPartition, after, millis, set_of};
 use crate::consumer::assignors::{from_wire, to_wire};
 use crate::consumer::{Assignor, ConsumerConfig, GroupMember, LastAssignment, MemberAssignment};
 use crate::group::{GroupCoordinator, LEAVE_TIMEOUT, OperationError, TopicNames, check_assignment_size};
@@ -442,7 +442,7 @@ impl Classic {
                 return (Step::Idle, None);
             }
         };
-        let mut partitions = BTreeSet::from_iter(from_wire(given.assigned_partitions));
+        let mut partitions = set_of(from_wire(given.assigned_partitions));
         let given_count = partitions.len();
         let topics = situation.subscription.topics();
         partitions.retain(|partition| topics.is_some_and(|topics| topics.contains(partition.topic())));

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::client::{Cluster, Network, RequestFuture, take_finished};
-use crate::common::{Retry, TopicPartition};
+use crate::common::{Retry, TopicPartition, set_of};
 use crate::consumer::assignors::from_wire;
 use crate::group::GroupCoordinator;
 use crate::protocol::messages::{
@@ -68,8 +68,7 @@ impl Coverage {
         let members = group.members.iter();
         let assignments =
             members.flat_map(|member| ConsumerProtocolAssignment::from_bytes(&member.member_assignment));
-        let owned =
-            BTreeSet::from_iter(assignments.flat_map(|assignment| from_wire(assignment.assigned_partitions)));
+        let owned = set_of(assignments.flat_map(|assignment| from_wire(assignment.assigned_partitions)));
         self.counts.iter().all(|(topic, &count)| {
             let all = TopicPartition::new(topic, 0)..TopicPartition::new(topic, count);
             owned.range(all).count() == count as usize

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::change::{Change, Situation};
 use super::lease::Lease;
 use crate::client::Network;
-use crate::common::{TopicPartition, Uuid, after, millis};
+use crate::common::{TopicPartition, Uuid, after, map_of, millis, set_of};
 use crate::consumer::assignment::Assignment;
 use crate::consumer::{ConsumerConfig, GroupProtocol};
 use crate::fetch::DEFAULT_SESSION_TIMEOUT;
@@ -231,7 +231,7 @@ impl Modern {
 
         let topics =
             response.assignment?.topic_partitions.into_iter().filter(|topic| !topic.partitions.is_empty());
-        let partitions = BTreeMap::from_iter(topics.map(|topic| {
+        let partitions = map_of(topics.map(|topic| {
             (topic.topic_id, topic.partitions.into_iter().filter(|&index| index >= 0).collect())
         }));
         // Even a partition that never reached us is held for us until we say that we lack it.
@@ -294,10 +294,10 @@ impl Modern {
         };
         let is_wanted = |name: &Arc<str>| !matches!(situation.subscription, Subscription::Topics(topics) if !topics.contains(&**name));
         let wanted = target.partitions.keys().filter_map(|id| Some((name_of(id).filter(is_wanted)?, *id)));
-        let wanted_ids = BTreeSet::from_iter(wanted.clone().map(|(_, id)| id));
+        let wanted_ids = set_of(wanted.clone().map(|(_, id)| id));
         // If a topic was created again and both its ids are assigned, a name can stand for only one of them.
-        let new_ids = BTreeMap::from_iter(wanted);
-        let old_ids = BTreeMap::from_iter(target.names.iter().map(|(id, name)| (name, id)));
+        let new_ids = map_of(wanted);
+        let old_ids = map_of(target.names.iter().map(|(id, name)| (name, id)));
         let stays = |own: &TopicPartition| {
             old_ids
                 .get(&own.topic)

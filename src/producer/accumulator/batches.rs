@@ -112,6 +112,7 @@ impl RecordAccumulator {
     }
 
     /// When a poll has work that no other part knows of.
+    #[inline]
     pub(crate) fn deadline(&self) -> Option<Instant> {
         let can_place = !self.placeable.is_empty() && self.may_place();
         if can_place || !self.wanted.is_empty() { Some(self.now) } else { self.stage.deadline() }

@@ -82,14 +82,18 @@ impl Receipts {
             self.earlier.extend_from_slice(&self.tail[..std::mem::take(&mut self.tail_len).into()]);
         }
         let mut end = usize::from(self.tail_len);
-        for difference in [
-            receipt.tag.wrapping_sub(self.last.tag) as i64,
-            receipt.timestamp.wrapping_sub(self.last.timestamp),
-        ] {
-            each_byte(zigzag(difference), |byte| {
-                self.tail[end] = byte;
-                end += 1;
-            });
+        let tag = zigzag(receipt.tag.wrapping_sub(self.last.tag) as i64);
+        let timestamp = zigzag(receipt.timestamp.wrapping_sub(self.last.timestamp));
+        if tag | timestamp < 0x80 {
+            self.tail[end..end + 2].copy_from_slice(&[tag as u8, timestamp as u8]);
+            end += 2;
+        } else {
+            for difference in [tag, timestamp] {
+                each_byte(difference, |byte| {
+                    self.tail[end] = byte;
+                    end += 1;
+                });
+            }
         }
         self.last = receipt;
         self.count += 1;

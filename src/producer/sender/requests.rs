@@ -1,6 +1,7 @@
 //! [`Sender`]: makes Produce requests of what is due, and applies their responses to the batches.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -144,6 +145,11 @@ impl Sender {
             .send(to, ClientRequest::new(request).versions(versions))
             .expect("the connection was ready");
         self.in_flight.insert(ticket.id(), InFlight { ticket, number: self.requests, partitions, slots });
+    }
+
+    /// Whether a request is in flight or due. If not, a poll would only wait for a linger to end.
+    pub(crate) fn is_busy(&self, now: Instant) -> bool {
+        !self.in_flight.is_empty() || self.routes.is_any_due(now)
     }
 
     pub(crate) fn awaits(&self, request: RequestId) -> bool {

@@ -77,6 +77,17 @@ impl Routes {
         route.to.key()
     }
 
+    /// The bytes that would fill every connection's requests in flight, and the next request of each.
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        let per_route = self.settings.max_request_size.saturating_mul(self.settings.max_in_flight + 1);
+        per_route.saturating_mul(self.routes.len().max(1))
+    }
+
+    pub(super) fn is_any_due(&self, now: Instant) -> bool {
+        self.routes.values().any(|route| route.is_due(now))
+    }
+
     pub(crate) fn retain_nodes(&mut self, keep: impl Fn(NodeId) -> bool) {
         self.routes.retain(|&(node, _), _| keep(node));
         self.last_lanes.retain(|&node, _| keep(node));

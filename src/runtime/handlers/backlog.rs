@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, AbortRegistration};
 
+use crate::common::set_of;
 use crate::consumer::{DoneGuard, OwnedRecord, TopicPartition};
 
 /// A waiting record counts once for each such part of it.
@@ -211,7 +212,7 @@ impl Backlog {
     }
 
     fn give_up_waiting(&mut self, names: &[TopicPartition], last_kept: impl Fn(&Partition) -> Serial) {
-        let names = BTreeSet::from_iter(names);
+        let names = set_of(names);
         self.ready.append(&mut self.parked);
         let is_unwanted = |&serial: &Serial, record: &mut OwnedRecord| {
             names.contains(record.partition()) && serial > last_kept(&self.partitions[record.partition()])

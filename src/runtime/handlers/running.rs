@@ -108,7 +108,7 @@ impl<'a, E> Handlers<'a, E> {
 
     /// Passes the pauses and the timers on to the consumer, and takes its next event.
     fn poll_event(&mut self, cx: &Context<'_>) -> Poll<Option<Event>> {
-        let is_stopping = self.error.is_some() || self.control.requested_stop().is_some();
+        let is_stopping = self.error.is_some() || self.control.is_stopping();
         let wanted = if is_stopping { 0 } else { self.backlog.wanted() };
         let timer = earliest([self.revocation.as_ref().map(|&(_, at)| at), self.cancel_all_at]);
         let is_winding_down = is_stopping || self.revocation.is_some();

@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::mechanism::{ClientStep, Exchange, Mechanism, opaque_debug};
 use super::scram::ScramHash::Sha256;
 use super::{hex, refusal};
-use crate::common::BoxError;
+use crate::common::{BoxError, map_of};
 use crate::security::provider::Question;
 use crate::security::{AuthenticationContext, Provider, Reply, Secret};
 
@@ -133,8 +133,7 @@ impl MskIam {
             ("user-agent", USER_AGENT),
             ("version", "2020_10_22"),
         ]);
-        let fields =
-            BTreeMap::from_iter(query.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
+        let fields = map_of(query.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
         Ok(serde_json::to_string(&fields)?.into())
     }
 }

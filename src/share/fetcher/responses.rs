@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Fetcher;
 use crate::client::{Network, RequestError};
-use crate::common::{NodeId, Retry, after};
+use crate::common::{NodeId, Retry, after, map_of};
 use crate::group::{ConsumerError, Events, Notice, OperationError};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ShareAcknowledgeResponse, ShareFetchResponse};
@@ -237,7 +237,7 @@ impl Fetcher {
     /// A response leaves out the partitions with no news, and those are well too.
     fn review_stalls(&mut self, node: NodeId, response: &ShareFetchResponse, network: &Network) {
         let Some(session) = self.sessions.get(&node) else { return };
-        let failures = BTreeMap::from_iter(response.responses.iter().flat_map(|topic| {
+        let failures = map_of(response.responses.iter().flat_map(|topic| {
             let failed = topic.partitions.iter().filter(|result| result.error_code.is_error());
             failed.map(|result| ((topic.topic_id, result.partition_index), result.error_code))
         }));

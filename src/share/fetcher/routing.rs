@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::client::Network;
-use crate::common::{NodeId, TopicPartition};
+use crate::common::{NodeId, TopicPartition, set_of};
 use crate::group::{Stalls, TopicNames};
 use crate::share::ledger::PartitionId;
 use crate::share::session::Session;
@@ -62,7 +62,7 @@ impl Routing {
         }
         let cluster = network.cluster();
         let mut is_complete = true;
-        for id in BTreeSet::from_iter(self.assignment.iter().map(|&(topic_id, _)| topic_id)) {
+        for id in set_of(self.assignment.iter().map(|&(topic_id, _)| topic_id)) {
             let name = cluster.topic_by_id(id).map(|topic| Arc::<str>::from(topic.name()));
             is_complete &= name.is_some();
             let Some(name) = name.filter(|name| self.wants(name)) else { continue };

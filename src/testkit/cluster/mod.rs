@@ -5,6 +5,7 @@ mod config;
 mod embedded;
 mod faults;
 mod groups;
+mod pattern;
 mod request;
 mod store;
 mod thread;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::commits::identify;
 use super::{Group, require};
 use crate::admin::AclOperation;
-use crate::common::Uuid;
+use crate::common::{Uuid, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::testkit::cluster::groups::coordinator::{GroupCoordinator, admit_to};
@@ -46,7 +46,7 @@ impl GroupCoordinator {
         if let Err(code) = context.injected() {
             return response.error_code(code);
         }
-        let lower = |filter: &[String]| BTreeSet::from_iter(filter.iter().map(|it| it.to_ascii_lowercase()));
+        let lower = |filter: &[String]| set_of(filter.iter().map(|it| it.to_ascii_lowercase()));
         let states = lower(&request.states_filter);
         let types = lower(&request.types_filter);
         let passes = |filter: &BTreeSet<String>, value: &str| {
@@ -75,7 +75,7 @@ impl GroupCoordinator {
         topics: &Topics,
     ) -> DescribeGroupsResponse {
         // A set, so that naming a large group many times cannot blow up the response.
-        let groups = BTreeSet::from_iter(&request.groups).into_iter().map(|id| {
+        let groups = set_of(&request.groups).into_iter().map(|id| {
             let dead = DescribedClassicGroup::default().group_state("Dead");
             let described = match self.find_group_of_type(id, false, context, topics) {
                 Ok(group) => group.classic.describe(),
@@ -95,7 +95,7 @@ impl GroupCoordinator {
         context: Context,
         topics: &Topics,
     ) -> ConsumerGroupDescribeResponse {
-        let groups = BTreeSet::from_iter(&request.group_ids).into_iter().map(|id| {
+        let groups = set_of(&request.group_ids).into_iter().map(|id| {
             let found = self
                 .find_group_of_type(id, true, context, topics)
                 .map(|group| group.consumer.describe(topics));
@@ -112,7 +112,7 @@ impl GroupCoordinator {
         context: Context,
         topics: &Topics,
     ) -> DeleteGroupsResponse {
-        let results = BTreeSet::from_iter(&request.groups_names).into_iter().map(|id| {
+        let results = set_of(&request.groups_names).into_iter().map(|id| {
             let has_members =
                 self.find_group(AclOperation::Delete, id, context, topics).map(Group::has_members);
             let deleted =

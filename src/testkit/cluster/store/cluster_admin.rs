@@ -1,10 +1,8 @@
 //! DescribeCluster, DescribeTopicPartitions and DescribeLogDirs.
 
-use std::collections::BTreeSet;
-
 use super::LogStore;
 use crate::admin::AclOperation;
-use crate::common::Uuid;
+use crate::common::{Uuid, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::testkit::cluster::request::{Context, code_of, require};
@@ -42,7 +40,7 @@ impl LogStore {
         request: &DescribeTopicPartitionsRequest,
         context: Context,
     ) -> DescribeTopicPartitionsResponse {
-        let mut names = BTreeSet::from_iter(request.topics.iter().map(|topic| topic.name.clone()));
+        let mut names = set_of(request.topics.iter().map(|topic| topic.name.clone()));
         if names.is_empty() {
             names.extend(self.visible_topics(context).cloned());
         }
@@ -85,7 +83,7 @@ impl LogStore {
             return response.error_code(code);
         }
         let wanted = request.topics.as_ref().map(|topics| {
-            BTreeSet::from_iter(
+            set_of(
                 topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.topic, index))),
             )
         });

@@ -1,9 +1,8 @@
 //! DescribeProducers, and WriteTxnMarkers as an operator sends it.
 
-use std::collections::BTreeSet;
-
 use super::LogStore;
 use crate::admin::AclOperation;
+use crate::common::set_of;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::record::Marker;
@@ -18,7 +17,7 @@ impl LogStore {
     ) -> DescribeProducersResponse {
         // Once each, so that naming a busy partition many times cannot blow up the response.
         let topics = once_each(request.topics.iter(), |topic| &topic.name).map(|(topic, _)| {
-            let results = BTreeSet::from_iter(&topic.partition_indexes).into_iter().map(|&index| {
+            let results = set_of(&topic.partition_indexes).into_iter().map(|&index| {
                 let found = self.producers_of(&topic.name, index, context);
                 let result =
                     DescribeProducersPartition::default().partition_index(index).error_code(code_of(&found));

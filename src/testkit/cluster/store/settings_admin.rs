@@ -4,7 +4,7 @@ use super::LogStore;
 use super::known_settings::Kind;
 use super::settings::{Owner, Settings, Source, as_changes};
 use crate::admin::AclOperation;
-use crate::common::NodeId;
+use crate::common::{NodeId, set_of};
 use crate::network::SecurityProtocol;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
@@ -234,7 +234,7 @@ impl LogStore {
         }
         let topics = self.topics.by_name.keys().map(|name| (TOPIC, name.clone()));
         let brokers = self.topics.running().map(|node| (BROKER, node.node_id.to_string()));
-        let groups = std::collections::BTreeSet::from_iter(groups.chain(self.topics.settings.groups.keys()));
+        let groups = set_of(groups.chain(self.topics.settings.groups.keys()));
         let all = topics.chain(brokers).chain(groups.into_iter().map(|id| (GROUP, id.clone())));
         let wanted = all
             .filter(|(kind, _)| request.resource_types.is_empty() || request.resource_types.contains(kind));

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::acls::Acls;
 use super::partition::Partition;
 use super::settings::{ClusterSettings, Settings, TopicSettings};
-use crate::common::{NodeId, Uuid, is_legal_topic_name};
+use crate::common::{NodeId, Uuid, is_legal_topic_name, map_of, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{CreatableTopic, CreatePartitionsTopic, LeaderIdAndEpoch, NodeEndpoint};
 use crate::testkit::cluster::request::require;
@@ -221,7 +221,7 @@ impl Topics {
 
     /// Whether these are distinct brokers, of which one at least is running.
     pub(super) fn can_hold(&self, replicas: &[NodeId]) -> bool {
-        let distinct = BTreeSet::from_iter(replicas.iter().filter(|&&node| self.node(node).is_some()));
+        let distinct = set_of(replicas.iter().filter(|&&node| self.node(node).is_some()));
         distinct.len() == replicas.len() && replicas.iter().any(|&node| self.is_running(node))
     }
 
@@ -270,9 +270,8 @@ impl Topics {
         if (wanted.num_partitions, wanted.replication_factor) != (-1, -1) {
             return Err(ErrorCode::INVALID_REQUEST);
         }
-        let by_index = BTreeMap::from_iter(
-            wanted.assignments.iter().map(|given| (given.partition_index, &given.broker_ids)),
-        );
+        let by_index =
+            map_of(wanted.assignments.iter().map(|given| (given.partition_index, &given.broker_ids)));
         let width = wanted.assignments[0].broker_ids.len();
         let replicas = |index: usize| {
             let given = *by_index.get(&(index as i32))?;

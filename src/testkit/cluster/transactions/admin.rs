@@ -1,21 +1,17 @@
 //! ListTransactions and DescribeTransactions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
-
-use regex_lite::RegexBuilder;
 
 use super::state::Transaction;
 use super::{Participant, TransactionCoordinator};
 use crate::admin::AclOperation;
-use crate::common::millis;
+use crate::common::{millis, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
+use crate::testkit::cluster::pattern::compile;
 use crate::testkit::cluster::request::{Context, require};
 use crate::testkit::cluster::store::Topics;
-
-/// For a pattern, as text or compiled.
-const MAX_PATTERN: usize = 64 << 10;
 
 impl TransactionCoordinator {
     pub(in crate::testkit::cluster) fn list_transactions(
@@ -25,19 +21,13 @@ impl TransactionCoordinator {
         topics: &Topics,
     ) -> ListTransactionsResponse {
         let response = ListTransactionsResponse::default().throttle_time_ms(context.throttle_ms());
-        let pattern = request.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty()).map(
-            |pattern| {
-                require(pattern.len() <= MAX_PATTERN, ErrorCode::INVALID_REGULAR_EXPRESSION)?;
-                let whole = RegexBuilder::new(&format!("^(?:{pattern})$")).size_limit(MAX_PATTERN).build();
-                whole.map_err(|_| ErrorCode::INVALID_REGULAR_EXPRESSION)
-            },
-        );
-        let pattern = match context.injected().and(pattern.transpose()) {
+        let pattern = compile(request.transactional_id_pattern.as_deref().unwrap_or_default());
+        let pattern = match context.injected().and(pattern) {
             Ok(pattern) => pattern,
             Err(code) => return response.error_code(code),
         };
-        let states = BTreeSet::from_iter(request.state_filters.iter().map(String::as_str));
-        let producers = BTreeSet::from_iter(&request.producer_id_filters);
+        let states = set_of(request.state_filters.iter().map(String::as_str));
+        let producers = set_of(&request.producer_id_filters);
         let min_age = u64::try_from(request.duration_filter).ok().map(Duration::from_millis);
         let listed = self.transactions().iter().filter(|&(id, transaction)| {
             admit(id, context, topics).is_ok()
@@ -59,7 +49,7 @@ impl TransactionCoordinator {
         context: Context,
         topics: &Topics,
     ) -> DescribeTransactionsResponse {
-        let described = BTreeSet::from_iter(&request.transactional_ids).into_iter().map(|id| {
+        let described = set_of(&request.transactional_ids).into_iter().map(|id| {
             let known = self.transactions().get(id).ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND);
             let found = admit(id, context, topics).and(known).map(|transaction| self.describe(transaction));
             found.unwrap_or_else(|code| DescribedTransaction::default().error_code(code)).transactional_id(id)

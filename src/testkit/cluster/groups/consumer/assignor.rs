@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::subscription::Subscription;
-use crate::common::Uuid;
+use crate::common::{Uuid, set_of};
 use crate::testkit::cluster::groups::PartitionId;
 
 /// The name and the partition count of each topic that some member wants.
@@ -35,7 +35,7 @@ pub(super) fn assign<'a>(topics: &'a WantedTopics, mut shares: Vec<Share<'a>>) {
 
 impl Assignor<'_> {
     fn place_the_unowned(&mut self) {
-        let owned = BTreeSet::from_iter(self.shares.iter().flat_map(|share| share.target.iter().copied()));
+        let owned = set_of(self.shares.iter().flat_map(|share| share.target.iter().copied()));
         let all = self.topics.iter().flat_map(|(&id, &(_, count))| (0..count).map(move |index| (id, index)));
         for partition in all.filter(|partition| !owned.contains(partition)) {
             if let Some(&(_, taker)) = self.by_load.iter().find(|&&(_, share)| self.wants(share, partition)) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::subscription::Subscription;
-use crate::common::{after, earliest};
+use crate::common::{after, earliest, map_of};
 use crate::protocol::ErrorCode;
 use crate::testkit::cluster::groups::roster::{Client, MayBeStatic};
 use crate::testkit::cluster::groups::{OVERHEAD, PartitionId, require};
@@ -67,7 +67,7 @@ impl Member {
         if self.revocation.as_ref().is_some_and(|revocation| may_own_any(&revocation.partitions)) {
             return false;
         }
-        let partitions = BTreeMap::from_iter(self.assigned.extract_if(.., |id, _| !self.target.contains(id)));
+        let partitions = map_of(self.assigned.extract_if(.., |id, _| !self.target.contains(id)));
         let has_lost_any = !partitions.is_empty();
         if may_own_any(&partitions) {
             self.revocation = Some(Revocation { partitions, deadline: after(now, self.rebalance_timeout) });

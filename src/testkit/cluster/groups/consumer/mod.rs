@@ -6,14 +6,14 @@ mod member;
 mod requests;
 mod subscription;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use self::assignor::{Share, WantedTopics};
 use self::member::{AWAY, JOINING, Member, Owned};
 use self::subscription::Change;
 use super::{MAX_MEMBERS, PartitionId, Surroundings, millis, require};
-use crate::common::{after, earliest};
+use crate::common::{after, earliest, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, LeavingMember};
 use crate::testkit::cluster::groups::roster::{Client, Roster};
@@ -92,9 +92,7 @@ impl ConsumerGroup {
     ) -> Result<(&Member, bool), ErrorCode> {
         let owned = request.topic_partitions.as_ref().map(|topics| {
             let topics = topics.iter();
-            BTreeSet::from_iter(
-                topics.flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index))),
-            )
+            set_of(topics.flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index))))
         });
         let change = Change::of(request)?;
         let instance_id = request.instance_id.as_deref();

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::ConsumerGroupHeartbeatRequest;
-use crate::testkit::cluster::groups::{OVERHEAD, require};
-
-/// For a pattern's text, and for its compiled form.
-const MAX_PATTERN_BYTES: usize = 64 << 10;
+use crate::testkit::cluster::groups::OVERHEAD;
+use crate::testkit::cluster::pattern::{MAX_PATTERN_BYTES, compile};
 
 #[derive(Default)]
 pub(super) struct Subscription {
@@ -70,18 +68,4 @@ impl Subscription {
         self.names_size
             + self.pattern.as_ref().map_or(0, |pattern| pattern.as_str().len() + MAX_PATTERN_BYTES)
     }
-}
-
-/// A pattern must match the whole name. An empty one is none.
-fn compile(pattern: &str) -> Result<Option<Regex>, ErrorCode> {
-    let invalid = ErrorCode::INVALID_REGULAR_EXPRESSION;
-    let build =
-        |text: &str| RegexBuilder::new(text).size_limit(MAX_PATTERN_BYTES).build().map_err(|_| invalid);
-    if pattern.is_empty() {
-        return Ok(None);
-    }
-    require(pattern.len() <= MAX_PATTERN_BYTES, invalid)?;
-    // Alone first, since `a)(b` is valid once wrapped.
-    build(pattern)?;
-    build(&format!("^(?:{pattern})$")).map(Some)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::ShareGroup;
 use super::deliveries::Deliveries;
 use crate::admin::AclOperation;
-use crate::common::Uuid;
+use crate::common::{Uuid, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::server::Call;
@@ -45,7 +45,7 @@ impl GroupCoordinator {
         context: Context,
         topics: &Topics,
     ) -> ShareGroupDescribeResponse {
-        let groups = BTreeSet::from_iter(&request.group_ids).into_iter().map(|id| {
+        let groups = set_of(&request.group_ids).into_iter().map(|id| {
             let found = self.find_group(AclOperation::Describe, id, context, topics).and_then(as_share_group);
             let described = found.map(|group| group.describe(topics));
             described.unwrap_or_else(|code| DescribedShareGroup::default().error_code(code)).group_id(id)

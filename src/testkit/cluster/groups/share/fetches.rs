@@ -8,7 +8,7 @@ use super::ShareGroup;
 use super::deliveries::{Deliveries, Haul};
 use super::sessions::{CLOSING, OPENING};
 use crate::admin::AclOperation;
-use crate::common::{NodeId, Uuid, after, earliest, millis};
+use crate::common::{NodeId, Uuid, after, earliest, map_of, millis};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::server::{Call, Responder};
@@ -170,8 +170,7 @@ impl ShareGroup {
         let first = epoch.unsigned_abs() as usize % partitions.len().max(1);
         partitions.rotate_left(first);
 
-        let mut results =
-            BTreeMap::from_iter(listed.map(|(id, _)| (id, ShareFetchPartitionResponse::default())));
+        let mut results = map_of(listed.map(|(id, _)| (id, ShareFetchPartitionResponse::default())));
         for (id, batches) in acknowledging {
             let acknowledged = self.acknowledge(id, member, batches, context, around);
             results.entry(id).or_default().acknowledge_error_code = code_of(&acknowledged);

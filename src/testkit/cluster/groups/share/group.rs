@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::deliveries::Deliveries;
 use super::sessions::Sessions;
-use crate::common::{after, millis};
+use crate::common::{after, millis, set_of};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ConsumerGroupAssignment, DescribedShareGroup, DescribedShareMember, ListedGroup,
@@ -83,8 +83,7 @@ impl ShareGroup {
         let id = &request.member_id;
         let response = ShareGroupHeartbeatResponse::default().member_id(id);
         let session_ends_at = after(around.now, around.rules.share_session_timeout);
-        let topics =
-            request.subscribed_topic_names.as_ref().map(|names| BTreeSet::from_iter(names.iter().cloned()));
+        let topics = request.subscribed_topic_names.as_ref().map(|names| set_of(names.iter().cloned()));
         around.check_room(id.len() + topics.as_ref().map_or(0, size_of_names))?;
         if request.member_epoch == JOINING {
             require(topics.as_ref().is_some_and(|topics| !topics.is_empty()), ErrorCode::INVALID_REQUEST)?;
