@@ -3,7 +3,8 @@
 //!
 //! ```text
 //! perf MODE BOOTSTRAP TOPIC RECORDS [SIZE]
-//! perf tokio produce|consume ...   through the handles, with the feature `tokio`
+//! perf tokio MODE ...              through the handles, with the feature `tokio`
+//! perf tokio-each MODE ...         the same, with a future for each record
 //! perf shared|uring MODE ...       on a shared `mio::Poll`, or on a ring with the feature `io-uring`
 //! perf calls produce|consume ...   reports the CPU time of single calls
 //! ```
@@ -12,7 +13,7 @@ mod calls;
 mod consume;
 mod contract;
 mod handshakes;
-#[cfg(feature = "tokio")]
+#[cfg(all(target_os = "linux", feature = "tokio"))]
 mod on_tokio;
 mod produce;
 mod waiting;
@@ -60,10 +61,12 @@ fn run(way: Option<&str>, job: &Job) -> Result<()> {
         (None, Mode::Share) => consume::share(job),
         (Some("calls"), Mode::Produce) => calls::produce(job),
         (Some("calls"), Mode::Consume) => calls::consume(job),
-        #[cfg(feature = "tokio")]
-        (Some("tokio"), Mode::Produce) => on_tokio::produce(job),
-        #[cfg(feature = "tokio")]
-        (Some("tokio"), Mode::Consume) => on_tokio::consume(job),
+        #[cfg(all(target_os = "linux", feature = "tokio"))]
+        (Some("tokio"), Mode::Produce | Mode::Paced) => on_tokio::produce(job),
+        #[cfg(all(target_os = "linux", feature = "tokio"))]
+        (Some("tokio-each"), Mode::Produce | Mode::Paced) => on_tokio::produce_each(job),
+        #[cfg(all(target_os = "linux", feature = "tokio"))]
+        (Some("tokio" | "tokio-each"), Mode::Consume | Mode::Follow) => on_tokio::consume(job),
         _ => Err("this way does not have that mode, or needs its feature".into()),
     }
 }
@@ -71,7 +74,8 @@ fn run(way: Option<&str>, job: &Job) -> Result<()> {
 fn main() -> ExitCode {
     env_logger::init();
     let mut arguments = std::env::args().skip(1).peekable();
-    let way = arguments.next_if(|first| ["tokio", "calls", "shared", "uring"].contains(&first.as_str()));
+    let way = arguments
+        .next_if(|first| ["tokio", "tokio-each", "calls", "shared", "uring"].contains(&first.as_str()));
     let outcome = run(way.as_deref(), &Job::new(arguments));
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

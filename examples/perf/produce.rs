@@ -5,7 +5,7 @@ use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic}
 use kloop::record::{Compression, Header};
 
 use crate::contract::{Job, Mode, RoundTrips, Schedule, knob};
-use crate::waiting::Loop;
+use crate::waiting::{Loop, watch};
 use crate::{Result, client_config};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -79,6 +79,16 @@ fn flush(producer: &mut Producer, waiting: &mut Loop) -> Result<u64> {
     Ok(delivered)
 }
 
+/// Returns whether there was room for the record.
+#[inline(always)]
+fn offer(producer: &mut Producer, record: Record<'_>) -> Result<bool> {
+    match producer.send(record) {
+        Ok(()) => Ok(true),
+        Err(SendError::Full) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
 pub(crate) fn throughput(job: &Job, mut waiting: Loop) -> Result<()> {
     let mut producer = producer(job, &waiting)?;
     let source = Source::new(job, producer.topic(&job.topic)?);
@@ -86,18 +96,23 @@ pub(crate) fn throughput(job: &Job, mut waiting: Loop) -> Result<()> {
     let mut delivered = flush(&mut producer, &mut waiting)?;
 
     let mut schedule = Schedule::start(job);
-    for numbers in &mut schedule {
+    while let Some(numbers) = schedule.next() {
         for number in numbers {
-            while let Err(error) = producer.send(source.record(number)) {
-                if error != SendError::Full {
-                    return Err(error.into());
-                }
+            while producer.is_saturated() || !offer(&mut producer, source.record(number))? {
                 waiting.turn(&mut producer, None)?;
                 delivered += read_events(&mut producer)?;
             }
         }
         waiting.turn(&mut producer, Some(Duration::ZERO))?;
         delivered += read_events(&mut producer)?;
+        // With no linger, a record that waits behind others must go when a response frees the connection.
+        while job.linger_ms == 0
+            && producer.pending_records() > 1
+            && let Some(wait) = schedule.wait()
+        {
+            watch(&mut producer, wait)?;
+            delivered += read_events(&mut producer)?;
+        }
     }
     schedule.finish(delivered + flush(&mut producer, &mut waiting)?);
     Ok(())

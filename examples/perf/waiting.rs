@@ -1,6 +1,7 @@
 //! Where a driver waits: in the client's own `poll`, in a shared `mio::Poll`, or in a ring.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use kloop::Pollable;
 use kloop::io::Ring;
 use kloop::io::{Host, MioHost, SharedPoll};
 use mio::{Events, Poll, Token, Waker};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub(crate) enum Loop {
     Own,
@@ -54,4 +56,12 @@ impl Loop {
         }
         client.poll(Some(Duration::ZERO))
     }
+}
+
+/// Polls once the client has work, or after `limit`. Its own `poll` would round that up to a millisecond.
+pub(crate) fn watch(client: &mut (impl Pollable + AsFd), limit: Duration) -> io::Result<()> {
+    let until_due = client.next_deadline().map(|at| at.saturating_duration_since(Instant::now()));
+    let limit = Timespec::try_from(until_due.map_or(limit, |until_due| until_due.min(limit)));
+    rustix::event::poll(&mut [PollFd::new(client, PollFlags::IN)], Some(&limit.map_err(io::Error::other)?))?;
+    client.poll(Some(Duration::ZERO))
 }

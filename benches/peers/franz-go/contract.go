@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -66,13 +68,15 @@ func startMeter() meter {
 	return meter{cpuSeconds(), time.Now()}
 }
 
-// report prints the JSON line, with percentiles if there are times.
+// report prints the JSON line, with the times if there are any.
 func (meter meter) report(records int, extra string, times []time.Duration) {
 	wall, cpu := time.Since(meter.wall).Seconds(), cpuSeconds()-meter.cpu
 	if len(times) > 0 {
-		slices.Sort(times)
-		us := func(perMille int) float64 { return float64(times[len(times)*perMille/1000]) / 1e3 }
-		extra += fmt.Sprintf(`,"p50_us":%.1f,"p99_us":%.1f,"p999_us":%.1f`, us(500), us(990), us(999))
+		micros := make([]int64, len(times))
+		for i, spent := range times {
+			micros[i] = spent.Microseconds()
+		}
+		extra += `,"times_us":` + string(must(json.Marshal(micros)))
 	}
 	status := strings.Fields(string(must(os.ReadFile("/proc/self/status"))))
 	field := func(name string) int { return must(strconv.Atoi(status[slices.Index(status, name)+1])) }
@@ -84,20 +88,26 @@ func (meter meter) report(records int, extra string, times []time.Duration) {
 type pace struct {
 	start  time.Time
 	leadIn int
+	// After slice records it pauses for gapMs, while other drivers have their turn.
+	slice, gapMs int
+}
+
+// awaitHarness says that the driver is ready, and returns the number with which the harness lets it go on.
+func awaitHarness() (number int64) {
+	fmt.Println("ready")
+	must(fmt.Scan(&number))
+	return number
 }
 
 func agreePace(job *job) pace {
 	if job.mode != "paced" && job.mode != "follow" {
 		return pace{}
 	}
-	var nanos int64
-	fmt.Println("ready")
-	must(fmt.Scan(&nanos))
-	return pace{time.Unix(0, nanos), knob("RATE", 1000)}
+	return pace{time.Unix(0, awaitHarness()), knob("RATE", 1000), knob("SLICE", math.MaxInt), knob("GAP_MS", 0)}
 }
 
 func (pace pace) due(number int) time.Time {
-	return pace.start.Add(time.Duration(number*1000/pace.leadIn) * time.Millisecond)
+	return pace.start.Add(time.Duration(number*1000/pace.leadIn+number/pace.slice*pace.gapMs) * time.Millisecond)
 }
 
 // await sleeps in the kernel. Go's own timers round up to a millisecond, which would count against the client.

@@ -89,16 +89,19 @@ func produce(job *job) {
 func latency(job *job) {
 	client := producer(job, 0, 10_000)
 	times := make([]time.Duration, job.records)
-	pass := func() {
+	pass := func(slice int) {
 		for i := range times {
+			if slice > 0 && i%slice == 0 {
+				awaitHarness()
+			}
 			start := time.Now()
 			must(0, client.ProduceSync(ctx, kgo.SliceRecord(job.values[0])).FirstErr())
 			times[i] = time.Since(start)
 		}
 	}
-	pass()
+	pass(0)
 	meter := startMeter()
-	pass()
+	pass(knob("SLICE", 0))
 	meter.report(job.records, "", times)
 }
 

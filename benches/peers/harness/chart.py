@@ -1,13 +1,13 @@
 """Draws CPU for each record as a share of the best peer's."""
 from .measure import Sample
-from .report import TARGETS, best_peer, costs, ratio
+from .report import CPU_ROWS, best_peer, costs, ratio
 
 LEFT, SCALE, TOP, ROW, WIDTH = 170, 380, 56, 20, 780
 WIDEST: float = 1.2
 
 
 def svg(samples: list[Sample]) -> str:
-    rows = [(row, figures) for row in TARGETS if ratio(figures := costs(samples, row), best_peer(figures))]
+    rows = [(row, figures) for row in CPU_ROWS if ratio(figures := costs(samples, row), best_peer(figures))]
     bottom = TOP + ROW * len(rows)
     shapes = [f'<rect width="{WIDTH}" height="{bottom + 12}" fill="#fff"/>',
               '<text x="12" y="22" font-size="14">kloop\'s CPU for each record, as a share of the best peer\'s. A tick marks the floor.</text>',

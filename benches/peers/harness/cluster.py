@@ -1,5 +1,6 @@
 """Real Kafka on loopback, and its topics."""
 import contextlib
+import mmap
 import os
 import time
 import uuid
@@ -14,6 +15,7 @@ os.environ.setdefault("KAFKA_HEAP", "2g")
 SETTINGS: list[str] = ["log.segment.delete.delay.ms=0", "log.initial.task.delay.ms=0", "auto.create.topics.enable=false",
                        "log.index.size.max.bytes=262144"]
 CLEAN_UP_S: int = 30
+TOUCHED_BYTES: int = 512 << 20
 
 
 @contextlib.contextmanager
@@ -37,8 +39,15 @@ def fresh_name() -> str:
     return f"peers-{uuid.uuid4().hex[:8]}"
 
 
+def touch_free_memory() -> None:
+    """A virtual machine gives free pages back to its host. Whoever next touches one pays for a fault there, which can double
+    a producer's CPU. So the pages that the log and the sockets are about to take are touched first."""
+    mmap.mmap(-1, TOUCHED_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 @contextlib.contextmanager
 def fresh_topic(partitions: int, with_warmup: bool = False) -> Iterator[str]:
+    touch_free_memory()
     topic = fresh_name()
     names = [topic, f"{topic}-warmup"][: 1 + with_warmup]
     for name in names:

@@ -1,5 +1,6 @@
 """Builds the drivers, and says how each is started and what it can do."""
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,12 +11,14 @@ PEERS_FOLDER: Path = Path(__file__).resolve().parents[1]
 ROOT: Path = PEERS_FOLDER.parents[1]
 BUILD: Path = Path(os.environ.get("PEER_BUILD", f"{tempfile.gettempdir()}/peers-target"))
 CLUSTER: Path = ROOT / "scripts" / "kafka-cluster"
-PERF: Path = ROOT / "target" / "release" / "examples" / "perf"
-FEATURES: str = "cli,tokio,io-uring,zstd-c"
+# None of these changes how records are handled, so this stands for the default build.
+FEATURES: str = "tls,tokio,io-uring"
 JAVA_FLAGS: list[str] = os.environ.get("PEER_JAVA", "-XX:+UseParallelGC -Xms256m -Xmx256m").split()
-PEERS: list[str] = ["librdkafka", "rdkafka", "franz-go", "java", "partitionline", "kacrab", "krafka"]
-# kloop's other ways of being driven.
-VARIANTS: list[str] = ["kloop-tokio", "kloop-shared", "kloop-uring"]
+PEERS: list[str] = ["librdkafka", "rdkafka", "franz-go", "java", "partitionline", "kacrab", "krafka", "barnabas"]
+# kloop's other ways of being driven or built. The hosts are measured only when they are named.
+HANDLES: list[str] = ["kloop-tokio", "kloop-tokio-each"]
+HOSTS: list[str] = ["kloop-shared", "kloop-uring"]
+VARIANTS: list[str] = [*HANDLES, *HOSTS, "kloop-zstd-c"]
 ALL: list[str] = ["kloop", *VARIANTS, "floor", *PEERS]
 
 
@@ -24,7 +27,10 @@ def call(*command: object, cwd: Path = ROOT) -> str:
 
 
 def build() -> None:
-    call("cargo", "build", "--quiet", "--release", "--features", FEATURES, "--example", "perf")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    for name, features in [("kloop", FEATURES), ("kloop-zstd-c", f"{FEATURES},zstd-c")]:
+        call("cargo", "build", "--quiet", "--release", "--features", features, "--example", "perf")
+        shutil.copy(ROOT / "target" / "release" / "examples" / "perf", BUILD / name)
     call("cargo", "build", "--quiet", "--release", "--locked", "--target-dir", BUILD, cwd=PEERS_FOLDER / "rust")
     call("go", "build", "-o", f"{BUILD}/go/", "./...", cwd=PEERS_FOLDER / "franz-go")
     call("javac", "-proc:none", "-cp", call(CLUSTER, "classpath"), "-d", BUILD / "java", *PEERS_FOLDER.glob("java/*.java"))
@@ -35,20 +41,26 @@ def command(name: str) -> list[str]:
     if name == "java":
         classpath = f"{BUILD}/java:{call(CLUSTER, 'classpath')}"
         return ["java", *JAVA_FLAGS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classpath, "Driver"]
-    if name in VARIANTS:
-        return [str(PERF), name.removeprefix("kloop-")]
-    special = {"kloop": [str(PERF)], "franz-go": [f"{BUILD}/go/peers"]}
-    return special.get(name, [f"{BUILD}/release/{name}" if name in ALL else name])
+    if name in HANDLES + HOSTS:
+        return [f"{BUILD}/kloop", name.removeprefix("kloop-")]
+    if name == "franz-go":
+        return [f"{BUILD}/go/peers"]
+    if name in ALL:
+        return [f"{BUILD}/{name}" if name.startswith("kloop") else f"{BUILD}/release/{name}"]
+    return [name]
 
 
 def takes_part(name: str, workload: Workload) -> bool:
     if name == "floor":
-        is_bare = workload.nodes == 1 and not workload.has_group and not workload.has_defaults
-        return is_bare and workload.mode in ("produce", "consume", "latency")
-    if name == "kloop-tokio":
-        return workload.mode in ("produce", "consume")
+        return workload.nodes == 1 and not workload.has_group and not workload.has_defaults
+    if name == "kloop-zstd-c":
+        return workload.codec == "zstd"
+    if name == "kloop-tokio-each":
+        return workload.mode in ("produce", "steady")
     if name in VARIANTS:
         return workload.mode in ("produce", "consume", "steady")
     if workload.mode == "share":
         return name in ("franz-go", "java") or name not in PEERS
+    if name == "barnabas":
+        return not (workload.is_json and workload.mode == "produce")  # it cannot send headers
     return (name, workload.codec) != ("partitionline", "zstd")

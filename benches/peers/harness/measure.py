@@ -13,14 +13,15 @@ from .workloads import Workload
 Sample = tuple[str, str, Result | str]
 JOIN_S: int = 15
 IDLE_S: int = 60
+START_DELAY_NS: int = 500_000_000
+TURN_MARGIN_MS: int = 10
 
 
 def write(driver: str, workload: Workload) -> Result:
-    mode = workload.mode.removeprefix("first-")
     with cluster.fresh_topic(workload.partitions, with_warmup=driver == "java") as topic:
-        result = drive(driver, mode, workload, topic)
+        result = drive(driver, "produce", workload, topic)
         stored = cluster.records_in(topic, workload.partitions)
-        if stored != workload.records * (2 if mode == "latency" else 1):
+        if stored != workload.records:
             raise Failure(f"the topic has {stored} records")
         return result | {"log_bytes": cluster.bytes_in(topic)}
 
@@ -53,15 +54,55 @@ def exact_timers() -> Iterator[None]:
         slack.write_text("0")
 
 
-def paced(driver: str, workload: Workload) -> dict[str, Result]:
+def steady(driver: str, workload: Workload) -> dict[str, Result]:
     with (cluster.fresh_topic(workload.partitions, with_warmup=driver == "java") as topic, exact_timers(),
           launch(driver, "paced", workload, topic) as producer, launch(driver, "follow", workload, topic) as consumer):
-        producer.line(), consumer.line()
-        start = time.time_ns() + 500_000_000
-        for run in (producer, consumer):
-            run.process.stdin.write(b"%d\n" % start)
-        sent, seen = producer.result(workload.records), consumer.result(workload.records)
-    return {"produce-steady": sent, "consume-steady": seen} if workload.mode == "steady" else {workload.name: seen}
+        producer.line()
+        consumer.line()
+        start = time.time_ns() + START_DELAY_NS
+        producer.go_on(start)
+        consumer.go_on(start)
+        sent = producer.result(workload.records)
+        seen = consumer.result(workload.records)
+    seen.pop("times_us", None)
+    return {"produce-steady": sent, "consume-steady": seen}
+
+
+def acknowledgement(names: list[str], workload: Workload) -> Iterator[Sample]:
+    """All drivers run side by side and take turns in short slices, so that they meet the same noise."""
+    with contextlib.ExitStack() as stack:
+        runs = {}
+        for name in names:
+            topic = stack.enter_context(cluster.fresh_topic(workload.partitions, with_warmup=name == "java"))
+            runs[name] = stack.enter_context(launch(name, "latency", workload, topic))
+            runs[name].await_output()
+        for _ in range(workload.records // workload.slice):
+            for run in runs.values():
+                run.line()
+                run.go_on()
+                run.await_output()
+        yield from each(names, lambda name: {workload.name: runs[name].result(workload.records)}, workload)
+
+
+def end_to_end(names: list[str], workload: Workload) -> Iterator[Sample]:
+    """Like `acknowledgement`, but the turns go by the clock. A record is due in each millisecond of a turn."""
+    turn_ms = workload.slice + TURN_MARGIN_MS
+    gap_ms = turn_ms * len(names) - workload.slice
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(exact_timers())
+        runs = {}
+        for name in names:
+            topic = stack.enter_context(cluster.fresh_topic(workload.partitions, with_warmup=name == "java"))
+            runs[name] = [stack.enter_context(launch(name, mode, workload, topic, gap_ms)) for mode in ("follow", "paced")]
+            for run in runs[name]:
+                run.line()
+        start = time.time_ns() + START_DELAY_NS
+        for place, name in enumerate(names):
+            for run in runs[name]:
+                run.go_on(start + place * turn_ms * 1_000_000)
+        # Reading one driver's result must not disturb the next one's last turn.
+        runs[names[-1]][0].await_output()
+        yield from each(names, lambda name: {workload.name: runs[name][0].result(workload.records)}, workload)
 
 
 def idle(names: list[str], workload: Workload) -> Iterator[Sample]:
@@ -87,9 +128,13 @@ def each(names: list[str], measure: Callable[[str], dict[str, Result]], workload
 def one_round(names: list[str], workload: Workload) -> Iterator[Sample]:
     if workload.mode == "idle":
         yield from idle(names, workload)
-    elif workload.rate:
-        yield from each(names, lambda name: paced(name, workload), workload)
-    elif workload.mode in ("produce", "latency", "first-produce"):
+    elif workload.mode == "latency":
+        yield from acknowledgement(names, workload)
+    elif workload.mode == "end-to-end":
+        yield from end_to_end(names, workload)
+    elif workload.mode == "steady":
+        yield from each(names, lambda name: steady(name, workload), workload)
+    elif workload.mode in ("produce", "first-produce"):
         yield from each(names, lambda name: {workload.name: write(name, workload)}, workload)
     else:
         with filled_topic(workload) as topic:

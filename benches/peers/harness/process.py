@@ -6,11 +6,13 @@ import select
 import subprocess
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from . import cluster, drivers, tuning
 from .workloads import Workload
 
-Result = dict[str, float]
+# Numbers, and the list `times_us`.
+Result = dict[str, Any]
 PATIENCE_S: int = 120
 
 
@@ -20,16 +22,27 @@ class Failure(Exception):
 
 class Run:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin and process.stdout
         self.process = process
+        self.stdin = process.stdin
+        self.stdout = process.stdout
         self.started = time.monotonic()
 
     def line(self) -> bytes:
-        if not select.select([self.process.stdout], [], [], PATIENCE_S)[0]:
-            raise Failure(f"no answer in {PATIENCE_S} s")
-        line = self.process.stdout.readline()
+        self.await_output()
+        line = self.stdout.readline()
         if not line:
             raise Failure(f"exit status {self.process.wait()}")
         return line
+
+    def go_on(self, start: int = 0) -> None:
+        """Answers its `ready`."""
+        self.stdin.write(b"%d\n" % start)
+        self.stdin.flush()
+
+    def await_output(self) -> None:
+        if not select.select([self.stdout], [], [], PATIENCE_S)[0]:
+            raise Failure(f"no answer in {PATIENCE_S} s")
 
     def result(self, records: int) -> Result:
         result = json.loads(self.line()) | {"since_launch_s": time.monotonic() - self.started}
@@ -53,6 +66,7 @@ def environment(mode: str, workload: Workload) -> dict[str, str]:
         "DEFAULTS": int(workload.has_defaults),
         "GROUP": workload.has_group and not is_writing and cluster.fresh_name(),
         "RATE": workload.rate,
+        "SLICE": workload.slice,
         "LINGER": workload.mode == "end-to-end" and "0",
         "WARMUPS": workload.records == 1 and "0",
     }
@@ -60,14 +74,14 @@ def environment(mode: str, workload: Workload) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def launch(driver: str, mode: str, workload: Workload, topic: str) -> Iterator[Run]:
-    variables = environment(mode, workload)
+def launch(driver: str, mode: str, workload: Workload, topic: str, gap_ms: int = 0) -> Iterator[Run]:
+    variables = environment(mode, workload) | {"PEER_GAP_MS": str(gap_ms)}
     if mode == "share":
         cluster.admin("from-start", *(variables["PEER_GROUP"] + suffix for suffix in ["", "-1", "-2", "-3"]))
     size = [str(workload.size)] if mode in ("produce", "paced", "latency") else []
     arguments = [*drivers.command(driver), mode, cluster.bootstrap(workload.has_tls), topic, str(workload.records), *size]
     tuned = {f"PEER_{name}": str(size) for name, size in tuning.sizes(driver, workload).items()}
-    with subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=tuned | os.environ | variables) as process:
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=tuned | os.environ | variables) as process:
         try:
             yield Run(process)
         finally:

@@ -2,23 +2,21 @@
 import statistics
 from collections.abc import Callable
 
+from . import tails
 from .drivers import ALL, PEERS, VARIANTS
 from .measure import Sample
 from .process import Result
 from .workloads import WORKLOADS
 
 Figure = Callable[[Result], float]
-NEAR_THE_FLOOR: float = 1.2
-TARGETS: dict[str, float | None] = {}
+CPU_ROWS: list[str] = []
 for _workload in WORKLOADS:
     if _workload.mode in ("produce", "consume", "share"):
-        TARGETS[_workload.name] = _workload.target
+        CPU_ROWS.append(_workload.name)
     elif _workload.mode == "steady":
-        TARGETS |= {"produce-steady": _workload.target, "consume-steady": _workload.target}
+        CPU_ROWS += ["produce-steady", "consume-steady"]
+PERCENTILES: dict[str, float] = {"p50": 0.5, "p99": 0.99, "p99.9": 0.999}
 WAITS: list[tuple[str, str, Figure]] = [
-    *((f"{row}, {label}, us", row, lambda result, field=field: result[field])
-      for row in ("acknowledgement", "end-to-end")
-      for label, field in (("p50", "p50_us"), ("p99", "p99_us"), ("p99.9", "p999_us"))),
     ("acknowledgement, CPU us", "acknowledgement", lambda result: cpu_ns(result) / 1e3),
     ("launch to first acknowledgement, ms", "first-produce", lambda result: result["since_launch_s"] * 1e3),
     ("launch to first record read, ms", "first-consume", lambda result: result["since_launch_s"] * 1e3),
@@ -62,22 +60,49 @@ def cells(figures: dict[str, float], names: list[str]) -> list[str]:
 
 
 def costs(samples: list[Sample], row: str) -> dict[str, float]:
-    """The floor gets its best round, so that noise cannot bring it nearer."""
-    floors = [cpu_ns(result) for *which, result in samples if which == [row, "floor"] and not isinstance(result, str)]
-    return medians(samples, row, cpu_ns) | ({"floor": min(floors)} if floors else {})
+    return medians(samples, row, cpu_ns)
+
+
+def spread(samples: list[Sample], row: str, peer: str | None) -> str:
+    """The least and the greatest ratio to the peer within one round."""
+    ours, theirs = ([cpu_ns(result) for *which, result in samples if which == [row, driver] and not isinstance(result, str)]
+                    for driver in ("kloop", peer))
+    ratios = [one / other for one, other in zip(ours, theirs)]
+    return f"{min(ratios):.2f} to {max(ratios):.2f}" if ratios else ""
 
 
 def cpu_table(samples: list[Sample], names: list[str]) -> str:
+    names = [name for name in names if name not in VARIANTS]
     rows = []
-    for row, target in TARGETS.items():
-        if figures := costs(samples, row):
-            to_peer, to_floor, verdict = ratio(figures, best_peer(figures)), ratio(figures, "floor"), ""
-            if target and to_peer:
-                is_near = to_floor is not None and to_floor <= NEAR_THE_FLOOR
-                holds = to_peer < target and is_near if row.endswith("10KiB") else to_peer <= target or is_near
-                verdict = f"{target:.2f}, {'met' if holds else 'missed'}"
-            rows.append([row, *cells(figures, names), shown(to_peer, ".2f"), shown(to_floor, ".2f"), verdict])
-    return table(["CPU ns for each record", *names, "kloop ÷ best peer", "kloop ÷ floor", "Target"], rows)
+    for row in CPU_ROWS:
+        if figures := {name: cost for name, cost in costs(samples, row).items() if name in names}:
+            peer = best_peer(figures)
+            ratios = [shown(ratio(figures, peer), ".2f"), spread(samples, row, peer), shown(ratio(figures, "floor"), ".2f")]
+            rows.append([row, *cells(figures, names), *ratios])
+    return table(["CPU ns for each record", *names, "kloop ÷ best peer", "Range", "kloop ÷ floor"], rows)
+
+
+def variants_table(samples: list[Sample], names: list[str]) -> str:
+    names = [name for name in names if name in VARIANTS]
+    rows = []
+    for row in CPU_ROWS:
+        figures = costs(samples, row)
+        if "kloop" in figures and any(name in figures for name in names):
+            rows.append([row, *(f"{figures[name] / figures['kloop']:.2f}" if name in figures else "" for name in names)])
+    return table(["CPU as a multiple of kloop's", *names], rows)
+
+
+def tails_table(samples: list[Sample], names: list[str]) -> str:
+    names = [name for name in names if name not in VARIANTS]
+    rows = []
+    for workload in (workload for workload in WORKLOADS if workload.slice):
+        turns = tails.turns_of(samples, workload)
+        for label, share in PERCENTILES.items() if turns else ():
+            figures = {name: tails.percentile(times, share) for name, times in turns.items()}
+            peer = best_peer(figures)
+            interval = "{:.2f} to {:.2f}".format(*tails.interval(turns["kloop"], turns[peer], share)) if peer and "kloop" in turns else ""
+            rows.append([f"{workload.name}, {label}", *cells(figures, names), shown(ratio(figures, peer), ".2f"), interval])
+    return table(["Microseconds", *names, "kloop ÷ best peer", "95% interval"], rows)
 
 
 def beside_the_best(figures: dict[str, float], pick: Callable[..., str]) -> list[str]:
@@ -87,7 +112,7 @@ def beside_the_best(figures: dict[str, float], pick: Callable[..., str]) -> list
 
 def rates_table(samples: list[Sample]) -> str:
     rows = []
-    for row in TARGETS:
+    for row in CPU_ROWS:
         if rates := medians(samples, row, lambda result: result["records"] / result["wall_s"] / 1e3):
             memory = medians(samples, row, lambda result: result["peak_rss_mb"])
             rows.append([row, *beside_the_best(rates, max), shown(rates.get("floor")), *beside_the_best(memory, min)])
@@ -112,5 +137,6 @@ def tables(samples: list[Sample]) -> str:
     seen = dict.fromkeys(driver for _, driver, _ in samples)
     names = [name for name in ALL if name in seen] + [name for name in seen if name not in ALL]
     failures = dict.fromkeys(f"- {driver} failed on {row}: {why}.\n" for row, driver, why in samples if isinstance(why, str))
-    parts = [cpu_table(samples, names), rates_table(samples), sizes_table(samples, names), waits_table(samples, names), "".join(failures)]
+    parts = [cpu_table(samples, names), variants_table(samples, names), rates_table(samples), sizes_table(samples, names),
+             tails_table(samples, names), waits_table(samples, names), "".join(failures)]
     return "\n".join(filter(None, parts))

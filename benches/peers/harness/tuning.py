@@ -17,4 +17,8 @@ def sizes(driver: str, workload: Workload) -> dict[str, int]:
         chosen["BUFFER"] = 4 * MIB
     if driver.startswith("kloop"):
         chosen["CONNECTIONS"] = 2
+    if driver.startswith("kloop") and has_large_records:
+        chosen |= {"CONNECTIONS": 6, "BATCH": 1_000_000, "FETCH_BYTES": 2 * SMALL_FETCH}
+    if driver.startswith("kloop") and has_large_records and workload.mode == "produce":
+        chosen["BUFFER"] = 8 * MIB
     return chosen

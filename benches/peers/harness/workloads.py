@@ -1,4 +1,4 @@
-"""What is measured, and the ratio to the best peer's CPU that we aim for on each."""
+"""What is measured."""
 from dataclasses import dataclass, replace
 
 
@@ -17,31 +17,31 @@ class Workload:
     has_defaults: bool = False
     has_group: bool = False
     rate: int | None = None
-    target: float | None = None
+    slice: int = 0  # how many records are timed before the next driver has its turn
 
 
-def both_ways(name: str, producing: float | None, consuming: float | None, **shape: object) -> list[Workload]:
-    return [replace(Workload(f"{mode}-{name}", mode, target=target), **shape)
-            for mode, target in [("produce", producing), ("consume", consuming)]]
+def both_ways(name: str, shape: Workload) -> list[Workload]:
+    return [replace(shape, name=f"{mode}-{name}", mode=mode) for mode in ("produce", "consume")]
 
 
-JSON: dict[str, object] = {"records": 500_000, "is_keyed": True, "is_json": True}
+PLAIN: Workload = Workload("", "")
+JSON: Workload = replace(PLAIN, records=500_000, is_keyed=True, is_json=True)
 WORKLOADS: list[Workload] = [
-    *both_ways("100B", 1 / 5, 1 / 3),
-    *both_ways("keyed", 1 / 5, 1 / 3, is_keyed=True),
-    *both_ways("10KiB", 1, 1, records=30_000, size=10_240),
-    *both_ways("json", None, None, **JSON),
-    *both_ways("lz4", 0.7, 0.7, codec="lz4", **JSON),
-    *both_ways("zstd", 0.7, 0.7, codec="zstd", **JSON),
-    *both_ways("tls", 0.7, 0.7, has_tls=True, **JSON),
-    *both_ways("defaults", 0.5, 0.5, has_defaults=True, **JSON),
+    *both_ways("100B", PLAIN),
+    *both_ways("keyed", replace(PLAIN, is_keyed=True)),
+    *both_ways("10KiB", replace(PLAIN, records=30_000, size=10_240)),
+    *both_ways("json", JSON),
+    *both_ways("lz4", replace(JSON, codec="lz4")),
+    *both_ways("zstd", replace(JSON, codec="zstd")),
+    *both_ways("tls", replace(JSON, has_tls=True)),
+    *both_ways("defaults", replace(JSON, has_defaults=True)),
     Workload("group", "consume", has_group=True),
-    Workload("share", "share", records=1_000_000, has_group=True, target=1),
-    Workload("steady", "steady", records=30_000, rate=10_000, target=0.5),
-    Workload("acknowledgement", "latency", records=3_000, partitions=1),
-    Workload("end-to-end", "end-to-end", records=3_000, partitions=1, rate=1_000),
+    Workload("share", "share", records=1_000_000, has_group=True),
+    Workload("steady", "steady", records=30_000, rate=10_000),
+    Workload("acknowledgement", "latency", records=10_000, partitions=1, slice=250),
+    Workload("end-to-end", "end-to-end", records=6_000, partitions=1, rate=1_000, slice=250),
     Workload("first-produce", "first-produce", records=1, has_defaults=True),
     Workload("first-consume", "first-consume", records=1, has_defaults=True),
     Workload("idle", "idle", records=1, has_defaults=True, has_group=True),
-    *both_ways("1000-partitions", 0.5, 0.5, records=1_000_000, partitions=1_000, nodes=3, is_keyed=True),
+    *both_ways("1000-partitions", replace(PLAIN, records=1_000_000, partitions=1_000, nodes=3, is_keyed=True)),
 ]

@@ -19,36 +19,43 @@ class Contract {
         return path == null ? new byte[][] {otherwise} : Files.readAllLines(Path.of(path)).stream().map(String::getBytes).toArray(byte[][]::new);
     }
 
+    static final Scanner HARNESS = new Scanner(System.in);
+
+    /** Says that the driver is ready, and returns the line with which the harness lets it go on. */
+    static String awaitHarness() {
+        System.out.println("ready");
+        return HARNESS.nextLine();
+    }
+
     static class Meter {
         static final OperatingSystemMXBean SYSTEM = (OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
         final long startCpu = SYSTEM.getProcessCpuTime(), startWall = System.nanoTime();
 
-        /** The JSON line, with percentiles if there are times. */
+        /** The JSON line, with the times if there are any. */
         String report(long records, Long checksum, long[] times) throws IOException {
             double wall = (System.nanoTime() - startWall) / 1e9, cpu = (SYSTEM.getProcessCpuTime() - startCpu) / 1e9;
-            Arrays.sort(times);
-            String percentiles = times.length == 0 ? "" : String.format(Locale.ROOT, ",\"p50_us\":%.1f,\"p99_us\":%.1f,\"p999_us\":%.1f",
-                times[times.length / 2] / 1e3, times[times.length * 99 / 100] / 1e3, times[times.length * 999 / 1000] / 1e3);
+            String micros = times.length == 0 ? "" : ",\"times_us\":" + Arrays.toString(Arrays.stream(times).map(nanos -> nanos / 1000).toArray());
             var status = List.of(String.join(" ", Files.readAllLines(Path.of("/proc/self/status"))).split("\\s+"));
             return String.format(Locale.ROOT,
                 "{\"records\":%d,\"wall_s\":%.6f,\"cpu_s\":%.6f,\"peak_rss_mb\":%.1f,\"threads\":%s,\"checksum\":%s%s}", records, wall, cpu,
-                Long.parseLong(status.get(status.indexOf("VmHWM:") + 1)) / 1024.0, status.get(status.indexOf("Threads:") + 1), checksum, percentiles);
+                Long.parseLong(status.get(status.indexOf("VmHWM:") + 1)) / 1024.0, status.get(status.indexOf("Threads:") + 1), checksum, micros);
         }
     }
 
     /** When each record is due, by System.nanoTime. A run that is not paced has no lead-in. */
     record Pace(long start, int leadIn) {
         static final Pace NONE = new Pace(0, 0);
+        /** After SLICE records it pauses for GAP_MS, while other drivers have their turn. */
+        static final int SLICE = knob("SLICE", Integer.MAX_VALUE), GAP_MS = knob("GAP_MS", 0);
 
         static Pace agree() {
-            System.out.println("ready");
-            long start = Long.parseLong(new Scanner(System.in).nextLine());
+            long start = Long.parseLong(awaitHarness());
             Instant now = Instant.now();
             return new Pace(System.nanoTime() + start - now.getEpochSecond() * 1_000_000_000 - now.getNano(), knob("RATE", 1000));
         }
 
         long lateness(long number) {
-            return System.nanoTime() - start - number * 1000 / leadIn * 1_000_000;
+            return System.nanoTime() - start - (number * 1000 / leadIn + number / SLICE * GAP_MS) * 1_000_000;
         }
 
         void await(long number) {

@@ -68,10 +68,11 @@ public class Driver extends Contract {
         finish(meter.report(delivered.get() - pace.leadIn(), null, new long[0]));
     }
 
-    static void latency(Producer<byte[], byte[]> producer, String topic, int records) throws Exception {
+    static void latency(Producer<byte[], byte[]> producer, String topic, int records, int slice) throws Exception {
         long[] times = new long[records];
         var meter = new Meter();
         for (int i = 0; i < records; i++) {
+            if (slice > 0 && i % slice == 0) awaitHarness();
             long sent = System.nanoTime();
             producer.send(numbered(topic, 0)).get();
             times[i] = System.nanoTime() - sent;
@@ -157,10 +158,10 @@ public class Driver extends Contract {
             }
             case "latency" -> {
                 var producer = producer(0, 16_384);
-                for (int pass = 0; pass < WARMUPS; pass++) latency(producer, warmup, 10_000);
-                latency(producer, topic, records);
+                for (int pass = 0; pass < WARMUPS; pass++) latency(producer, warmup, 10_000, 0);
+                latency(producer, topic, records, 0);
                 endWarmup();
-                latency(producer, topic, records);
+                latency(producer, topic, records, knob("SLICE", 0));
             }
             case "consume" -> {
                 for (int pass = 1; pass <= WARMUPS; pass++) consume(topic, records, GROUP == null ? null : GROUP + "-" + pass, false);

@@ -2,8 +2,6 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::Job;
-
 /// Wall time, CPU time over all threads, and peak memory.
 pub(super) struct Meter {
     started: Instant,
@@ -36,36 +34,7 @@ fn cpu_s() -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
-pub(super) fn percentiles(times: &mut [Duration]) -> String {
-    times.sort_unstable();
-    let micros =
-        |per_mille: usize| times.get(times.len() * per_mille / 1000).map_or(0.0, |t| t.as_secs_f64() * 1e6);
-    format!(r#","p50_us":{:.1},"p99_us":{:.1},"p999_us":{:.1}"#, micros(500), micros(990), micros(999))
-}
-
-/// The loop `while trips.another() { send, and wait for the acknowledgement }`. It prints when it ends.
-pub struct RoundTrips {
-    records: usize,
-    marks: Vec<Instant>,
-    meter: Meter,
-}
-
-impl RoundTrips {
-    pub fn new(job: &Job) -> Self {
-        let records = job.records as usize;
-        Self { records, marks: Vec::with_capacity(2 * records + 1), meter: Meter::start() }
-    }
-
-    pub fn another(&mut self) -> bool {
-        if self.marks.len() == self.records {
-            self.meter = Meter::start();
-        }
-        self.marks.push(Instant::now());
-        if self.marks.len() <= 2 * self.records {
-            return true;
-        }
-        let times = self.marks[self.records..].windows(2).map(|pair| pair[1] - pair[0]);
-        self.meter.print(self.records as u64, || percentiles(&mut Vec::from_iter(times)));
-        false
-    }
+/// The field that lists each record's time, in order.
+pub(super) fn times_field(times: &[Duration]) -> String {
+    format!(r#","times_us":{:?}"#, Vec::from_iter(times.iter().map(Duration::as_micros)))
 }

@@ -6,16 +6,28 @@
 
 mod job;
 mod meter;
+mod round_trips;
 mod schedule;
 mod tally;
+#[cfg(all(target_os = "linux", feature = "tokio"))]
+mod task_schedule;
 
 pub use job::{Job, Mode, knob};
-pub use meter::RoundTrips;
+pub use round_trips::RoundTrips;
 pub use schedule::Schedule;
 pub use tally::Tally;
+#[cfg(all(target_os = "linux", feature = "tokio"))]
+pub use task_schedule::TaskSchedule;
 
 /// Ends the process over a mistake in how it was run.
-fn refuse(reason: impl std::fmt::Display) -> ! {
+pub fn refuse(reason: impl std::fmt::Display) -> ! {
     eprintln!("error: {reason}");
     std::process::exit(2)
+}
+
+/// Says that it is ready, and returns the line with which the harness lets it go on.
+fn await_harness() -> String {
+    println!("ready");
+    let line = std::io::stdin().lines().next().and_then(Result::ok);
+    line.unwrap_or_else(|| refuse("expected a line on standard input"))
 }

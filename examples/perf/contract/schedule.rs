@@ -2,22 +2,28 @@ use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use super::meter::Meter;
-use super::{Job, Mode, knob, refuse};
+use super::{Job, Mode, await_harness, knob, refuse};
 
 /// When each record of a paced run is due: some every millisecond, from a moment that both ends are told.
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
     start: SystemTime,
     per_tick: u64,
+    /// After this many records it pauses for `gap_ms`, while other drivers have their turn.
+    slice: u64,
+    gap_ms: u64,
 }
 
 impl Pace {
     pub(super) fn agree() -> Self {
-        println!("ready");
-        let nanos = std::io::stdin().lines().next().and_then(|line| line.ok()?.parse().ok());
-        let nanos = nanos.unwrap_or_else(|| refuse("expected the start, in nanoseconds since 1970"));
-        let per_tick = (knob::<u64>("RATE", 1000) / 1000).max(1);
-        Self { start: SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos), per_tick }
+        let nanos = await_harness().parse();
+        let nanos = nanos.unwrap_or_else(|_| refuse("expected the start, in nanoseconds since 1970"));
+        Self {
+            start: SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos),
+            per_tick: (knob::<u64>("RATE", 1000) / 1000).max(1),
+            slice: knob("SLICE", u64::MAX),
+            gap_ms: knob("GAP_MS", 0),
+        }
     }
 
     /// The first second's records are not measured.
@@ -26,7 +32,7 @@ impl Pace {
     }
 
     pub(super) fn due(self, number: u64) -> SystemTime {
-        self.start + Duration::from_millis(number / self.per_tick)
+        self.start + Duration::from_millis(number / self.per_tick + number / self.slice * self.gap_ms)
     }
 }
 

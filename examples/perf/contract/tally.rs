@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::meter::{Meter, percentiles};
+use super::meter::{Meter, times_field};
 use super::schedule::Pace;
 use super::{Job, Mode};
 
@@ -53,7 +53,7 @@ impl Tally {
     /// Prints the result.
     pub fn finish(&mut self) {
         match self.pace {
-            Some(pace) => self.meter.print(self.seen - pace.lead_in(), || percentiles(&mut self.delays)),
+            Some(pace) => self.meter.print(self.seen - pace.lead_in(), || times_field(&self.delays)),
             None => self.meter.print(self.seen, || format!(r#","checksum":{}"#, self.checksum)),
         }
     }

@@ -1,4 +1,4 @@
-//! The floor: a blocking socket to one broker, with no client logic. What it pays for is the kernel, the checksum, the
+//! The floor: blocking sockets to one broker, with no client logic. What it pays for is the kernel, the checksum, the
 //! codec and the cipher. It encodes its records before the clocks start, and it does not look inside those it fetches.
 
 mod codec;
@@ -14,9 +14,9 @@ fn main() {
         Mode::Produce => produce::throughput(&job),
         Mode::Latency => produce::latency(&job),
         Mode::Consume => fetch::throughput(&job),
-        Mode::Follow | Mode::Paced | Mode::Share => {
-            panic!("the floor only produces, consumes and measures latency")
-        }
+        Mode::Paced => produce::paced(&job),
+        Mode::Follow => fetch::follow(&job),
+        Mode::Share => peer_drivers::not_supported("the floor has no share consumer"),
     }
 }
 

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -7,7 +8,8 @@ use peer_drivers::{Job, RoundTrips, Schedule, knob};
 use crate::codec::{self, Codec};
 use crate::socket::{Socket, put_topic, request};
 
-const IN_FLIGHT: u64 = 5;
+/// So many that a pause of the broker does not hold the schedule up.
+const PACED_IN_FLIGHT: u64 = 32;
 /// Where the checksum, what it covers, and the records begin in a batch.
 const CRC: usize = 17;
 const ATTRIBUTES: usize = 21;
@@ -104,25 +106,63 @@ pub fn latency(job: &Job) {
     }
 }
 
-/// Sends one batch again and again, and then a shorter one.
-pub fn throughput(job: &Job) {
-    let (mut socket, mut codec, partitions) =
-        (Socket::connect(job), Codec::new(), knob::<u64>("PARTITIONS", 1));
+/// Sends what has come due in each linger as one batch, all on partition 0.
+pub fn paced(job: &Job) {
+    let mut socket = Socket::connect(job);
+    let mut codec = Codec::new();
     Request::new(job, 0..1).send(0, &mut codec, &mut socket);
     acknowledge(job, &mut socket);
-    let per_batch = job.records_in(knob("BATCH", 450_000)) as u64;
-    let (full, rest) = ((job.records - 1) / per_batch, (job.records - 1) % per_batch);
-    let mut requests = [Request::new(job, 0..per_batch), Request::new(job, 0..rest)];
-
-    let (schedule, batches, mut sent) = (Schedule::start(job), full + u64::from(rest > 0), 1);
-    for number in 0..batches {
-        if number >= IN_FLIGHT {
+    let mut requests = BTreeMap::new();
+    let mut schedule = Schedule::start(job);
+    let mut batches = 0;
+    let mut sent = 1;
+    // A client that looks at each tick may find the linger not quite over at one, and then send after the next.
+    let ticks = if job.linger_ms == 0 { 1 } else { job.linger_ms as usize + 2 };
+    while let Some(last) = schedule.by_ref().take(ticks).last() {
+        let count = last.end - sent;
+        let request = requests.entry(count).or_insert_with(|| Request::new(job, 0..count));
+        request.send(0, &mut codec, &mut socket);
+        sent += count;
+        batches += 1;
+        // The oldest response has come by now, so this does not wait.
+        if batches > PACED_IN_FLIGHT {
             acknowledge(job, &mut socket);
         }
+    }
+    for _ in 0..batches.min(PACED_IN_FLIGHT) {
+        acknowledge(job, &mut socket);
+    }
+    schedule.finish(sent);
+}
+
+/// Sends one batch again and again, and then a shorter one. A broker reads one request at a time from a connection, so
+/// they take turns on several.
+pub fn throughput(job: &Job) {
+    let partitions = knob::<usize>("PARTITIONS", 1);
+    let mut sockets = Vec::from_iter((0..knob("CONNECTIONS", partitions)).map(|_| Socket::connect(job)));
+    let connections = sockets.len();
+    let mut codec = Codec::new();
+    Request::new(job, 0..1).send(0, &mut codec, &mut sockets[0]);
+    acknowledge(job, &mut sockets[0]);
+    let per_batch = job.records_in(knob("BATCH", 450_000)) as u64;
+    let full = ((job.records - 1) / per_batch) as usize;
+    let rest = (job.records - 1) % per_batch;
+    let mut requests = [Request::new(job, 0..per_batch), Request::new(job, 0..rest)];
+
+    let schedule = Schedule::start(job);
+    let batches = full + usize::from(rest > 0);
+    let mut sent = 1;
+    for number in 0..batches {
+        let socket = &mut sockets[number % connections];
+        if number >= connections {
+            acknowledge(job, socket);
+        }
         let request = &mut requests[usize::from(number == full)];
-        request.send((number % partitions) as i32, &mut codec, &mut socket);
+        request.send((number % partitions) as i32, &mut codec, socket);
         sent += request.count;
     }
-    (0..batches.min(IN_FLIGHT)).for_each(|_| acknowledge(job, &mut socket));
+    for socket in sockets.iter_mut().take(batches) {
+        acknowledge(job, socket);
+    }
     schedule.finish(sent);
 }

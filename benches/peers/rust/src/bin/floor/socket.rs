@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use bytes::BufMut;
 use peer_drivers::Job;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
 trait Stream: Read + Write {}
 
@@ -21,13 +19,13 @@ impl Socket {
         let tcp = TcpStream::connect(&job.bootstrap).unwrap();
         tcp.set_nodelay(true).unwrap();
         let Some(path) = &job.roots else { return Self { stream: Box::new(tcp), response: Vec::new() } };
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(path).unwrap()).unwrap();
-        let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        #[allow(deprecated, reason = "kloop uses the same provider")]
+        let config =
+            rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(peer_drivers::roots(path))
+                .with_no_client_auth();
         let tls =
             rustls::ClientConnection::new(Arc::new(config), tcp.peer_addr().unwrap().ip().into()).unwrap();
         Self { stream: Box::new(rustls::StreamOwned::new(tls, tcp)), response: Vec::new() }
