@@ -1,8 +1,37 @@
 //! Apache Kafka's networking core and clients, for programs that own their event loop.
 //!
-//! There is no executor: all work happens inside your calls to [`Pollable::poll`]. Only the default helper,
-//! for name lookups and SCRAM's hashing, and the runners that say so start a thread.
+//! There is no executor and no background thread for I/O. [`Pollable::poll`] does the work, and `next_event` returns what
+//! has happened. Every client is driven so:
 //!
+//! ```no_run
+//! use kloop::Pollable;
+//! use kloop::consumer::{Consumer, ConsumerConfig, Event, OffsetReset};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let config = ConsumerConfig::new("localhost:9092").group_id("billing").offset_reset(OffsetReset::Earliest);
+//!     let mut consumer = Consumer::new(config)?;
+//!     consumer.subscribe(["orders"])?;
+//!     loop {
+//!         consumer.poll(None)?;
+//!         while let Some(event) = consumer.next_event() {
+//!             match event {
+//!                 Event::Records(records) => {
+//!                     records.iter().for_each(|record| println!("{}: {:?}", record.offset(), record.value()));
+//!                     records.done();
+//!                 }
+//!                 Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
+//!                 Event::Error(error) => return Err(error.into()),
+//!                 _ => {}
+//!             }
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! On Tokio, the module `runtime` does the polling and gives you futures. Start with [the manual](manual). To find a
+//! setting or a call, search for its name in Java or librdkafka, such as `linger.ms` or `commitSync`.
+//!
+//! # Modules
 //! | Module | What it holds |
 //! |---|---|
 //! | [`producer`] | Writing records: batching, partitioning, retries and idempotence |
@@ -19,13 +48,25 @@
 //! | [`record`] | Building and reading record batches |
 //! | [`protocol`] | Kafka's messages |
 //! | [`common`] | Ids, and the one way that everything is driven |
+//! | `runtime` | Handles with futures, for Tokio or any executor. It needs the feature `runtime` or `tokio` |
+//! | `properties`, `metrics`, `testkit` | Settings from files, export of metrics, and brokers for tests. Each needs the feature of its name |
 //!
 //! # Features
-//! `gzip`, `snappy`, `lz4` and `zstd` are the codecs. They are on by default and compile no C.
-//! `zstd-c` hands zstd to the C library. `tls` adds TLS, and `msk-iam` Amazon MSK's login. `serde` adds JSON.
-//! `runtime` adds handles with futures for any executor, and `tokio` runs them with no thread of their own.
-//! `properties` reads Java's and librdkafka's settings, and `metrics` exports to the crate of that name.
-//! `io-uring` adds a host on Linux's io_uring. `testkit` adds an in-memory cluster and a simulator for tests, and `cli` builds the `kloop` tool.
+//! | Feature | Adds | Needs |
+//! |---|---|---|
+//! | `gzip`, `snappy`, `lz4`, `zstd` | The codecs. They are the default | |
+//! | `zstd-c` | zstd by the C library, which is faster | A C compiler |
+//! | `tls` | TLS, by rustls | A C compiler |
+//! | `keystore`, `oidc`, `msk-iam` | Java's keystores, token endpoints, and Amazon MSK's login | A C compiler |
+//! | `openssl`, `kerberos` | Older kinds of certificate, and Kerberos | The system's libraries |
+//! | `runtime`, `tokio` | Handles with futures, on a thread or on Tokio | Unix |
+//! | `properties` | Settings from Java's and librdkafka's files | |
+//! | `metrics`, `serde` | Export to the `metrics` crate, and JSON values | |
+//! | `io-uring` | A host on io_uring | Linux |
+//! | `testkit` | The embedded cluster and the simulator | |
+//! | `cli`, `quickstart` | The `kloop` tool, and the README's first program | Unix |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // So that tests can share a file with those outside the crate.
 #[cfg(test)]
@@ -39,6 +80,9 @@ pub mod exactly_once;
 mod fetch;
 mod group;
 pub mod io;
+#[cfg(any(doc, doctest))]
+#[cfg_attr(docsrs, doc(auto_cfg = false))]
+pub mod manual;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 pub mod network;
@@ -58,20 +102,3 @@ mod share;
 pub mod testkit;
 
 pub use common::Pollable;
-
-/// Compiles the manual's examples.
-#[cfg(all(doctest, unix))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/driving.md"), include_str!("../docs/hosts.md"), include_str!("../docs/producer.md"), include_str!("../docs/consumer.md"), include_str!("../docs/transactions.md"), include_str!("../docs/share-groups.md"), include_str!("../docs/admin.md"), include_str!("../docs/server.md"), include_str!("../docs/proxy.md"))]
-struct Manual;
-
-#[cfg(all(doctest, feature = "msk-iam"))]
-#[doc = include_str!("../docs/security.md")]
-struct SecurityManual;
-
-#[cfg(all(doctest, unix, feature = "tokio", feature = "properties", feature = "metrics"))]
-#[doc = concat!(include_str!("../docs/runtime.md"), include_str!("../docs/settings.md"), include_str!("../docs/metrics.md"), include_str!("../docs/services.md"), include_str!("../docs/forwarding.md"), include_str!("../docs/from-rdkafka.md"))]
-struct FeaturesManual;
-
-#[cfg(all(doctest, feature = "testkit"))]
-#[doc = concat!(include_str!("../docs/embedded-cluster.md"), include_str!("../docs/simulator.md"))]
-struct TestkitManual;

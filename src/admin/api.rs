@@ -26,16 +26,19 @@ const MAX_CALLS: usize = 1024;
 /// until its deadline. One that names several items gives [`Results`](super::Results), in which each fails alone.
 /// One that names none does nothing.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use std::time::Duration;
 ///
 /// use kloop::admin::{Admin, AdminConfig, NewTopic};
 ///
-/// let mut admin = Admin::new(AdminConfig::new("localhost:9092"))?;
-/// let orders = NewTopic::new("orders").partitions(6).config("retention.ms", "86400000");
-/// admin.create_topics([orders]).wait(Duration::from_secs(30)).all()?;
+/// let mut admin = Admin::new(AdminConfig::new(&servers))?;
+/// let refunds = NewTopic::new("refunds").partitions(6).config("retention.ms", "86400000");
+/// admin.create_topics([refunds]).wait(Duration::from_secs(30)).all()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias("AdminClient", "KafkaAdminClient"))]
 pub struct Admin {
     cx: Context,
     pub(super) operation_timeout: Duration,
@@ -64,11 +67,19 @@ struct OpenCall {
 
 impl Admin {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller.
     pub fn new(config: AdminConfig) -> Result<Self, ConfigError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: AdminConfig) -> Result<Self, ConfigError> {
         static CLIENTS: AtomicU64 = AtomicU64::new(0);
         config.check()?;
@@ -105,6 +116,9 @@ impl Admin {
     }
 
     /// Calls [`close`](Self::close), and polls until that has ended. The last events are then ready to be read.
+    ///
+    /// # Errors
+    /// If the host is one that cannot wait, or the selector fails.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.cx.client.check_can_wait()?;
         self.close(timeout);

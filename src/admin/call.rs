@@ -32,6 +32,9 @@ impl<T: Send + 'static> Call<'_, T> {
     }
 
     /// Like [`start`](Self::start), with a deadline of its own.
+    ///
+    /// # Errors
+    /// If 1,024 calls are open or unread, or the client is closing.
     pub fn start_within(self, timeout: Duration) -> Result<Ticket<T>, AdminError> {
         self.admin.check_room()?;
         Ok(self.admin.open(self.task, timeout, None))

@@ -30,6 +30,7 @@ impl AdminConfig {
 
     /// How long a call that is [started](super::Call::start) is retried. By default 60 s.
     /// Java's `default.api.timeout.ms`.
+    #[doc(alias = "default.api.timeout.ms")]
     pub fn operation_timeout(self, timeout: Duration) -> Self {
         Self { operation_timeout: timeout, ..self }
     }

@@ -16,6 +16,9 @@ pub struct Results<K, V = ()>(pub(super) BTreeMap<K, Result<V, AdminError>>);
 
 impl<K: Ord + Debug, V> Results<K, V> {
     /// Every item's value, or else the first item that failed.
+    ///
+    /// # Errors
+    /// If any item has failed. The error names the first, in the order of their keys.
     pub fn all(self) -> Result<BTreeMap<K, V>, ItemError<K>> {
         let mut values = BTreeMap::new();
         for (item, result) in self {
@@ -83,6 +86,9 @@ pub struct Listing<T> {
 
 impl<T> Listing<T> {
     /// The whole list, or else the first broker that failed.
+    ///
+    /// # Errors
+    /// If any broker's part of the list is missing.
     pub fn all(mut self) -> Result<BTreeMap<String, T>, ItemError<NodeId>> {
         self.failures.pop_first().map_or(Ok(self.found), |(item, error)| Err(ItemError { item, error }))
     }

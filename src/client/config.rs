@@ -60,6 +60,7 @@ impl ClientConfig {
     ///
     /// Entries are `host`, `host:port` or `[ipv6]:port`, apart by commas or spaces, each perhaps after a prefix
     /// such as `SASL_SSL://`, which must agree with the settings. The default port is 9092.
+    #[doc(alias("bootstrap.servers", "metadata.broker.list"))]
     pub fn new(bootstrap_servers: impl Into<String>) -> Self {
         Self {
             bootstrap_servers: bootstrap_servers.into(),
@@ -90,6 +91,7 @@ impl ClientConfig {
     }
 
     /// The name that brokers log and apply quotas to. By default `kloop`. Java's `client.id`.
+    #[doc(alias = "client.id")]
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self { client_id: id.into(), ..self }
     }
@@ -102,12 +104,14 @@ impl ClientConfig {
 
     /// How long a request may wait for its response before its connection is closed. By default 30 s.
     /// Java's `request.timeout.ms`.
+    #[doc(alias("request.timeout.ms", "socket.timeout.ms"))]
     pub fn request_timeout(self, timeout: Duration) -> Self {
         Self { request_timeout: timeout, ..self }
     }
 
     /// How many requests one connection may have unanswered. By default 5.
     /// Java's `max.in.flight.requests.per.connection`.
+    #[doc(alias("max.in.flight.requests.per.connection", "max.in.flight"))]
     pub fn max_in_flight(self, requests: usize) -> Self {
         Self { max_in_flight: requests, ..self }
     }
@@ -120,18 +124,21 @@ impl ClientConfig {
 
     /// The wait before connecting again, which doubles from `base` to `max`. By default 50 ms and 1 s.
     /// Java's `reconnect.backoff.ms` and `reconnect.backoff.max.ms`.
+    #[doc(alias("reconnect.backoff.ms", "reconnect.backoff.max.ms"))]
     pub fn reconnect_backoff(self, base: Duration, max: Duration) -> Self {
         Self { reconnect_backoff: Backoff { base, max }, ..self }
     }
 
     /// The wait before a retry, and the least time between metadata updates. It doubles from `base` to `max`.
     /// By default 100 ms and 1 s. Java's `retry.backoff.ms` and `retry.backoff.max.ms`.
+    #[doc(alias("retry.backoff.ms", "retry.backoff.max.ms"))]
     pub fn retry_backoff(self, base: Duration, max: Duration) -> Self {
         Self { retry_backoff: Backoff { base, max }, ..self }
     }
 
     /// The time allowed for the name lookup, TCP and authentication, which doubles from `base` to `max`.
     /// By default 10 s and 30 s. Java's `socket.connection.setup.timeout.ms` and `.max.ms`.
+    #[doc(alias = "socket.connection.setup.timeout.ms")]
     pub fn connection_setup_timeout(self, base: Duration, max: Duration) -> Self {
         Self { setup_timeout: Backoff { base, max }, ..self }
     }
@@ -142,18 +149,21 @@ impl ClientConfig {
     }
 
     /// How old metadata may get before it is fetched again. By default 5 minutes. Java's `metadata.max.age.ms`.
+    #[doc(alias("metadata.max.age.ms", "topic.metadata.refresh.interval.ms"))]
     pub fn metadata_max_age(self, age: Duration) -> Self {
         Self { metadata_max_age: age, ..self }
     }
 
     /// Forget a topic that has not been [added](super::Metadata::add_topic) again for this long.
     /// By default 5 minutes in a producer, and otherwise never. Java's `metadata.max.idle.ms`.
+    #[doc(alias = "metadata.max.idle.ms")]
     pub fn metadata_max_idle(self, limit: Duration) -> Self {
         Self { metadata_max_idle: Some(limit), ..self }
     }
 
     /// Whether asking for a missing topic's metadata may create it, where the broker allows that.
     /// By default only a producer's asking may. Java's `allow.auto.create.topics`.
+    #[doc(alias = "allow.auto.create.topics")]
     pub fn allow_auto_create_topics(self, allow: bool) -> Self {
         Self { allow_auto_create_topics: Some(allow), ..self }
     }
@@ -161,39 +171,46 @@ impl ClientConfig {
     /// Whether to go back to the bootstrap servers when no known broker can be reached. On by default.
     /// While those cannot be reached either, the known brokers are still tried.
     /// Java's `metadata.recovery.strategy`.
+    #[doc(alias = "metadata.recovery.strategy")]
     pub fn rebootstrap(self, enabled: bool) -> Self {
         Self { rebootstrap: enabled, ..self }
     }
 
     /// Also go back, closing every connection, once metadata updates have failed for this long.
     /// By default 5 minutes. Java's `metadata.recovery.rebootstrap.trigger.ms`.
+    #[doc(alias = "metadata.recovery.rebootstrap.trigger.ms")]
     pub fn rebootstrap_trigger(self, after: Duration) -> Self {
         Self { rebootstrap_trigger: after, ..self }
     }
 
     /// Whether each broker is asked to confirm that it is the one we meant to reach. On by default, and it
     /// needs [`rebootstrap`](Self::rebootstrap). Java's `metadata.cluster.check.enable`.
+    #[doc(alias = "metadata.cluster.check.enable")]
     pub fn cluster_check(self, enabled: bool) -> Self {
         Self { cluster_check: enabled, ..self }
     }
 
     /// A connection that moves no byte for this long is closed. By default 9 minutes; `None` is never.
     /// Java's `connections.max.idle.ms`.
+    #[doc(alias = "connections.max.idle.ms")]
     pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
         Self { selector: self.selector.connections_max_idle(limit), ..self }
     }
 
     /// A larger response closes its connection. By default 100 MiB.
+    #[doc(alias = "receive.message.max.bytes")]
     pub fn max_receive_size(self, bytes: usize) -> Self {
         Self { selector: self.selector.max_receive_size(bytes), ..self }
     }
 
     /// Each socket's `SO_SNDBUF`. The default, `None`, lets the system tune it. Java's `send.buffer.bytes`.
+    #[doc(alias = "send.buffer.bytes")]
     pub fn send_buffer_size(self, bytes: Option<usize>) -> Self {
         Self { selector: self.selector.send_buffer_size(bytes), ..self }
     }
 
     /// Each socket's `SO_RCVBUF`. The default, `None`, lets the system tune it. Java's `receive.buffer.bytes`.
+    #[doc(alias = "receive.buffer.bytes")]
     pub fn receive_buffer_size(self, bytes: Option<usize>) -> Self {
         Self { selector: self.selector.receive_buffer_size(bytes), ..self }
     }
@@ -227,12 +244,14 @@ impl ClientConfig {
     }
 
     /// Encrypts every connection. By default nothing does.
+    #[doc(alias = "security.protocol")]
     #[cfg(feature = "tls")]
     pub fn tls(self, tls: crate::security::TlsClient) -> Self {
         Self { requires_tls: true, ..self.channel_builder(tls) }
     }
 
     /// Logs in on every connection, and again before its session expires. By default nothing does.
+    #[doc(alias("sasl.mechanism", "sasl.jaas.config"))]
     pub fn sasl(self, mechanism: impl Mechanism + 'static) -> Self {
         Self { sasl: Some(Arc::new(mechanism)), ..self }
     }

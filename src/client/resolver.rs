@@ -7,6 +7,7 @@ use crate::common::{Awaited, Reply, Waker};
 use crate::io::{Helper, HelperThreads, Job};
 
 /// Turns host names into addresses. IP addresses never reach it.
+#[doc(alias = "HostResolver")]
 pub trait Resolver: Send + Sync {
     /// Starts a lookup without waiting. Finish it at once, or later from any thread.
     fn resolve(&self, lookup: Lookup);

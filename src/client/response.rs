@@ -41,6 +41,9 @@ impl<T: 'static> Ticket<T> {
 
     /// The typed response, or why there is none.
     ///
+    /// # Errors
+    /// If the request got no response. A Kafka error code inside a response is no error here.
+    ///
     /// # Panics
     /// If `response` belongs to another ticket.
     pub fn redeem(&self, response: ClientResponse) -> Result<T, RequestError> {

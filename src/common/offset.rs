@@ -1,4 +1,5 @@
 /// The next offset to read in a partition. An `i64` converts to it.
+#[doc(alias = "OffsetAndMetadata")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Offset {

@@ -13,6 +13,26 @@ const EVENTS_PER_WAIT: usize = 1024;
 ///
 /// [`add`](Self::add) each of them once, then pass them all to each [`poll`](Self::poll).
 /// A member leaves the set by being dropped.
+///
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
+/// use kloop::common::PollSet;
+/// use kloop::producer::{Producer, ProducerConfig, Record};
+///
+/// let mut orders = Producer::new(ProducerConfig::new(&servers))?;
+/// let mut audit = Producer::new(ProducerConfig::new(&servers))?;
+/// let mut set = PollSet::new()?;
+/// set.add(&orders)?;
+/// set.add(&audit)?;
+/// orders.send(Record::new("orders").value("paid"))?;
+/// audit.send(Record::new("audit").value("paid"))?;
+/// while orders.pending_records() + audit.pending_records() > 0 {
+///     set.poll(&mut [&mut orders, &mut audit], None)?;
+/// }
+/// assert!(matches!(audit.next_event(), Some(kloop::producer::Event::Delivered(_))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct PollSet {
     poll: Poll,
@@ -33,6 +53,9 @@ struct Watch {
 
 impl PollSet {
     /// An empty set.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new() -> io::Result<Self> {
         let events = Events::with_capacity(EVENTS_PER_WAIT);
         Ok(Self { poll: Poll::new()?, events, watches: Vec::new(), deadlines: Vec::new() })
@@ -59,6 +82,9 @@ impl PollSet {
     }
 
     /// Waits up to `timeout` until any member has work, then polls those that have, without waiting.
+    ///
+    /// # Errors
+    /// If the wait fails, or a member's `poll` does.
     pub fn poll(&mut self, members: &mut [&mut dyn Pollable], timeout: Option<Duration>) -> io::Result<()> {
         let mut timeout = timeout;
         self.deadlines.clear();

@@ -30,11 +30,14 @@ use crate::io::{Host, MioHost};
 /// Dropping the consumer commits nothing and tells the group nothing:
 /// [`close`](Self::close) it first.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use kloop::Pollable;
-/// use kloop::consumer::{Consumer, ConsumerConfig, Event};
+/// use kloop::consumer::{Consumer, ConsumerConfig, Event, OffsetReset};
 ///
-/// let mut consumer = Consumer::new(ConsumerConfig::new("localhost:9092").group_id("billing"))?;
+/// let config = ConsumerConfig::new(&servers).group_id("billing").offset_reset(OffsetReset::Earliest);
+/// let mut consumer = Consumer::new(config)?;
 /// consumer.subscribe(["orders"])?;
 /// loop {
 ///     consumer.poll(None)?;
@@ -45,6 +48,7 @@ use crate::io::{Host, MioHost};
 ///                     println!("{:?}", record.value());
 ///                 }
 ///                 records.done();
+/// #               return Ok(());
 ///             }
 ///             Event::Error(error) if error.is_retriable() => eprintln!("{error}"),
 ///             Event::Error(error) => return Err(error.into()),
@@ -54,6 +58,7 @@ use crate::io::{Host, MioHost};
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias("KafkaConsumer", "BaseConsumer"))]
 pub struct Consumer {
     pub(super) config: Arc<ConsumerConfig>,
     pub(super) life: Life,
@@ -83,11 +88,19 @@ pub struct Consumer {
 
 impl Consumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller.
     pub fn new(config: ConsumerConfig) -> Result<Self, ConfigError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ConsumerConfig) -> Result<Self, ConfigError> {
         config.check()?;
         let (mut network, pool) = config.common.connect(host.into())?;
@@ -132,6 +145,10 @@ impl Consumer {
     }
 
     /// Reads these topics in the group, in place of those before. No topics is the same as `unsubscribe`.
+    ///
+    /// # Errors
+    /// If there is no `group_id`, a name is one that no topic can have, partitions have been assigned by hand, or the
+    /// consumer is closing.
     pub fn subscribe(&mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), UsageError> {
         self.subscribe_to(Subscription::named(topics)?)
     }
@@ -142,6 +159,9 @@ impl Consumer {
     ///
     /// If the settings were loaded under `Defaults::Librdkafka`, a pattern that begins with `^` is librdkafka's. It need
     /// match only a part of the name, so `^orders` reads `orders-eu` too.
+    ///
+    /// # Errors
+    /// If the pattern is no regular expression, and as [`subscribe`](Self::subscribe).
     pub fn subscribe_pattern(&mut self, pattern: &str) -> Result<(), UsageError> {
         // librdkafka takes anything without the `^` for a whole name.
         let is_search = self.config.follows_librdkafka && pattern.starts_with('^');
@@ -177,6 +197,9 @@ impl Consumer {
     ///
     /// A new one starts where you [`seek`](Self::seek) before the next poll, else at the committed offset if there
     /// is a `group_id`, else by `offset_reset`.
+    ///
+    /// # Errors
+    /// If a topic's name is invalid, a partition's number is negative, the consumer has a subscription, or it is closing.
     pub fn assign(
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
@@ -225,6 +248,10 @@ impl Consumer {
     /// It also restarts a partition that an error has stopped. After a seek back, commits still wait for unfinished
     /// records before that offset. A seek past all that was read skips the records that you have dropped unmarked, and
     /// those of the partition's last event if you drop them before you ask for the next.
+    ///
+    /// # Errors
+    /// If the consumer does not have the partition, or the offset or the time is negative.
+    #[doc(alias("seekToBeginning", "seekToEnd"))]
     pub fn seek(&mut self, partition: &TopicPartition, to: impl Into<Seek>) -> Result<(), UsageError> {
         let to = to.into();
         self.assignment.get(partition)?;
@@ -251,11 +278,17 @@ impl Consumer {
     ///
     /// What was fetched is kept, unless other partitions lack room for half a second. Under `OffsetReset::None`, a
     /// partition with no offset raises its error only when it is resumed.
+    ///
+    /// # Errors
+    /// If the consumer does not have the partition.
     pub fn pause(&mut self, partition: &TopicPartition) -> Result<(), UsageError> {
         self.set_paused(partition, Pauser::Application, true)
     }
 
     /// Goes on with a paused partition, from where it was.
+    ///
+    /// # Errors
+    /// If the consumer does not have the partition.
     pub fn resume(&mut self, partition: &TopicPartition) -> Result<(), UsageError> {
         self.set_paused(partition, Pauser::Application, false)
     }
@@ -295,6 +328,7 @@ impl Consumer {
     ///
     /// Once lag has been read, here or by [`metrics`](Self::metrics), the consumer asks for the ends every 5 s while
     /// a pause or a slow handler keeps it from fetching.
+    #[doc(alias = "currentLag")]
     pub fn lag(&self, partition: &TopicPartition) -> Option<i64> {
         self.end_offsets.on_lag_read();
         self.assignment.partitions().get(partition)?.lag()
@@ -308,6 +342,7 @@ impl Consumer {
     ///
     /// # Errors
     /// A member can commit only for the partitions that it has.
+    #[doc(alias = "commitAsync")]
     pub fn commit(
         &mut self,
         offsets: impl IntoIterator<Item = (TopicPartition, impl Into<Offset>)>,
@@ -325,6 +360,11 @@ impl Consumer {
     }
 
     /// Commits the [`done_offsets`](Self::done_offsets) now. It sends only those that the group is not known to have.
+    ///
+    /// # Errors
+    /// If there is no `group_id`, the consumer is closing, or too many commits and queries are open or unread. A broker's
+    /// refusal comes later, in the commit's event.
+    #[doc(alias("commitAsync", "commit_consumer_state"))]
     pub fn commit_done(&mut self) -> Result<OperationId, UsageError> {
         self.start_commit_done(self.config.common.operation_timeout)
     }
@@ -372,6 +412,10 @@ impl Consumer {
 
     /// Asks for the group's committed offsets, which come in [`Event::CommittedOffsets`](super::Event::CommittedOffsets).
     /// They reflect every commit made before this call.
+    ///
+    /// # Errors
+    /// If there is no `group_id`, a partition is invalid, the consumer is closing, or too many commits and queries are open
+    /// or unread.
     pub fn committed(
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
@@ -395,6 +439,16 @@ impl Consumer {
 
     /// Asks for offsets at either end of any partitions, or at a time. They come in
     /// [`Event::Offsets`](super::Event::Offsets).
+    ///
+    /// # Errors
+    /// If a partition or a time is invalid, the consumer is closing, or too many commits and queries are open or unread.
+    #[doc(alias(
+        "beginningOffsets",
+        "endOffsets",
+        "offsetsForTimes",
+        "fetch_watermarks",
+        "offsets_for_times"
+    ))]
     pub fn list_offsets(
         &mut self,
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,

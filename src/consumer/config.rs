@@ -110,6 +110,7 @@ impl ConsumerConfig {
     }
 
     /// The group to subscribe in and to commit for. By default there is none. Java's `group.id`.
+    #[doc(alias = "group.id")]
     pub fn group_id(mut self, id: impl Into<String>) -> Self {
         self.common.group_id = Some(id.into());
         self
@@ -117,17 +118,20 @@ impl ConsumerConfig {
 
     /// Makes this a static member, which keeps its partitions over a restart within the session timeout.
     /// Java's `group.instance.id`.
+    #[doc(alias = "group.instance.id")]
     pub fn group_instance_id(self, id: impl Into<String>) -> Self {
         Self { instance_id: Some(id.into()), ..self }
     }
 
     /// Where the consumer runs, so that a leader can send it to a follower nearby. Java's `client.rack`.
+    #[doc(alias = "client.rack")]
     pub fn rack(mut self, rack: impl Into<String>) -> Self {
         self.common.rack = Some(rack.into());
         self
     }
 
     /// The group's protocol. By default the classic one. Java's `group.protocol`.
+    #[doc(alias = "group.protocol")]
     pub fn group_protocol(self, protocol: GroupProtocol) -> Self {
         Self { protocol, ..self }
     }
@@ -135,6 +139,7 @@ impl ConsumerConfig {
     /// Adds an assignor for a classic group, after those added before. The member is cooperative only if they all
     /// are. By default [`Range`] and then [`CooperativeSticky`], or [`RoundRobin`] under librdkafka's defaults.
     /// Java's `partition.assignment.strategy`.
+    #[doc(alias = "partition.assignment.strategy")]
     pub fn assignor(mut self, assignor: impl Assignor + 'static) -> Self {
         self.assignors.get_or_insert_default().push(Arc::new(assignor));
         self
@@ -142,24 +147,28 @@ impl ConsumerConfig {
 
     /// The broker's assignor for a KIP-848 group, such as `uniform` or `range`. By default the broker picks.
     /// Java's `group.remote.assignor`.
+    #[doc(alias = "group.remote.assignor")]
     pub fn remote_assignor(self, name: impl Into<String>) -> Self {
         Self { remote_assignor: Some(name.into()), ..self }
     }
 
     /// How long a classic group waits for a heartbeat before it drops the member. Heartbeats go out only inside
     /// `poll`, so this bounds the time that one record may take. By default 45 s. Java's `session.timeout.ms`.
+    #[doc(alias = "session.timeout.ms")]
     pub fn session_timeout(self, timeout: Duration) -> Self {
         Self { session_timeout: Some(timeout), ..self }
     }
 
     /// The time between a classic member's heartbeats. By default 3 s, or a third of a shorter session timeout.
     /// Java's `heartbeat.interval.ms`.
+    #[doc(alias = "heartbeat.interval.ms")]
     pub fn heartbeat_interval(self, interval: Duration) -> Self {
         Self { heartbeat_interval: Some(interval), ..self }
     }
 
     /// A member that polls but does not call `next_event` for this long leaves its group. It is also how long a
     /// rebalance waits for it. By default 5 minutes. Java's `max.poll.interval.ms`.
+    #[doc(alias = "max.poll.interval.ms")]
     pub fn max_poll_interval(mut self, interval: Duration) -> Self {
         self.common.max_poll_interval = interval;
         self
@@ -172,21 +181,25 @@ impl ConsumerConfig {
 
     /// Whether the records that you mark [`done`](super::Records::done) are committed for you. By default they
     /// are, if there is a group. Java's `enable.auto.commit`.
+    #[doc(alias = "enable.auto.commit")]
     pub fn auto_commit(self, enabled: bool) -> Self {
         Self { auto_commit: Some(enabled), ..self }
     }
 
     /// The time between those commits. By default 5 s. Java's `auto.commit.interval.ms`.
+    #[doc(alias = "auto.commit.interval.ms")]
     pub fn auto_commit_interval(self, interval: Duration) -> Self {
         Self { auto_commit_interval: interval, ..self }
     }
 
     /// Where a partition with no usable offset starts. By default at the end. Java's `auto.offset.reset`.
+    #[doc(alias = "auto.offset.reset")]
     pub fn offset_reset(self, reset: OffsetReset) -> Self {
         Self { offset_reset: reset, ..self }
     }
 
     /// Which records of transactions are read. By default all. Java's `isolation.level`.
+    #[doc(alias = "isolation.level")]
     pub fn isolation_level(self, level: IsolationLevel) -> Self {
         Self { isolation_level: level, ..self }
     }
@@ -202,6 +215,7 @@ impl ConsumerConfig {
     }
 
     /// How much a broker should have before it answers a fetch. By default 1 byte. Java's `fetch.min.bytes`.
+    #[doc(alias = "fetch.min.bytes")]
     pub fn fetch_min_bytes(mut self, bytes: usize) -> Self {
         self.common.fetch_min_bytes = bytes;
         self
@@ -209,6 +223,7 @@ impl ConsumerConfig {
 
     /// The most that one fetch asks for. The budget often makes it less, and a larger first batch comes whole.
     /// By default 50 MiB. Java's `fetch.max.bytes`.
+    #[doc(alias = "fetch.max.bytes")]
     pub fn fetch_max_bytes(mut self, bytes: usize) -> Self {
         self.common.fetch_max_bytes = bytes;
         self
@@ -216,18 +231,21 @@ impl ConsumerConfig {
 
     /// How long a broker may wait for `fetch_min_bytes`. A seek or a resume can take this long to show.
     /// By default 500 ms. Java's `fetch.max.wait.ms`.
+    #[doc(alias("fetch.max.wait.ms", "fetch.wait.max.ms"))]
     pub fn fetch_max_wait(mut self, wait: Duration) -> Self {
         self.common.fetch_max_wait = wait;
         self
     }
 
     /// The most that one fetch asks of one partition. By default 1 MiB. Java's `max.partition.fetch.bytes`.
+    #[doc(alias("max.partition.fetch.bytes", "fetch.message.max.bytes"))]
     pub fn max_partition_fetch_bytes(self, bytes: usize) -> Self {
         Self { max_partition_fetch_bytes: bytes, ..self }
     }
 
     /// The most records in one event. In a group, events start with one record and grow for as long as your handler
     /// comes back in time. By default 500. Java's `max.poll.records`.
+    #[doc(alias = "max.poll.records")]
     pub fn max_poll_records(mut self, records: usize) -> Self {
         self.common.max_poll_records = records;
         self
@@ -235,6 +253,7 @@ impl ConsumerConfig {
 
     /// The byte budget for fetched and decompressed data, that of the records which you hold included.
     /// By default 64 MiB.
+    #[doc(alias = "queued.max.messages.kbytes")]
     pub fn buffer_memory(mut self, bytes: usize) -> Self {
         self.common.buffer_memory = bytes;
         self
@@ -248,6 +267,7 @@ impl ConsumerConfig {
     }
 
     /// Whether each batch's checksum is verified. On by default. Java's `check.crcs`.
+    #[doc(alias = "check.crcs")]
     pub fn check_crcs(mut self, enabled: bool) -> Self {
         self.common.check_crcs = enabled;
         self
@@ -255,18 +275,21 @@ impl ConsumerConfig {
 
     /// Whether reaching a partition's end is an [event](super::Event::PartitionEnd). Off by default.
     /// librdkafka's `enable.partition.eof`.
+    #[doc(alias = "enable.partition.eof")]
     pub fn partition_end_events(self, enabled: bool) -> Self {
         Self { partition_end_events: enabled, ..self }
     }
 
     /// Whether a classic member's pattern leaves out Kafka's own topics. On by default, except for
     /// [librdkafka's patterns](super::Consumer::subscribe_pattern). Java's `exclude.internal.topics`.
+    #[doc(alias = "exclude.internal.topics")]
     pub fn exclude_internal_topics(self, exclude: bool) -> Self {
         Self { exclude_internal_topics: Some(exclude), ..self }
     }
 
     /// How long a commit or a query for offsets is retried, and how long a partition or the group may make no
     /// progress before a notice says so. By default 60 s. Java's `default.api.timeout.ms`.
+    #[doc(alias = "default.api.timeout.ms")]
     pub fn operation_timeout(mut self, timeout: Duration) -> Self {
         self.common.operation_timeout = timeout;
         self

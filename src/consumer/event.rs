@@ -8,6 +8,7 @@ use crate::fetch::Signal;
 use crate::group::{ClientEvent, ConsumerError, Notice, OperationError};
 
 /// What a [`Consumer`](super::Consumer) has to tell, in one ordered stream.
+#[doc(alias("ConsumerRebalanceListener", "pre_rebalance", "post_rebalance"))]
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event {

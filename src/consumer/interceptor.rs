@@ -3,6 +3,7 @@ use super::{Offset, Records, TopicPartition};
 /// Sees what a consumer returns to the application, and what it commits. Interceptors run in the order added.
 ///
 /// Records are views of shared bytes, so an interceptor cannot change them.
+#[doc(alias = "ConsumerInterceptor")]
 pub trait Interceptor: Send {
     /// Runs inside `next_event`, before the caller gets the records.
     fn on_consume(&mut self, records: &Records) {

@@ -11,6 +11,7 @@ use crate::record::{Headers, Record, TimestampType};
 ///
 /// Mark each [`done`](Self::done), in any order. A commit passes a record only when it and all before it in its partition
 /// are done. Its key and value share the fetched bytes, which count against `buffer_memory` until they are dropped.
+#[doc(alias = "OwnedMessage")]
 #[must_use = "commits stay before a record that is not marked done"]
 pub struct OwnedRecord {
     partition: TopicPartition,

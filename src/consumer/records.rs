@@ -13,6 +13,7 @@ use crate::record::{Record, TimestampType};
 /// Each record is a view of the fetched or decompressed bytes, which count against `buffer_memory` until this is
 /// dropped. It can go to another thread. Mark it [`done`](Self::done) once its records are dealt with: a drop alone
 /// proves nothing, so commits stay before records that were not marked.
+#[doc(alias = "ConsumerRecords")]
 #[must_use = "commits stay before records that are not marked done"]
 pub struct Records {
     pub(super) partition: TopicPartition,
@@ -58,6 +59,7 @@ impl Records {
     }
 
     /// Lets auto-commit, and [`commit_done`](super::Consumer::commit_done), pass them all.
+    #[doc(alias("store_offset", "store_offset_from_message"))]
     pub fn done(&self) {
         self.guard.done();
     }

@@ -56,6 +56,9 @@ impl<K, V> Deserializers<K, V> {
     }
 
     /// Like [`read`](Self::read), for a single record.
+    ///
+    /// # Errors
+    /// If a deserializer refuses the key or the value.
     pub fn read_one<'a>(
         &mut self,
         record: &'a OwnedRecord,

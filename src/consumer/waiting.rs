@@ -11,6 +11,12 @@ use crate::group::{Notice, OperationError};
 
 impl Consumer {
     /// Like [`commit`](Self::commit), and polls until that has ended.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, the time runs out, or the host cannot wait. A member's commit
+    /// also fails while it rebalances, or once it has lost its partitions. After a timeout the offsets may have been
+    /// stored.
+    #[doc(alias("commitSync", "commit_message"))]
     pub fn commit_and_wait(
         &mut self,
         offsets: impl IntoIterator<Item = (TopicPartition, impl Into<Offset>)>,
@@ -25,6 +31,12 @@ impl Consumer {
     }
 
     /// Like [`commit_done`](Self::commit_done), and polls until that has ended.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, the time runs out, or the host cannot wait. A member's commit
+    /// also fails while it rebalances, or once it has lost its partitions. After a timeout the offsets may have been
+    /// stored.
+    #[doc(alias = "commitSync")]
     pub fn commit_done_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
         self.check_can_wait()?;
         let id = self.start_commit_done(timeout)?;
@@ -32,6 +44,9 @@ impl Consumer {
     }
 
     /// Like [`committed`](Self::committed), and polls until that has ended.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, the time runs out, or the host cannot wait.
     pub fn committed_and_wait(
         &mut self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
@@ -43,6 +58,9 @@ impl Consumer {
     }
 
     /// Like [`list_offsets`](Self::list_offsets), and polls until that has ended.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, the time runs out, or the host cannot wait.
     pub fn list_offsets_and_wait(
         &mut self,
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,

@@ -28,24 +28,27 @@ const MAX_NOTICES: usize = 1000;
 /// If it fails, or partitions are lost, it is aborted and the consumer is
 /// rewound. So a record may be transformed more than once, and only its output through Kafka is exactly once.
 ///
-/// ```no_run
+#[cfg_attr(all(unix, feature = "testkit"), doc = "```")]
+#[cfg_attr(not(all(unix, feature = "testkit")), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use kloop::common::PollSet;
-/// use kloop::consumer::{Consumer, ConsumerConfig};
+/// use kloop::consumer::{Consumer, ConsumerConfig, OffsetReset};
 /// use kloop::exactly_once::ExactlyOnce;
 /// use kloop::producer::{Producer, ProducerConfig, Record};
 ///
-/// let config = ConsumerConfig::new("localhost:9092").group_id("shouting").auto_commit(false);
-/// let mut consumer = Consumer::new(config)?;
-/// consumer.subscribe(["words"])?;
-/// let producer = Producer::new(ProducerConfig::new("localhost:9092").transactional_id("shouting-1"))?;
+/// let config = ConsumerConfig::new(&servers).group_id("shouting").auto_commit(false);
+/// let mut consumer = Consumer::new(config.offset_reset(OffsetReset::Earliest))?;
+/// consumer.subscribe(["orders"])?;
+/// let producer = Producer::new(ProducerConfig::new(&servers).transactional_id("shouting-1"))?;
 /// let (mut set, mut pipeline) = (PollSet::new()?, ExactlyOnce::new(consumer, producer)?);
 /// pipeline.clients().into_iter().try_for_each(|client| set.add(client))?;
 /// loop {
 ///     let stepped = pipeline.step(|_, record, output| {
 ///         let loud = record.value().unwrap_or_default().to_ascii_uppercase();
-///         Ok(output.send(Record::new("shouts").value(&loud))?)
+///         Ok(output.send(Record::new("audit").value(&loud))?)
 ///     });
 ///     match stepped {
+/// #       Ok(Some(kloop::exactly_once::Outcome::Committed { .. })) => return Ok(()),
 ///         Ok(Some(outcome)) => println!("{outcome:?}"),
 ///         Ok(None) => set.poll(&mut pipeline.clients(), None)?,
 ///         Err(error) if error.is_retriable() => eprintln!("{error}"),
@@ -144,6 +147,10 @@ impl ExactlyOnceError {
 impl ExactlyOnce {
     /// Takes a consumer with a group and with auto-commit off, and a producer with a `transactional_id` that has not been used.
     /// The consumer reads with `ReadCommitted` from now on, whatever its settings said.
+    ///
+    /// # Errors
+    /// If the consumer has no group or commits by itself, or the producer has no `transactional_id` or has been
+    /// initialized.
     pub fn new(mut consumer: Consumer, mut producer: Producer) -> Result<Self, ExactlyOnceError> {
         consumer.enter_pipeline()?;
         _ = producer.init_transactions()?;
@@ -212,6 +219,10 @@ impl ExactlyOnce {
     }
 
     /// Does what can be done without I/O, and passes each new record to `transform`. After a poll, call it until it gives `None`.
+    ///
+    /// # Errors
+    /// If the producer has failed for good, or the consumer has reported an error. After one that is retriable, call it
+    /// again. An error from `transform` only aborts the transaction.
     pub fn step(
         &mut self,
         mut transform: impl FnMut(&TopicPartition, Record<'_>, &mut Output<'_>) -> Result<(), BoxError>,

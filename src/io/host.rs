@@ -89,11 +89,17 @@ pub trait Host: Send {
 
     /// Starts listening. The listener's connections cause [`Event::Acceptable`].
     /// By default it binds a socket of the system's, and passes that to [`adopt_listener`](Self::adopt_listener).
+    ///
+    /// # Errors
+    /// If the address cannot be bound, or the host has no listeners.
     fn listen(&mut self, address: SocketAddr) -> io::Result<Box<dyn ListeningSocket>> {
         self.adopt_listener(listen(address, LISTEN_BACKLOG, None)?)
     }
 
     /// Takes over a socket that is listening already. By default that is unsupported.
+    ///
+    /// # Errors
+    /// If the host cannot use a socket of the system's, or cannot watch it.
     fn adopt_listener(&mut self, listener: TcpListener) -> io::Result<Box<dyn ListeningSocket>> {
         let _ = listener;
         Err(io::Error::new(io::ErrorKind::Unsupported, "this host cannot listen on a socket of the system's"))
@@ -101,6 +107,9 @@ pub trait Host: Send {
 
     /// Takes over an accepted connection, whose events are to carry `slot`. An `Acceptor` hands connections from its
     /// own host to others. By default that is unsupported.
+    ///
+    /// # Errors
+    /// If the host cannot use this kind of connection, or cannot watch it.
     fn adopt(
         &mut self,
         slot: usize,

@@ -26,6 +26,9 @@ pub struct MioHost {
 
 impl MioHost {
     /// A host with no sockets.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         let waker = mio_sockets::task_waker(Arc::new(mio::Waker::new(poll.registry(), WAKER)?)).into();

@@ -39,6 +39,9 @@ impl SharedPoll {
     /// Leave `tokens` to it. Each open connection takes one, and so does each server that listens.
     ///
     /// A `Poll` can have only one waker, so `waker` is yours. Its token must be outside the range, and its events need no handling.
+    ///
+    /// # Errors
+    /// If `tokens` is empty, or the registry cannot be duplicated.
     pub fn new(registry: &Registry, tokens: Range<usize>, waker: Arc<mio::Waker>) -> io::Result<Self> {
         if tokens.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the range of tokens is empty"));

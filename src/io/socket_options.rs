@@ -23,6 +23,9 @@ impl SocketOptions {
     /// A non-blocking socket with these options, which has yet to be connected to `address`.
     ///
     /// Some options must be set that early. The handshake fixes the window's scale by the receive buffer's size.
+    ///
+    /// # Errors
+    /// If the system refuses the socket or an option, or the dialer's `configure_socket` fails.
     pub fn open(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let socket = TcpStream::from(Socket::new(Domain::for_address(address), Type::STREAM, None)?);
         self.apply(&socket)?;
@@ -30,6 +33,9 @@ impl SocketOptions {
     }
 
     /// Gives a socket these options, and makes it non-blocking.
+    ///
+    /// # Errors
+    /// If the system refuses an option, or the dialer's `configure_socket` fails.
     pub fn apply(&self, stream: &TcpStream) -> io::Result<()> {
         let socket = SockRef::from(stream);
         socket.set_nonblocking(true)?;

@@ -13,16 +13,28 @@ use bytes::Bytes;
 /// empty. A write takes its bytes and starts to send them, and `flush` says whether that has completed.
 pub trait Stream: Any + Send {
     /// Whether the connection has been made. It is asked after each event, until it is `true` or fails.
+    ///
+    /// # Errors
+    /// If the attempt has failed.
     fn finish_connect(&mut self) -> io::Result<bool>;
 
     /// Reads some bytes. Zero means that the peer has closed.
+    ///
+    /// # Errors
+    /// `WouldBlock` if no bytes have come. Any other error ends the connection.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
 
     /// Takes some of the bytes, and says how many. It must hold only so many, and then fail with `WouldBlock`.
+    ///
+    /// # Errors
+    /// `WouldBlock` if it has no room. Any other error ends the connection.
     fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize>;
 
     /// Succeeds once all the bytes that it has taken would reach the peer even if it were dropped.
     /// Until then a writable event is owed. By default that is so at once, as for a socket.
+    ///
+    /// # Errors
+    /// `WouldBlock` while a write is under way. Any other error ends the connection.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
@@ -33,6 +45,9 @@ pub trait Stream: Any + Send {
     }
 
     /// Like `write`, but it may keep the parts until the write completes. There are up to 64, and none is empty.
+    ///
+    /// # Errors
+    /// `WouldBlock` if it has no room. Any other error ends the connection.
     fn write_owned(&mut self, parts: Vec<Bytes>) -> io::Result<usize> {
         self.write(&Vec::from_iter(parts.iter().map(|part| IoSlice::new(part))))
     }
@@ -41,9 +56,15 @@ pub trait Stream: Any + Send {
 /// A listening socket of a [`Host`](super::Host).
 pub trait ListeningSocket: Any + Send {
     /// The next connection and its peer. After `WouldBlock`, an [`Event::Acceptable`](super::Event::Acceptable) is owed.
+    ///
+    /// # Errors
+    /// `WouldBlock` if no connection is waiting, or else the system's error.
     fn accept(&mut self) -> io::Result<(Incoming, SocketAddr)>;
 
     /// Where it listens.
+    ///
+    /// # Errors
+    /// If the system cannot tell.
     fn local_addr(&self) -> io::Result<SocketAddr>;
 }
 

@@ -1,5 +1,7 @@
 //! Hands snapshots to the `metrics` crate, and so to Prometheus or any other exporter of it.
 //!
+//! It needs the feature `metrics`.
+//!
 //! The clients count in plain fields, so a record costs the same with this feature as without. Export a snapshot as often
 //! as you are scraped. `docs/metrics.md` lists the names.
 //!

@@ -6,9 +6,15 @@ use super::{Authenticator, Plaintext, TransportLayer};
 /// Gives each new channel its security.
 pub trait ChannelBuilder: Send + Sync {
     /// The channel's transport.
+    ///
+    /// # Errors
+    /// If it cannot be made for this peer. The connection then fails.
     fn transport(&self, peer: &Peer<'_>) -> io::Result<Box<dyn TransportLayer>>;
 
     /// The exchange that follows the transport's handshake, if there is one.
+    ///
+    /// # Errors
+    /// If it cannot be made for this peer. The connection then fails.
     fn authenticator(&self, peer: &Peer<'_>) -> io::Result<Option<Box<dyn Authenticator>>> {
         let _ = peer;
         Ok(None)

@@ -10,6 +10,10 @@ use super::Socket;
 /// [`AuthenticationError`](super::AuthenticationError) is reported as one.
 pub trait TransportLayer: Any + Send {
     /// Advances the handshake. `Ok` means that it is complete.
+    ///
+    /// # Errors
+    /// `WouldBlock` if the socket has just said so. Any other error, apart from `Interrupted` in a read, ends the
+    /// connection.
     fn handshake(&mut self, socket: &mut Socket) -> io::Result<()> {
         let _ = socket;
         Ok(())
@@ -17,12 +21,24 @@ pub trait TransportLayer: Any + Send {
 
     /// Reads application bytes, buffered ones first. Zero means that the peer has closed, and `Interrupted`
     /// that there are none yet and it should be called again.
+    ///
+    /// # Errors
+    /// `WouldBlock` if the socket has just said so. Any other error, apart from `Interrupted` in a read, ends the
+    /// connection.
     fn read(&mut self, socket: &mut Socket, buffer: &mut [u8]) -> io::Result<usize>;
 
     /// Takes some application bytes, and says how many.
+    ///
+    /// # Errors
+    /// `WouldBlock` if the socket has just said so. Any other error, apart from `Interrupted` in a read, ends the
+    /// connection.
     fn write(&mut self, socket: &mut Socket, parts: &[IoSlice<'_>]) -> io::Result<usize>;
 
     /// Writes out what [`write`](Self::write) has buffered. `Ok` means that nothing is left.
+    ///
+    /// # Errors
+    /// `WouldBlock` if the socket has just said so. Any other error, apart from `Interrupted` in a read, ends the
+    /// connection.
     fn flush(&mut self, socket: &mut Socket) -> io::Result<()> {
         let _ = socket;
         Ok(())

@@ -32,11 +32,13 @@ use crate::record::BatchReader;
 /// [`send_and_wait`](Self::send_and_wait). Dropping the producer forfeits those that have not, so
 /// [`close`](Self::close) it first.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use kloop::Pollable;
 /// use kloop::producer::{Event, Producer, ProducerConfig, Record};
 ///
-/// let mut producer = Producer::new(ProducerConfig::new("localhost:9092"))?;
+/// let mut producer = Producer::new(ProducerConfig::new(&servers))?;
 /// let orders = producer.topic("orders")?;
 /// producer.send(Record::new(&orders).key("o-17").value("paid").tag(17))?;
 /// let flush = producer.flush();
@@ -53,6 +55,7 @@ use crate::record::BatchReader;
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias("KafkaProducer", "BaseProducer", "ThreadedProducer"))]
 pub struct Producer {
     pub(super) life: Life,
     pub(super) client: NetworkClient,
@@ -75,11 +78,19 @@ pub struct Producer {
 
 impl Producer {
     /// Checks the settings and makes a producer. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller.
     pub fn new(config: ProducerConfig) -> Result<Self, ConfigError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ProducerConfig) -> Result<Self, ConfigError> {
         let settings = config.check()?;
         let compressor = config.compressor()?;
@@ -140,6 +151,7 @@ impl Producer {
     ///
     /// # Errors
     /// [`SendError::Full`] when the budget is spent: poll, and send the record again.
+    #[doc(alias = "produce")]
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<(), SendError> {
         self.accept(&record).map(drop)
@@ -155,6 +167,10 @@ impl Producer {
     /// Like [`send`](Self::send), but the result goes to `callback`, inside a later `poll`, and is in no event.
     ///
     /// If a callback panics, that poll still tells every other record's, and then resumes the panic.
+    ///
+    /// # Errors
+    /// As those of [`send`](Self::send). The error has the callback, which has not been called.
+    #[doc(alias = "Callback")]
     pub fn send_with<F>(&mut self, record: Record<'_>, callback: F) -> Result<(), Refused<F>>
     where
         F: FnOnce(Outcome<'_>) + Send + 'static,
@@ -184,6 +200,7 @@ impl Producer {
     ///
     /// # Errors
     /// If no topic can have that name.
+    #[doc(alias = "partitionsFor")]
     pub fn partitions_for<'a>(&mut self, topic: impl Into<TopicRef<'a>>) -> Result<OperationId, SendError> {
         let topic = self.topic(topic.into().name())?;
         Ok(self.operations.look_up(topic, self.client.metadata().version()))

@@ -87,17 +87,20 @@ impl ProducerConfig {
     }
 
     /// Who must have a batch before it counts as delivered. By default [`Acks::All`]. Java's `acks`.
+    #[doc(alias = "request.required.acks")]
     pub fn acks(self, acks: Acks) -> Self {
         Self { acks, ..self }
     }
 
     /// Whether brokers drop the duplicates that retries make, and keep each partition in order.
     /// By default on, unless `acks` or `retries` rule it out. Java's `enable.idempotence`.
+    #[doc(alias = "enable.idempotence")]
     pub fn idempotence(self, enabled: bool) -> Self {
         Self { idempotence: Some(enabled), ..self }
     }
 
     /// How often a batch may be sent again. By default only `delivery_timeout` limits it. Java's `retries`.
+    #[doc(alias = "message.send.max.retries")]
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
     }
@@ -107,29 +110,34 @@ impl ProducerConfig {
     /// By default 256 KiB, or 16 KiB with [`Acks::None`], or less to suit a small `max_request_size` or `buffer_memory`.
     /// A batch takes only the memory that its records need. Without idempotence, set no size above a topic's
     /// `max.message.bytes`, or records can be reordered or lost. Java's `batch.size`.
+    #[doc(alias = "batch.size")]
     pub fn batch_size(self, bytes: usize) -> Self {
         Self { batch_size: Some(bytes), ..self }
     }
 
     /// How long a batch that is not full waits for more records. By default 5 ms. Java's `linger.ms`.
+    #[doc(alias("linger.ms", "queue.buffering.max.ms"))]
     pub fn linger(self, linger: Duration) -> Self {
         Self { linger, ..self }
     }
 
     /// The byte budget for records that have not ended, and for events that have not been read.
     /// By default 32 MiB. Java's `buffer.memory`.
+    #[doc(alias("buffer.memory", "queue.buffering.max.kbytes"))]
     pub fn buffer_memory(self, bytes: usize) -> Self {
         Self { buffer_memory: bytes, ..self }
     }
 
     /// The most that the batches in one request may hold, and the largest record before compression.
     /// By default 1 MiB. The broker has a limit of its own. Java's `max.request.size`.
+    #[doc(alias("max.request.size", "message.max.bytes"))]
     pub fn max_request_size(self, bytes: usize) -> Self {
         Self { max_request_size: bytes, ..self }
     }
 
     /// How long a record waits for its topic, or its partition, to show up in the cluster's metadata.
     /// By default 60 s. Java's `max.block.ms`.
+    #[doc(alias = "max.block.ms")]
     pub fn metadata_timeout(self, timeout: Duration) -> Self {
         Self { metadata_timeout: timeout, ..self }
     }
@@ -137,40 +145,52 @@ impl ProducerConfig {
     /// How long after its first record was sent a batch fails, wherever it is by then. It cannot be under
     /// `linger` plus `request_timeout`. By default 2 minutes, or that sum if it is more.
     /// Java's `delivery.timeout.ms`.
+    #[doc(alias("delivery.timeout.ms", "message.timeout.ms"))]
     pub fn delivery_timeout(self, timeout: Duration) -> Self {
         Self { delivery_timeout: Some(timeout), ..self }
     }
 
     /// The codec. By default none. Java's `compression.type`.
+    #[doc(alias("compression.type", "compression.codec"))]
     pub fn compression(self, codec: Compression) -> Self {
         Self { compression: codec, ..self }
     }
 
     /// The codec's level; see [`Compressor::with_level`]. Java's `compression.gzip.level` and the like.
+    #[doc(alias(
+        "compression.gzip.level",
+        "compression.zstd.level",
+        "compression.lz4.level",
+        "compression.level"
+    ))]
     pub fn compression_level(self, level: i32) -> Self {
         Self { compression_level: Some(level), ..self }
     }
 
     /// How records that name no partition are placed. By default as Java places them.
     /// Java's `partitioner.class` and `partitioner.ignore.keys`, and librdkafka's `partitioner`.
+    #[doc(alias("partitioner.class", "partitioner.ignore.keys"))]
     pub fn partitioning(self, partitioning: Partitioning) -> Self {
         Self { partitioning, ..self }
     }
 
     /// Whether the sticky choice favours partitions with short queues. On by default.
     /// Java's `partitioner.adaptive.partitioning.enable`.
+    #[doc(alias = "partitioner.adaptive.partitioning.enable")]
     pub fn adaptive_partitioning(self, enabled: bool) -> Self {
         Self { adaptive_partitioning: enabled, ..self }
     }
 
     /// The adaptive choice leaves out a broker that has had batches waiting, and taken none, for this long.
     /// By default it never does. Java's `partitioner.availability.timeout.ms`.
+    #[doc(alias = "partitioner.availability.timeout.ms")]
     pub fn availability_timeout(self, timeout: Duration) -> Self {
         Self { availability_timeout: Some(timeout), ..self }
     }
 
     /// Whether a partition's first failure fails every later record for it too, until
     /// [`resume`](super::Producer::resume), so that the log has no gap. Off by default.
+    #[doc(alias = "enable.gapless.guarantee")]
     pub fn halt_on_failure(self, enabled: bool) -> Self {
         Self { halt_on_failure: enabled, ..self }
     }
@@ -183,12 +203,14 @@ impl ProducerConfig {
 
     /// Makes the producer write in transactions, and only in them. A newer producer with the same id fences it, so
     /// give each instance its own, and keep it over restarts. Java's `transactional.id`.
+    #[doc(alias = "transactional.id")]
     pub fn transactional_id(self, id: impl Into<String>) -> Self {
         Self { transactional_id: Some(id.into()), ..self }
     }
 
     /// How long a transaction may be open before the broker aborts it. By default 60 s.
     /// Java's `transaction.timeout.ms`.
+    #[doc(alias = "transaction.timeout.ms")]
     pub fn transaction_timeout(self, timeout: Duration) -> Self {
         Self { transaction_timeout: timeout, ..self }
     }

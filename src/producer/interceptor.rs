@@ -8,6 +8,7 @@ use crate::record::OwnedHeaders;
 /// Sees, and may change, every record that a producer is given. Interceptors run in the order added.
 ///
 /// Each `on_send` is followed by one `on_acknowledgement` or one `on_refusal`, unless the producer is dropped first.
+#[doc(alias = "ProducerInterceptor")]
 pub trait Interceptor: Send {
     /// Runs after the serializers and before the partitioner.
     ///

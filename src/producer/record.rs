@@ -51,6 +51,7 @@ impl<'a> From<&'a String> for TopicRef<'a> {
 /// let headers = [Header::new("trace", Some(b"4bf9"))];
 /// let record = Record::new("orders").key("o-17").value(b"paid").headers(&headers).tag(17);
 /// ```
+#[doc(alias("ProducerRecord", "BaseRecord", "FutureRecord"))]
 #[derive(Clone)]
 #[must_use]
 #[non_exhaustive]

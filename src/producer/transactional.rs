@@ -20,33 +20,60 @@ impl Producer {
     /// It ends in [`Event::Transaction`](crate::producer::Event::Transaction).
     ///
     /// Like a commit and an abort, it is retried for as long as the producer is open.
+    ///
+    /// # Errors
+    /// If the producer has no `transactional_id`, or is past its init.
+    #[doc(alias = "initTransactions")]
     pub fn init_transactions(&mut self) -> Result<OperationId, TransactionError> {
         self.start(Initializing, false)
     }
 
     /// Opens a transaction, which all that is sent belongs to until its commit or its abort. It does no I/O.
+    ///
+    /// # Errors
+    /// If the producer has no `transactional_id`, is not ready for a new transaction, or an earlier error calls for an
+    /// abort or a close.
+    #[doc(alias = "beginTransaction")]
     pub fn begin_transaction(&mut self) -> Result<(), TransactionError> {
         self.with_manager(TransactionManager::begin)
     }
 
     /// Has the transaction commit a group's offsets too. They are sent with the commit, which fails if they are refused.
+    ///
+    /// # Errors
+    /// If the producer has no `transactional_id`, has no open transaction, or an earlier error calls for an abort or a
+    /// close.
+    #[doc(alias("sendOffsetsToTransaction", "send_offsets_to_transaction"))]
     pub fn send_offsets(&mut self, offsets: GroupOffsets) -> Result<(), TransactionError> {
         self.with_manager(|manager, accumulator| manager.add_offsets(offsets, accumulator))
     }
 
     /// Sends the transaction's records and offsets, and commits if every one succeeds.
     /// It ends in [`Event::Transaction`](crate::producer::Event::Transaction).
+    ///
+    /// # Errors
+    /// If the producer has no `transactional_id`, has no open transaction, or an earlier error calls for an abort or a
+    /// close.
+    #[doc(alias = "commitTransaction")]
     pub fn commit_transaction(&mut self) -> Result<OperationId, TransactionError> {
         self.start(Committing, false)
     }
 
     /// Fails the records that were not sent yet, waits for the others, and aborts.
     /// It ends in [`Event::Transaction`](crate::producer::Event::Transaction).
+    ///
+    /// # Errors
+    /// If the producer has no `transactional_id`, has no transaction to abort, or has failed for good.
+    #[doc(alias = "abortTransaction")]
     pub fn abort_transaction(&mut self) -> Result<OperationId, TransactionError> {
         self.start(Aborting, false)
     }
 
     /// Like [`init_transactions`](Self::init_transactions), and polls until that has ended. It makes no event.
+    ///
+    /// # Errors
+    /// As those of [`init_transactions`](Self::init_transactions), and whatever the call ends in. After
+    /// [`TransactionError::Retry`], call this again.
     pub fn init_transactions_and_wait(&mut self, timeout: Duration) -> Result<(), TransactionError> {
         self.run(Initializing, timeout)
     }
@@ -60,6 +87,10 @@ impl Producer {
     }
 
     /// Like [`abort_transaction`](Self::abort_transaction), and polls until that has ended. It makes no event.
+    ///
+    /// # Errors
+    /// As those of [`abort_transaction`](Self::abort_transaction), and whatever the call ends in. After
+    /// [`TransactionError::Retry`], call this again.
     pub fn abort_transaction_and_wait(&mut self, timeout: Duration) -> Result<(), TransactionError> {
         self.run(Aborting, timeout)
     }

@@ -49,11 +49,17 @@ impl<K: ?Sized, V: ?Sized> TypedTopic<K, V> {
     }
 
     /// Serializes a key and a value. `None` is null.
+    ///
+    /// # Errors
+    /// If a serializer fails.
     pub fn record(&mut self, key: Option<&K>, value: Option<&V>) -> Result<Record<'_>, SerializeError> {
         self.record_with_headers(key, value, Headers::default())
     }
 
     /// Like [`record`](Self::record), with headers that the serializers see and may change.
+    ///
+    /// # Errors
+    /// If a serializer fails.
     pub fn record_with_headers<'h>(
         &mut self,
         key: Option<&K>,

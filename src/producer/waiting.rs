@@ -41,6 +41,9 @@ impl Producer {
     /// Sends every batch without lingering, and polls until all records sent so far have ended.
     ///
     /// That they have ended does not mean that they were delivered: read the events. It makes no `Flushed` event.
+    ///
+    /// # Errors
+    /// If the time runs out, or the selector fails or cannot wait. The records are then still on their way.
     pub fn flush_and_wait(&mut self, timeout: Duration) -> Result<(), WaitError> {
         self.client.check_can_wait()?;
         let mark = self.hurry();
@@ -70,6 +73,10 @@ impl Producer {
     }
 
     /// A topic's partitions, in order. It fails as a record for that topic would.
+    ///
+    /// # Errors
+    /// If the topic is invalid, forbidden or still missing after `metadata_timeout`, the time runs out, or the host cannot
+    /// wait.
     pub fn partitions_for_and_wait<'a>(
         &mut self,
         topic: impl Into<TopicRef<'a>>,

@@ -1,5 +1,7 @@
 //! Settings from `.properties` files or from pairs, under Java's names and librdkafka's.
 //!
+//! It needs the feature `properties`.
+//!
 //! `docs/settings.md` lists every key.
 //!
 //! ```
@@ -57,6 +59,14 @@ use crate::security::{Secret, ServerSecurity};
 /// Of two values for a key the later counts, also where one is under Java's name and one under librdkafka's.
 /// An empty value is as good as none, except that an empty `ssl.endpoint.identification.algorithm` turns off the check of
 /// the host name, as in Java.
+///
+/// ```
+/// use kloop::properties::Properties;
+///
+/// let properties = Properties::from_pairs([("bootstrap.servers", "localhost:9092"), ("group.id", "billing")])?;
+/// let consumer = kloop::consumer::Consumer::new(properties.consumer()?)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Properties {
@@ -76,11 +86,17 @@ impl Properties {
     ///
     /// What a backslash means depends on the [`defaults`](Self::defaults), so a line that only one of the two clients
     /// can read is refused later, when a client's settings are asked for.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is over 1 MiB or is not text, and as [`parse`](Self::parse).
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PropertiesError> {
         Self::parse(&text::read(path.as_ref())?)
     }
 
     /// Reads the text of such a file.
+    ///
+    /// # Errors
+    /// If a key is unknown, or is one that kloop refuses. The error names it, and shows no value.
     pub fn parse(text: &str) -> Result<Self, PropertiesError> {
         Self::of(FileText { text: text.into(), prefix: None })
     }
@@ -89,6 +105,9 @@ impl Properties {
     ///
     /// The client gets the known keys that follow `prefix`, such as `"kafka."` or `""`. The rest are for
     /// [`application_value`](Self::application_value), so a misspelled key is no error here. A prefix that gives no key at all is one.
+    ///
+    /// # Errors
+    /// As those of [`from_file`](Self::from_file), and if the prefix gives none of the file's keys.
     pub fn from_application_file(path: impl AsRef<Path>, prefix: &str) -> Result<Self, PropertiesError> {
         let prefix =
             if prefix.is_empty() { String::new() } else { format!("{}.", prefix.trim_end_matches('.')) };
@@ -109,11 +128,17 @@ impl Properties {
     }
 
     /// The value of any key in the file, by its whole name and with Java's escapes. No `${...}` in it is filled in.
+    ///
+    /// # Errors
+    /// If the value has a bad escape.
     pub fn application_value(&self, key: &str) -> Result<Option<Secret>, PropertiesError> {
         text::value_of(self.file.text.expose(), key)
     }
 
     /// Takes keys and values with no escapes. Spaces around each are dropped.
+    ///
+    /// # Errors
+    /// If a key is unknown, or is one that kloop refuses. The error names it, and shows no value.
     pub fn from_pairs(
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Self, PropertiesError> {
@@ -125,6 +150,9 @@ impl Properties {
     }
 
     /// Sets one key.
+    ///
+    /// # Errors
+    /// If a key is unknown, or is one that kloop refuses. The error names it, and shows no value.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), PropertiesError> {
         let (name, entry) = Entry::named(key, value, None)?;
         self.entries.insert(name, entry);
@@ -135,6 +163,9 @@ impl Properties {
     ///
     /// One underscore stands for a dot, two for an underscore and three for a hyphen. Empty variables are passed over. So are those
     /// that name no key, such as `KAFKA_HOME`, unless one is a single slip away from a key.
+    ///
+    /// # Errors
+    /// If a variable's name is one slip away from a key, or its value is not text.
     pub fn set_from_environment(&mut self, prefix: &str) -> Result<(), PropertiesError> {
         let prefix = format!("{}_", prefix.trim_end_matches('_'));
         for (name, value) in map_of(std::env::vars_os()) {
@@ -186,26 +217,46 @@ impl Properties {
     }
 
     /// A producer's settings.
+    ///
+    /// # Errors
+    /// If a value is invalid, a required key is missing, a `${...}` cannot be filled in, or a certificate or a key is
+    /// unusable. The error names the key.
     pub fn producer(&self) -> Result<ProducerConfig, PropertiesError> {
         self.read("a producer", producer::read)
     }
 
     /// A consumer's settings.
+    ///
+    /// # Errors
+    /// If a value is invalid, a required key is missing, a `${...}` cannot be filled in, or a certificate or a key is
+    /// unusable. The error names the key.
     pub fn consumer(&self) -> Result<ConsumerConfig, PropertiesError> {
         self.read("a consumer", consumer::read)
     }
 
     /// A share consumer's settings.
+    ///
+    /// # Errors
+    /// If a value is invalid, a required key is missing, a `${...}` cannot be filled in, or a certificate or a key is
+    /// unusable. The error names the key.
     pub fn share_consumer(&self) -> Result<ShareConsumerConfig, PropertiesError> {
         self.read("a share consumer", consumer::read_share)
     }
 
     /// An admin client's settings.
+    ///
+    /// # Errors
+    /// If a value is invalid, a required key is missing, a `${...}` cannot be filled in, or a certificate or a key is
+    /// unusable. The error names the key.
     pub fn admin(&self) -> Result<AdminConfig, PropertiesError> {
         self.read("an admin client", client::read_admin)
     }
 
     /// A network client's settings.
+    ///
+    /// # Errors
+    /// If a value is invalid, a required key is missing, a `${...}` cannot be filled in, or a certificate or a key is
+    /// unusable. The error names the key.
     pub fn client(&self) -> Result<ClientConfig, PropertiesError> {
         self.read("a network client", client::read_alone)
     }
@@ -214,6 +265,9 @@ impl Properties {
     ///
     /// The key and its certificate become the server's. The user may log in by the mechanism that is named, which must be
     /// PLAIN or SCRAM, and so may each `user_NAME="PASSWORD"` in `sasl.jaas.config`. No client certificate is asked for.
+    ///
+    /// # Errors
+    /// If the settings lack the key or the users that their protocol needs, or name a mechanism other than PLAIN and SCRAM.
     pub fn server_security(&self) -> Result<ServerSecurity, PropertiesError> {
         self.read("a server", server::read)
     }

@@ -1,6 +1,7 @@
 use std::fmt;
 
 /// An error code from a response. A code that we do not know keeps its number and is not retriable.
+#[doc(alias = "RDKafkaErrorCode")]
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ErrorCode(pub i16);
 
@@ -18,6 +19,9 @@ impl ErrorCode {
     }
 
     /// `Ok` for [`NONE`](Self::NONE), and otherwise this code as an error.
+    ///
+    /// # Errors
+    /// If the code is any other than `NONE`.
     pub fn into_result(self) -> Result<(), Self> {
         if self.is_error() { Err(self) } else { Ok(()) }
     }

@@ -31,6 +31,9 @@ impl RequestHeader {
     }
 
     /// Appends the header to `out`.
+    ///
+    /// # Errors
+    /// If a string or a list is too long for its length field.
     pub fn encode(&self, out: &mut Writer) -> Result<(), EncodeError> {
         // The client id keeps its old layout in every version, so that any broker can read this far.
         out.set_layout(self.api_version, false);
@@ -45,6 +48,9 @@ impl RequestHeader {
     }
 
     /// Splits a frame into its header and its body.
+    ///
+    /// # Errors
+    /// If the bytes are cut short or malformed. The error names the field.
     pub fn decode(frame: &Bytes) -> Result<(Self, Bytes), DecodeError> {
         let mut input = Reader::new(frame, 0, false);
         let header = Self::read(&mut input).map_err(|error| error.in_field("RequestHeader"))?;
@@ -78,6 +84,9 @@ impl ResponseHeader {
     }
 
     /// Appends the header to `out`.
+    ///
+    /// # Errors
+    /// If a string or a list is too long for its length field.
     pub fn encode(&self, key: ApiKey, version: i16, out: &mut Writer) -> Result<(), EncodeError> {
         self.correlation_id.write(out)?;
         if Self::has_tags(key, version) {
@@ -87,6 +96,9 @@ impl ResponseHeader {
     }
 
     /// Splits a frame into its header and its body.
+    ///
+    /// # Errors
+    /// If the bytes are cut short or malformed. The error names the field.
     pub fn decode(frame: &Bytes, key: ApiKey, version: i16) -> Result<(Self, Bytes), DecodeError> {
         let mut input = Reader::new(frame, version, false);
         let header = Self::read(&mut input, key).map_err(|error| error.in_field("ResponseHeader"))?;

@@ -14,6 +14,10 @@ pub trait Message: Wire + Send + 'static {
     const VERSIONS: VersionRange;
 
     /// Appends the body to `out`, usually after a header.
+    ///
+    /// # Errors
+    /// If the message has no such version, a field that is set does not fit it, or a value is too long. The error names the
+    /// field.
     fn encode(&self, version: i16, out: &mut Writer) -> Result<(), EncodeError> {
         if !Self::VERSIONS.contains(version) {
             return Err(EncodeErrorKind::UnsupportedVersion(version).into());
@@ -23,6 +27,10 @@ pub trait Message: Wire + Send + 'static {
     }
 
     /// The body alone, in one piece.
+    ///
+    /// # Errors
+    /// If the message has no such version, a field that is set does not fit it, or a value is too long. The error names the
+    /// field.
     fn to_bytes(&self, version: i16) -> Result<Bytes, EncodeError> {
         let mut out = Writer::new();
         self.encode(version, &mut out)?;
@@ -30,6 +38,9 @@ pub trait Message: Wire + Send + 'static {
     }
 
     /// Decodes a body. Its byte fields are slices of `body`. Bytes after its end are ignored, as Kafka does.
+    ///
+    /// # Errors
+    /// If the message has no such version, or the bytes are cut short or malformed. The error names the field.
     fn decode(body: &Bytes, version: i16) -> Result<Self, DecodeError> {
         Self::read(&mut reader_for::<Self>(body, version)?)
     }
@@ -71,6 +82,9 @@ pub trait Response: Message + Default {
     /// A null that is not allowed is read as empty, any negative length as null, and bytes that are not UTF-8 as U+FFFD.
     /// A string may be longer than its limit. A tagged field that cannot be read is left out, and the body may end before
     /// its last tag sections or a field that is declared `may_be_cut`.
+    ///
+    /// # Errors
+    /// If the message has no such version, or the bytes are cut short or malformed. The error names the field.
     fn decode_leniently(body: &Bytes, version: i16) -> Result<Self, DecodeError> {
         Self::read(&mut reader_for::<Self>(body, version)?.lenient())
     }

@@ -9,9 +9,15 @@ use crate::common::{NodeId, Uuid};
 /// A type that can be a message or one of its fields. [`wire_structs!`](crate::wire_structs) implements it.
 pub trait Wire: Sized {
     /// Appends the value in the writer's layout.
+    ///
+    /// # Errors
+    /// If the value is too long, or does not fit the writer's version.
     fn write(&self, out: &mut Writer) -> Result<(), EncodeError>;
 
     /// Takes one value in the reader's layout.
+    ///
+    /// # Errors
+    /// If the bytes are cut short or malformed.
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError>;
 
     /// The versions that can carry this value without changing its meaning.
@@ -25,6 +31,9 @@ pub trait Wire: Sized {
     }
 
     /// Writes a value that may be null. Unless a type says otherwise, a marker byte comes first.
+    ///
+    /// # Errors
+    /// If the value is too long, or does not fit the writer's version.
     fn write_nullable(value: Option<&Self>, out: &mut Writer) -> Result<(), EncodeError> {
         let marker: i8 = if value.is_some() { 1 } else { -1 };
         marker.write(out)?;
@@ -32,6 +41,9 @@ pub trait Wire: Sized {
     }
 
     /// Reads what [`write_nullable`](Self::write_nullable) wrote.
+    ///
+    /// # Errors
+    /// If the bytes are cut short or malformed.
     fn read_nullable(input: &mut Reader<'_>) -> Result<Option<Self>, DecodeError> {
         (i8::read(input)? >= 0).then(|| Self::read(input)).transpose()
     }

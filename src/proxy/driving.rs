@@ -24,6 +24,29 @@ const WAKER: Token = Token(0);
 ///
 /// Each broker gets a port of its own, whose address replaces the broker's in every response. Each client's connection has one
 /// of its own to the broker. Dropping the proxy closes them all.
+///
+#[cfg_attr(all(unix, feature = "testkit"), doc = "```")]
+#[cfg_attr(not(all(unix, feature = "testkit")), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
+/// use std::time::Duration;
+///
+/// use kloop::Pollable;
+/// use kloop::admin::{Admin, AdminConfig};
+/// use kloop::client::ClientConfig;
+/// use kloop::protocol::messages::MetadataResponse;
+/// use kloop::proxy::{Filter, Proxy, ProxyConfig};
+///
+/// let filter = Filter::new().on_response(|_, response: &mut MetadataResponse| {
+///     response.topics.retain(|topic| topic.name.as_deref() != Some("audit"));
+/// });
+/// let mut proxy = Proxy::new(ProxyConfig::new("127.0.0.1:0".parse()?, ClientConfig::new(&servers)), filter)?;
+/// let mut admin = Admin::new(AdminConfig::new(proxy.local_addr().to_string()))?;
+/// std::thread::spawn(move || while proxy.poll(None).is_ok() {});
+///
+/// let topics = admin.list_topics().wait(Duration::from_secs(30))?;
+/// assert!(topics.contains_key("orders") && !topics.contains_key("audit"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Proxy {
     relay: Relay,
     /// The sockets of both sides are in it, so that a turn takes one wait.
@@ -36,6 +59,9 @@ pub struct Proxy {
 
 impl Proxy {
     /// Starts listening. It does no other I/O until it is polled.
+    ///
+    /// # Errors
+    /// If it cannot listen, has no address to give to clients, or the upstream settings are wrong.
     pub fn new(config: ProxyConfig, filter: Filter) -> Result<Self, ProxyError> {
         let poll = Poll::new()?;
         let waker = Arc::new(mio::Waker::new(poll.registry(), WAKER)?);

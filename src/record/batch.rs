@@ -145,12 +145,18 @@ impl<'a> Batch<'a> {
     }
 
     /// How the records are compressed.
+    ///
+    /// # Errors
+    /// If the batch names a codec that Kafka does not have.
     pub fn compression(&self) -> Result<Compression, RecordError> {
         let id = (self.attributes() & layout::CODEC_BITS) as u8;
         Compression::from_id(id).ok_or_else(|| RecordErrorKind::UnknownCodec(id).at(self.base_offset()))
     }
 
     /// Checks the stored checksum against the bytes.
+    ///
+    /// # Errors
+    /// If they differ.
     pub fn verify_checksum(&self) -> Result<(), RecordError> {
         let (stored, computed) = match self.field(layout::CRC) {
             Some(stored) => (u32::from_be_bytes(stored), layout::checksum(self.bytes)),

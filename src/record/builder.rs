@@ -11,6 +11,7 @@ use crate::common::prefetch;
 const MAX_BATCH: usize = i32::MAX as usize;
 
 /// Encodes records straight into one batch's buffer, which grows with its contents.
+#[doc(alias = "MemoryRecordsBuilder")]
 pub struct RecordBatchBuilder {
     buffer: Vec<u8>,
     limit: usize,
@@ -34,6 +35,9 @@ impl RecordBatchBuilder {
     }
 
     /// Adds a record. `timestamp` is in milliseconds since 1970, and `None` is null.
+    ///
+    /// # Errors
+    /// [`BuildError::Full`] if the record would take the batch past its limit, and [`BuildError::TooLarge`] past 2 GiB.
     #[inline]
     pub fn append(
         &mut self,
@@ -45,6 +49,9 @@ impl RecordBatchBuilder {
     }
 
     /// Adds a record that has headers.
+    ///
+    /// # Errors
+    /// [`BuildError::Full`] if the record would take the batch past its limit, and [`BuildError::TooLarge`] past 2 GiB.
     #[inline(always)]
     pub fn append_with_headers<'a>(
         &mut self,
@@ -180,6 +187,9 @@ impl RecordBatchBuilder {
     }
 
     /// Compresses the records, writes the header and returns the batch, in the builder's own buffer.
+    ///
+    /// # Errors
+    /// If there is no record, the codec fails, or the result is over 2 GiB.
     pub fn finish(
         mut self,
         compressor: &mut Compressor,
@@ -256,6 +266,9 @@ impl fmt::Debug for RecordBatchBuilder {
 
 impl ProducerStamp {
     /// Replaces a finished batch's stamp with this one, and renews its checksum.
+    ///
+    /// # Errors
+    /// If the bytes are not exactly one batch with magic 2.
     pub fn apply_to(self, batch: &mut [u8]) -> Result<(), BuildError> {
         match Batches::new(batch).next() {
             Some(Ok(found)) if found.magic() == 2 && found.as_bytes().len() == batch.len() => {

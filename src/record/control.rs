@@ -11,6 +11,9 @@ pub enum Marker {
 
 impl Marker {
     /// The control batch that a coordinator would write for this marker.
+    ///
+    /// # Errors
+    /// None that a marker can cause. It has the error type of every other batch that is built.
     pub fn to_batch(
         self,
         producer_id: i64,

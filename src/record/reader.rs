@@ -37,6 +37,9 @@ impl BatchReader {
     }
 
     /// The batch's records. A control batch has none.
+    ///
+    /// # Errors
+    /// If the checksum is wrong, the codec is unknown or not built in, or the data is damaged or inflates past the limit.
     pub fn records<'a>(&'a mut self, batch: &Batch<'a>) -> Result<Records<'a>, RecordError> {
         let records = self.open(batch)?;
         Ok(if batch.is_control() { Records::default() } else { records })
@@ -44,6 +47,9 @@ impl BatchReader {
 
     /// The transaction marker in a control batch. `None` for any other batch, for other kinds of control
     /// record, and when compaction has removed the marker.
+    ///
+    /// # Errors
+    /// If the checksum is wrong, the codec is unknown or not built in, or the data is damaged or inflates past the limit.
     pub fn marker(&mut self, batch: &Batch<'_>) -> Result<Option<Marker>, RecordError> {
         if !batch.is_control() {
             return Ok(None);

@@ -9,6 +9,7 @@ use super::{Headers, RecordError};
 use crate::protocol::varint::{put_signed, signed_len, take_i32, take_i64};
 
 /// A view of one record, borrowed from the fetched or decompressed bytes.
+#[doc(alias("ConsumerRecord", "BorrowedMessage"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
     offset: i64,

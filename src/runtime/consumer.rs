@@ -20,6 +20,26 @@ use crate::consumer::{
 ///
 /// Heartbeats go on while the application is busy, until it has asked for no event in `max_poll_interval`. Each event
 /// goes to one of the clones. Dropping the last closes the consumer within 30 s, if the driver lasts that long.
+///
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
+/// use kloop::consumer::{Consumer, ConsumerConfig, OffsetReset};
+/// use kloop::runtime::Driver;
+///
+/// # pollster::block_on(async {
+/// let config = ConsumerConfig::new(&servers).group_id("billing").offset_reset(OffsetReset::Earliest);
+/// let consumer = Driver::thread()?.consumer(Consumer::new(config)?)?;
+/// consumer.with(|consumer| consumer.subscribe(["orders"]))?;
+/// let record = consumer.records().next_record().await.ok_or("the consumer has closed")??;
+/// println!("{:?}", record.value());
+/// record.done();
+/// consumer.close(std::time::Duration::from_secs(30)).await;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[doc(alias = "StreamConsumer")]
 #[derive(Clone)]
 pub struct ConsumerHandle {
     reader: Reader<Consumer>,
@@ -41,6 +61,7 @@ impl ConsumerHandle {
     }
 
     /// The records one at a time, in place of the events.
+    #[doc(alias("stream", "recv"))]
     pub fn records(&self) -> RecordStream {
         RecordStream::new(self.reader.clone(), Arc::clone(&self.handlers))
     }
@@ -83,6 +104,10 @@ impl ConsumerHandle {
     }
 
     /// As [`Consumer::commit`], and waits for its end. If this future is dropped, the commit goes on.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, `operation_timeout` passes, or the consumer closes first. A
+    /// member's commit also fails while it rebalances, or once it has lost its partitions.
     pub async fn commit(
         &self,
         offsets: impl IntoIterator<Item = (TopicPartition, impl Into<Offset>)>,
@@ -94,6 +119,11 @@ impl ConsumerHandle {
     }
 
     /// As [`Consumer::commit_done`], and waits for its end.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, `operation_timeout` passes, or the consumer closes first. A
+    /// member's commit also fails while it rebalances, or once it has lost its partitions.
+    #[doc(alias = "commitSync")]
     pub async fn commit_done(&self) -> Result<(), OperationError> {
         self.run_commit(Consumer::commit_done).await
     }
@@ -106,6 +136,9 @@ impl ConsumerHandle {
     }
 
     /// As [`Consumer::committed`], and waits for the answer.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, `operation_timeout` passes, or the consumer closes first.
     pub async fn committed(
         &self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
@@ -115,6 +148,9 @@ impl ConsumerHandle {
     }
 
     /// As [`Consumer::list_offsets`], and waits for the answer.
+    ///
+    /// # Errors
+    /// If the call cannot be started, a broker refuses it, `operation_timeout` passes, or the consumer closes first.
     pub async fn list_offsets(
         &self,
         queries: impl IntoIterator<Item = (TopicPartition, OffsetQuery)>,

@@ -1,8 +1,10 @@
 //! Handles with futures, for programs that do not want to own the loop.
 //!
+//! It needs the feature `runtime`.
+//!
 //! A [`Driver`] polls the clients that it is given, on a thread of its own or as tasks of Tokio's. For each it gives a
 //! handle that is `Clone`, `Send` and `Sync`. The handles' futures need no particular executor, and each is safe to drop.
-//! `docs/runtime.md` says what a drop means for each.
+//! [The manual](crate::manual::runtime) says what a drop means for each.
 //!
 //! ```no_run
 //! use kloop::producer::{Producer, ProducerConfig, Record};

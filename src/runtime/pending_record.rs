@@ -12,6 +12,7 @@ use crate::producer::DeliveryError;
 /// The record is sent whether or not this is polled or kept. If it is dropped and the record fails, the next
 /// [`send`](super::ProducerHandle::send), [`flush`](super::ProducerHandle::flush) or
 /// [`close`](super::ProducerHandle::close) says so.
+#[doc(alias = "DeliveryFuture")]
 #[must_use = "the record has only been accepted; await this to know that it is stored"]
 pub struct PendingRecord {
     /// `None` once it has given its result.

@@ -19,6 +19,23 @@ use crate::record::Forwardable;
 /// A [`Producer`] that a [`Driver`](super::Driver) polls.
 ///
 /// Dropping the last clone closes it within 30 s, if the driver lasts that long. [`close`](Self::close) waits for that.
+///
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
+/// use kloop::producer::{Producer, ProducerConfig, Record};
+/// use kloop::runtime::Driver;
+///
+/// # pollster::block_on(async {
+/// let producer = Driver::thread()?.producer(Producer::new(ProducerConfig::new(&servers))?)?;
+/// let pending = producer.send(Record::new("audit").value("paid")).await?;
+/// assert_eq!(pending.await?.offset, Some(0));
+/// producer.close(std::time::Duration::from_secs(30)).await?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[doc(alias = "FutureProducer")]
 #[derive(Clone)]
 pub struct ProducerHandle(pub(super) Arc<Owner<Writer>>);
 
@@ -26,6 +43,9 @@ opaque_debug!(ProducerHandle);
 
 impl ProducerHandle {
     /// As [`Producer::topic`].
+    ///
+    /// # Errors
+    /// If no topic can have that name.
     pub fn topic(&self, name: &str) -> Result<Topic, SendError> {
         self.0.call(|writer| writer.producer.topic(name))
     }
@@ -89,6 +109,9 @@ impl ProducerHandle {
     ///
     /// The [`PendingRecord`] is ready when every record of the batch has ended. It gives the first failure, or else
     /// where the first record is.
+    ///
+    /// # Errors
+    /// As those of [`Producer::send_batch`] and of [`send`](Self::send), except that it is never full.
     pub async fn send_batch<'a>(
         &self,
         topic: impl Into<TopicRef<'a>>,
@@ -124,6 +147,9 @@ impl ProducerHandle {
     }
 
     /// Like [`send`](Self::send), but it gives [`SendError::Full`] where that would wait.
+    ///
+    /// # Errors
+    /// [`SendError::Full`], and those of [`send`](Self::send).
     #[inline]
     pub fn try_send(&self, record: Record<'_>) -> Result<PendingRecord, SendError> {
         Ok(self.pending(self.0.call(|writer| writer.send(&record))?))
@@ -155,6 +181,9 @@ impl ProducerHandle {
     }
 
     /// A topic's partitions, in order. It fails as a record for that topic would.
+    ///
+    /// # Errors
+    /// If the topic is invalid, forbidden or still missing after `metadata_timeout`, or the producer closes first.
     pub async fn partitions_for(
         &self,
         topic: impl Into<TopicRef<'_>>,
@@ -183,11 +212,18 @@ impl ProducerHandle {
     }
 
     /// As [`Producer::init_transactions`], and waits for its end.
+    ///
+    /// # Errors
+    /// As those of [`Producer::init_transactions`], and whatever the call ends in. The [`TransactionError`] says what to do
+    /// next.
     pub async fn init_transactions(&self) -> Result<(), TransactionError> {
         self.step(TransactionState::Initializing, Producer::init_transactions).await
     }
 
     /// As [`Producer::begin_transaction`]. The transaction is that of every clone.
+    ///
+    /// # Errors
+    /// As those of [`Producer::begin_transaction`].
     pub fn begin_transaction(&self) -> Result<(), TransactionError> {
         self.0.call(|writer| {
             writer.forget_ended_transactions();
@@ -196,6 +232,9 @@ impl ProducerHandle {
     }
 
     /// As [`Producer::send_offsets`].
+    ///
+    /// # Errors
+    /// As those of [`Producer::send_offsets`].
     pub fn send_offsets(&self, offsets: GroupOffsets) -> Result<(), TransactionError> {
         self.0.call(|writer| writer.producer.send_offsets(offsets))
     }
@@ -204,11 +243,19 @@ impl ProducerHandle {
     ///
     /// If this future is dropped the commit goes on, and the same call again gives its result, even after its end.
     /// That holds for an init and an abort too.
+    ///
+    /// # Errors
+    /// As those of [`Producer::commit_transaction`], and whatever the call ends in. The [`TransactionError`] says what to
+    /// do next.
     pub async fn commit_transaction(&self) -> Result<(), TransactionError> {
         self.step(TransactionState::Committing, Producer::commit_transaction).await
     }
 
     /// As [`Producer::abort_transaction`], and waits for its end.
+    ///
+    /// # Errors
+    /// As those of [`Producer::abort_transaction`], and whatever the call ends in. The [`TransactionError`] says what to do
+    /// next.
     pub async fn abort_transaction(&self) -> Result<(), TransactionError> {
         self.step(TransactionState::Aborting, Producer::abort_transaction).await
     }

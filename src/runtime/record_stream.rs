@@ -19,6 +19,7 @@ use crate::consumer::{Consumer, ConsumerError, Event, OwnedRecord};
 ///
 /// A revocation waits up to 20 s for the records that you have, so that the next owner does not handle them again. So does
 /// the handle's `close`. A rebalance cannot begin while no stream is being read.
+#[doc(alias = "MessageStream")]
 #[must_use = "a stream does nothing unless it is read"]
 pub struct RecordStream {
     reader: Reader<Consumer>,

@@ -56,6 +56,9 @@ impl ShareConsumerHandle {
 
     /// As [`ShareConsumer::commit`], and waits for its end. If this future is dropped, the commit goes on, and only
     /// [`ShareEvent::Acknowledged`] tells of its failures.
+    ///
+    /// # Errors
+    /// If an acknowledgement has failed, `operation_timeout` passes, or the consumer closes first.
     pub async fn commit(&self) -> Result<(), OperationError> {
         self.0.run(ShareConsumer::commit).await?.into_commit()
     }

@@ -51,6 +51,7 @@ impl ServerSecurity {
     }
 
     /// Requires SASL, and adds a mechanism that clients may use. Java's `sasl.enabled.mechanisms`.
+    #[doc(alias = "sasl.enabled.mechanisms")]
     pub fn sasl(mut self, mechanism: impl ServerMechanism + 'static) -> Self {
         self.mechanisms.push(Arc::new(mechanism));
         self
@@ -58,6 +59,7 @@ impl ServerSecurity {
 
     /// Names each client for the handlers, or refuses it. By default the name is SASL's, or else the certificate's
     /// subject. It runs on the loop. Java's `principal.builder.class`.
+    #[doc(alias = "principal.builder.class")]
     pub fn principal_mapper(
         self,
         mapper: impl Fn(&ClientIdentity<'_>) -> Result<String, AuthenticationError> + Send + Sync + 'static,
@@ -67,17 +69,20 @@ impl ServerSecurity {
 
     /// How long a SASL session lasts before the client must log in again. It also ends when its credential does.
     /// By default only then. Java's `connections.max.reauth.ms`.
+    #[doc(alias = "connections.max.reauth.ms")]
     pub fn max_session(self, lifetime: Duration) -> Self {
         Self { max_session: Some(lifetime), ..self }
     }
 
     /// How long a client waits to hear that its SASL login failed. By default 100 ms.
     /// Java's `connection.failed.authentication.delay.ms`.
+    #[doc(alias = "connection.failed.authentication.delay.ms")]
     pub fn failure_delay(self, delay: Duration) -> Self {
         Self { failure_delay: delay, ..self }
     }
 
     /// The largest frame during a SASL login. By default 512 KiB. Java's `sasl.server.max.receive.size`.
+    #[doc(alias = "sasl.server.max.receive.size")]
     pub fn max_receive_size(self, bytes: usize) -> Self {
         Self { max_receive_size: bytes, ..self }
     }

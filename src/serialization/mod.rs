@@ -14,6 +14,9 @@ use crate::record::{Headers, OwnedHeaders};
 pub trait Serializer<T: ?Sized>: Send {
     /// Appends the bytes to `out`, which starts empty. It may add to the record's `headers`, as a schema
     /// registry's format might.
+    ///
+    /// # Errors
+    /// If the value cannot be written. No record is then made.
     fn serialize(
         &mut self,
         topic: &str,
@@ -26,5 +29,8 @@ pub trait Serializer<T: ?Sized>: Send {
 /// Reads a key or a value of type `T`. A null one never reaches it.
 pub trait Deserializer<T>: Send {
     /// The value that `bytes` stand for.
+    ///
+    /// # Errors
+    /// If the bytes stand for no value. The error takes that record's place.
     fn deserialize(&mut self, topic: &str, headers: Headers<'_>, bytes: &[u8]) -> Result<T, BoxError>;
 }

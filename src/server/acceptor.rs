@@ -22,6 +22,9 @@ pub struct Acceptor {
 
 impl Acceptor {
     /// An Acceptor with no listener and no Processor yet.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
         Ok(Self::on_host(MioHost::new()?, config))
     }
@@ -33,11 +36,17 @@ impl Acceptor {
     }
 
     /// Like [`Listener::bind`], but the host makes the socket, as a simulator must. Add the listener to this Acceptor and no other.
+    ///
+    /// # Errors
+    /// If the address is in use, is not this machine's, or is forbidden.
     pub fn bind(&mut self, name: &str, address: SocketAddr) -> io::Result<Listener> {
         Listener::bind_on(self.selector.host_mut(), name, address)
     }
 
     /// Starts accepting on one more socket.
+    ///
+    /// # Errors
+    /// If the host cannot watch the listener's socket.
     pub fn add_listener(&mut self, listener: Listener) -> io::Result<()> {
         self.listeners.add(listener, &mut self.selector)
     }

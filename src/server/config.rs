@@ -30,11 +30,13 @@ impl ServerConfig {
     }
 
     /// A larger request closes its connection. By default 100 MiB. Java's `socket.request.max.bytes`.
+    #[doc(alias = "socket.request.max.bytes")]
     pub fn max_request_size(self, bytes: usize) -> Self {
         Self { selector: self.selector.max_receive_size(bytes), ..self }
     }
 
     /// Where requests' buffers come from. By default a pool of 256 MiB. Java's `queued.max.request.bytes`.
+    #[doc(alias = "queued.max.request.bytes")]
     pub fn memory_pool(self, pool: MemoryPool) -> Self {
         Self { selector: self.selector.memory_pool(pool), ..self }
     }
@@ -46,12 +48,14 @@ impl ServerConfig {
 
     /// A connection with no activity for this long is closed. By default 10 minutes; `None` is never.
     /// Java's `connections.max.idle.ms`.
+    #[doc(alias = "connections.max.idle.ms")]
     pub fn connections_max_idle(self, limit: Option<Duration>) -> Self {
         Self { selector: self.selector.connections_max_idle(limit), ..self }
     }
 
     /// Each accepted socket's `SO_SNDBUF`. The default, `None`, lets the system tune it.
     /// Java's `socket.send.buffer.bytes`.
+    #[doc(alias = "socket.send.buffer.bytes")]
     pub fn send_buffer_size(self, bytes: Option<usize>) -> Self {
         Self { selector: self.selector.send_buffer_size(bytes), ..self }
     }
@@ -77,17 +81,20 @@ impl ServerConfig {
 
     /// Reading and accepting stop while this many requests wait for a handler, or this many events are
     /// uncollected. By default 500. Java's `queued.max.requests`.
+    #[doc(alias = "queued.max.requests")]
     pub fn max_queued_requests(self, requests: usize) -> Self {
         Self { max_queued_requests: requests.max(1), ..self }
     }
 
     /// A [`SocketServer`](super::SocketServer)'s Processors for each listener. By default 3.
     /// Java's `num.network.threads`.
+    #[doc(alias = "num.network.threads")]
     pub fn network_threads(self, threads: usize) -> Self {
         Self { network_threads: threads.max(1), ..self }
     }
 
     /// A [`SocketServer`](super::SocketServer)'s handler threads. By default 8. Java's `num.io.threads`.
+    #[doc(alias = "num.io.threads")]
     pub fn handler_threads(self, threads: usize) -> Self {
         Self { handler_threads: threads.max(1), ..self }
     }

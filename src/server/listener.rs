@@ -29,11 +29,17 @@ pub(super) struct Endpoint {
 
 impl Listener {
     /// Binds with a backlog of 1,024, and leaves the receive buffer to the system. Port 0 takes a free port.
+    ///
+    /// # Errors
+    /// If the address is in use, is not this machine's, or is forbidden.
     pub fn bind(name: &str, address: SocketAddr) -> io::Result<Self> {
         Self::bind_with(name, address, LISTEN_BACKLOG, None)
     }
 
     /// Binds with Java's `socket.listen.backlog.size` and `socket.receive.buffer.bytes`.
+    ///
+    /// # Errors
+    /// If the address is in use, is not this machine's, or is forbidden.
     pub fn bind_with(
         name: &str,
         address: SocketAddr,
@@ -44,6 +50,9 @@ impl Listener {
     }
 
     /// Takes a socket that is already listening, such as one inherited from a service manager.
+    ///
+    /// # Errors
+    /// If the socket's address cannot be read.
     pub fn from_std(name: &str, socket: std::net::TcpListener) -> io::Result<Self> {
         Ok(Self::on_socket(name, socket.local_addr()?, Socket::System(socket)))
     }

@@ -17,7 +17,7 @@ use std::net::SocketAddr;
 /// After each poll, take its events, or pass an inline handler to [`serve`](Self::serve).
 /// Dropping it closes every listener and connection.
 ///
-/// ```no_run
+/// ```
 /// use kloop::Pollable;
 /// use kloop::protocol::messages::{MetadataRequest, MetadataResponse};
 /// use kloop::server::{Call, Listener, Router, Server, ServerConfig};
@@ -27,9 +27,12 @@ use std::net::SocketAddr;
 ///     call.responder.send(&MetadataResponse::default());
 /// });
 /// let mut server = Server::new(&ServerConfig::new())?;
-/// server.add_listener(Listener::bind("clients", "127.0.0.1:9092".parse()?)?)?;
+/// let listener = Listener::bind("clients", "127.0.0.1:0".parse()?)?;
+/// # let config = kloop::client::ClientConfig::new(listener.local_addr().to_string());
+/// # std::thread::spawn(|| kloop::client::ConsumerNetworkClient::new(config).unwrap().ensure_fresh_metadata(std::time::Duration::from_secs(5)));
+/// server.add_listener(listener)?;
 /// let mut calls = 0;
-/// while calls < 100 {
+/// while calls == 0 {
 ///     server.poll(None)?;
 ///     server.serve(|request, responder| router.dispatch(&mut calls, request, responder));
 /// }
@@ -42,6 +45,9 @@ pub struct Server {
 
 impl Server {
     /// A server with no listener yet.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
         Ok(Self::on_host(MioHost::new()?, config))
     }
@@ -53,11 +59,17 @@ impl Server {
     }
 
     /// Like [`Listener::bind`], but the host makes the socket, as a simulator must. Add the listener to this server and no other.
+    ///
+    /// # Errors
+    /// If the address is in use, is not this machine's, or is forbidden.
     pub fn bind(&mut self, name: &str, address: SocketAddr) -> io::Result<Listener> {
         Listener::bind_on(self.processor.selector.host_mut(), name, address)
     }
 
     /// Starts accepting on one more socket.
+    ///
+    /// # Errors
+    /// If the host cannot watch the listener's socket.
     pub fn add_listener(&mut self, listener: Listener) -> io::Result<()> {
         self.listeners.add(listener, &mut self.processor.selector)
     }

@@ -64,6 +64,9 @@ pub struct Processor {
 
 impl Processor {
     /// A Processor with no connections.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new(config: &ServerConfig) -> io::Result<Self> {
         Ok(Self::on_host(MioHost::new()?, config))
     }

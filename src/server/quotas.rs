@@ -93,6 +93,7 @@ impl ConnectionQuotas {
 
     /// For all listeners together. Java's `max.connections` and `max.connection.creation.rate`.
     /// If more are open already, the least recently used are closed.
+    #[doc(alias("max.connections", "max.connection.creation.rate"))]
     pub fn limit_total(&self, limits: ConnectionLimits) -> &Self {
         self.change(|state| state.total_limits = limits)
     }
@@ -103,11 +104,13 @@ impl ConnectionQuotas {
     }
 
     /// For each client address. Java's `max.connections.per.ip`.
+    #[doc(alias = "max.connections.per.ip")]
     pub fn limit_each_address(&self, limits: ConnectionLimits) -> &Self {
         self.change(|state| state.address_limits = limits)
     }
 
     /// For one address, in place of the limits for each. Java's `max.connections.per.ip.overrides`.
+    #[doc(alias = "max.connections.per.ip.overrides")]
     pub fn limit_address(&self, address: IpAddr, limits: ConnectionLimits) -> &Self {
         self.change(|state| _ = state.overrides.insert(address.to_canonical(), limits))
     }

@@ -49,6 +49,9 @@ pub struct IncomingRequest {
 
 impl IncomingRequest {
     /// Decodes the body, which must belong to `R`'s API.
+    ///
+    /// # Errors
+    /// If the request is of another API or of a version that `R` lacks, or its body is malformed.
     pub fn decode<R: Request>(&self) -> Result<R, DecodeError> {
         if self.header.api_key != R::KEY {
             return Err(DecodeErrorKind::WrongApi(self.header.api_key).into());

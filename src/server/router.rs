@@ -28,6 +28,7 @@ type Route<S> = Box<dyn Fn(&mut S, IncomingRequest, Responder) + Send + Sync>;
 ///
 /// A request that no handler takes, or that does not decode, closes its connection. `S` is state that each
 /// handler borrows; a router with none is a [`Handler`].
+#[doc(alias = "KafkaApis")]
 #[must_use]
 pub struct Router<S = ()> {
     routes: BTreeMap<ApiKey, (VersionRange, Route<S>)>,

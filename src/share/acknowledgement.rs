@@ -4,6 +4,7 @@ use crate::common::TopicPartition;
 use crate::group::OperationError;
 
 /// What is to become of a record.
+#[doc(alias = "AcknowledgeType")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Acknowledgement {

@@ -16,12 +16,14 @@ use crate::io::{Host, MioHost};
 /// The members of a share group read the same partitions. A broker locks each record for one of them, until that
 /// member acknowledges it or the lock runs out. Every record is delivered at least once, and in no fixed order.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use kloop::Pollable;
 /// use kloop::consumer::{ShareConsumer, ShareConsumerConfig, ShareEvent};
 ///
-/// let mut consumer = ShareConsumer::new(ShareConsumerConfig::new("localhost:9092").group_id("workers"))?;
-/// consumer.subscribe(["jobs"])?;
+/// let mut consumer = ShareConsumer::new(ShareConsumerConfig::new(&servers).group_id("workers"))?;
+/// consumer.subscribe(["orders"])?;
 /// loop {
 ///     consumer.poll(None)?;
 ///     while let Some(event) = consumer.next_event() {
@@ -31,6 +33,7 @@ use crate::io::{Host, MioHost};
 ///                     println!("{:?}", job.value());
 ///                 }
 ///                 jobs.done();
+/// #               return Ok(());
 ///             }
 ///             ShareEvent::Error(error) if error.is_retriable() => eprintln!("{error}"),
 ///             ShareEvent::Error(error) => return Err(error.into()),
@@ -40,6 +43,7 @@ use crate::io::{Host, MioHost};
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias = "KafkaShareConsumer")]
 pub struct ShareConsumer {
     pub(super) network: Network,
     pub(super) events: Events<ShareEvent>,
@@ -68,11 +72,19 @@ pub(super) struct Inputs {
 
 impl ShareConsumer {
     /// Checks the settings and makes a consumer. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller. A `group_id` is required.
     pub fn new(config: ShareConsumerConfig) -> Result<Self, ConfigError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. A `group_id` is required.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ShareConsumerConfig) -> Result<Self, ConfigError> {
         let missing =
             ConfigError::Setting { setting: "group_id", requirement: "must be set in a share consumer" };
@@ -105,6 +117,9 @@ impl ShareConsumer {
     }
 
     /// Takes records from these topics, in place of those before. No topics is the same as `unsubscribe`.
+    ///
+    /// # Errors
+    /// If a name is one that no topic can have, or the consumer is closing.
     pub fn subscribe(&mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), UsageError> {
         if self.life != Life::Open {
             return Err(UsageError::Closed);
@@ -129,11 +144,17 @@ impl ShareConsumer {
     /// Ends in [`ShareEvent::Committed`] once every acknowledgement made so far has been answered.
     ///
     /// Acknowledgements are sent without it. With it they do not ride on a fetch, whose answer may be slow to come.
+    ///
+    /// # Errors
+    /// If the consumer is closing, or too many commits are open or unread.
     pub fn commit(&mut self) -> Result<OperationId, UsageError> {
         self.start_commit(self.operation_timeout)
     }
 
     /// Like [`commit`](Self::commit), and polls until that has ended. Other events are kept for `next_event`.
+    ///
+    /// # Errors
+    /// If the call cannot be started, an acknowledgement has failed, the time runs out, or the host cannot wait.
     pub fn commit_and_wait(&mut self, timeout: Duration) -> Result<(), OperationError> {
         self.network_client().check_can_wait().map_err(OperationError::io)?;
         let own = self.start_commit(timeout)?;

@@ -38,12 +38,14 @@ impl ShareConsumerConfig {
     }
 
     /// The share group. It must be set, and no group of another type can have the same name. Java's `group.id`.
+    #[doc(alias = "group.id")]
     pub fn group_id(mut self, id: impl Into<String>) -> Self {
         self.common.group_id = Some(id.into());
         self
     }
 
     /// Where the consumer runs, for the broker's assignor. Java's `client.rack`.
+    #[doc(alias = "client.rack")]
     pub fn rack(mut self, rack: impl Into<String>) -> Self {
         self.common.rack = Some(rack.into());
         self
@@ -51,6 +53,7 @@ impl ShareConsumerConfig {
 
     /// Each broker is asked for at most this many records, less those that you hold and have not acknowledged. It is
     /// asked for fewer if your handler would not finish them within the lock. By default 500. Java's `max.poll.records`.
+    #[doc(alias = "max.poll.records")]
     pub fn max_poll_records(mut self, records: usize) -> Self {
         self.common.max_poll_records = records;
         self
@@ -65,6 +68,7 @@ impl ShareConsumerConfig {
 
     /// How long a broker may wait for `fetch_min_bytes`. An acknowledgement that is made meanwhile waits too.
     /// By default 500 ms. Java's `fetch.max.wait.ms`.
+    #[doc(alias("fetch.max.wait.ms", "fetch.wait.max.ms"))]
     pub fn fetch_max_wait(mut self, wait: Duration) -> Self {
         self.common.fetch_max_wait = wait;
         self

@@ -65,6 +65,9 @@ pub struct Simulator {
 
 impl Simulator {
     /// Starts the cluster. The seed also decides how slow the network is, up to 30 ms for a packet.
+    ///
+    /// # Errors
+    /// If the cluster's brokers cannot listen on the ports that the settings give them.
     pub fn new(seed: u64, config: ClusterConfig) -> Result<Self, ClusterError> {
         let mut rng = Rng::with_seed(!seed);
         let max_delay = Duration::from_millis(rng.u64(1..=MAX_DELAY_MS));

@@ -19,7 +19,12 @@ pub(crate) fn example_with(cargo_options: &[&str], name: &str) -> Command {
             command.env_remove(variable);
         }
     }
-    command.args(["run", "--quiet", "--features", "serde,cli,tokio,metrics,io-uring,openssl,kerberos"]);
+    command.args([
+        "run",
+        "--quiet",
+        "--features",
+        "serde,cli,quickstart,tokio,metrics,io-uring,openssl,kerberos",
+    ]);
     command.args(cargo_options).args(["--example", name, "--"]);
     command
 }
@@ -64,12 +69,13 @@ fn with_no_broker_it_fails_and_names_the_address() {
     );
 }
 
+#[cfg(feature = "quickstart")]
 #[test]
 #[ignore = "needs real Kafka: run scripts/test"]
 fn quickstart_works_with_and_without_a_cluster_of_its_own() {
     for arguments in [vec![], vec![setting("KAFKA_BOOTSTRAP")]] {
         assert_says(
-            &run(example("quickstart").args(arguments), ""),
+            &run(Command::new(env!("CARGO_BIN_EXE_quickstart")).args(arguments), ""),
             &["wrote 3 records", ": one thread", ": no C"],
         );
     }

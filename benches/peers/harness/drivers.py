@@ -29,7 +29,7 @@ def call(*command: object, cwd: Path = ROOT) -> str:
 def build() -> None:
     BUILD.mkdir(parents=True, exist_ok=True)
     for name, features in [("kloop", FEATURES), ("kloop-zstd-c", f"{FEATURES},zstd-c")]:
-        call("cargo", "build", "--quiet", "--release", "--features", features, "--example", "perf")
+        call("cargo", "build", "--quiet", "--profile", "bench", "--features", features, "--example", "perf")
         shutil.copy(ROOT / "target" / "release" / "examples" / "perf", BUILD / name)
     call("cargo", "build", "--quiet", "--release", "--locked", "--target-dir", BUILD, cwd=PEERS_FOLDER / "rust")
     call("go", "build", "-o", f"{BUILD}/go/", "./...", cwd=PEERS_FOLDER / "franz-go")

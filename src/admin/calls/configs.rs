@@ -141,6 +141,7 @@ impl fmt::Debug for ConfigChange {
 
 impl Admin {
     /// Every setting of each resource, by name.
+    #[doc(alias = "describeConfigs")]
     pub fn describe_configs(
         &mut self,
         resources: impl IntoIterator<Item = ConfigResource>,
@@ -171,6 +172,7 @@ impl Admin {
     }
 
     /// Changes these settings and no others. The changes to one resource apply together or not at all.
+    #[doc(alias = "incrementalAlterConfigs")]
     pub fn alter_configs(
         &mut self,
         changes: impl IntoIterator<Item = (ConfigResource, ConfigChange)>,

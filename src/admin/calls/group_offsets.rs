@@ -31,6 +31,7 @@ pub struct Lag {
 impl Admin {
     /// Every offset that a group of any type has. A share group's is that of its oldest unfinished record.
     /// A group that does not exist has none.
+    #[doc(alias = "listConsumerGroupOffsets")]
     pub fn list_group_offsets(
         &mut self,
         group: &str,
@@ -45,6 +46,7 @@ impl Admin {
     }
 
     /// Sets offsets of a group of any type. It must have no members. One that does not exist is made, for consumers.
+    #[doc(alias = "alterConsumerGroupOffsets")]
     pub fn alter_group_offsets(
         &mut self,
         group: &str,

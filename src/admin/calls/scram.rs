@@ -38,6 +38,9 @@ impl NewScramCredential {
     }
 
     /// Like [`new`](Self::new), with 4,096 to 16,384 iterations.
+    ///
+    /// # Errors
+    /// If the count is outside that range, or the system has no random bytes for the salt.
     pub fn with_iterations(hash: ScramHash, credentials: &Credentials, iterations: u32) -> io::Result<Self> {
         if !SCRAM_ITERATIONS.contains(&iterations) {
             return Err(io::Error::new(

@@ -70,6 +70,7 @@ impl NewPartitions {
 
 impl Admin {
     /// Creates topics, and gives each one's id, which is zero before Kafka 2.8. Brokers learn of them a moment later.
+    #[doc(alias = "createTopics")]
     pub fn create_topics(
         &mut self,
         topics: impl IntoIterator<Item = NewTopic>,
@@ -86,6 +87,7 @@ impl Admin {
     }
 
     /// Deletes topics, with their records and every group's offsets for them.
+    #[doc(alias = "deleteTopics")]
     pub fn delete_topics(
         &mut self,
         topics: impl IntoIterator<Item = impl AsRef<str>>,
@@ -109,6 +111,7 @@ impl Admin {
     }
 
     /// Every topic that the user may describe, by name. Kafka's own are among them.
+    #[doc(alias = "listTopics")]
     pub fn list_topics(&mut self) -> Call<'_, Result<BTreeMap<String, TopicMetadata>, AdminError>> {
         self.call(Batch::question(
             Route::Any,
@@ -121,6 +124,7 @@ impl Admin {
     }
 
     /// Each topic's id, and the leader and the replicas of its partitions. It never creates one.
+    #[doc(alias = "describeTopics")]
     pub fn describe_topics(
         &mut self,
         topics: impl IntoIterator<Item = impl AsRef<str>>,
@@ -137,6 +141,7 @@ impl Admin {
     }
 
     /// Adds partitions to topics. Most keys then map to other partitions than before.
+    #[doc(alias("createPartitions", "create_partitions"))]
     pub fn add_partitions(
         &mut self,
         topics: impl IntoIterator<Item = NewPartitions>,

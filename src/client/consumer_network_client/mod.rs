@@ -27,14 +27,16 @@ use crate::io::Host;
 ///
 /// Drive it as a [`Pollable`], or use the calls that wait, which a [`wakeup`](Self::wakeup) can interrupt.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use std::time::Duration;
 ///
 /// use kloop::client::{ClientConfig, ConsumerNetworkClient};
 /// use kloop::protocol::messages::FindCoordinatorRequest;
 ///
 /// let timeout = Duration::from_secs(10);
-/// let mut client = ConsumerNetworkClient::new(ClientConfig::new("localhost:9092"))?;
+/// let mut client = ConsumerNetworkClient::new(ClientConfig::new(&servers))?;
 /// client.ensure_fresh_metadata(timeout)?;
 /// let node = client.least_loaded_node().ok_or("every broker is backing off")?;
 /// let mut future = client.send(&node, FindCoordinatorRequest::default().key("billing"));
@@ -52,11 +54,19 @@ pub struct ConsumerNetworkClient {
 
 impl ConsumerNetworkClient {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller.
     pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
         NetworkClient::new(config).map(Self::wrap)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClientConfig) -> Result<Self, ConfigError> {
         NetworkClient::on_host(host, config).map(Self::wrap)
     }

@@ -52,6 +52,10 @@ impl WaitError {
 
 impl ConsumerNetworkClient {
     /// Polls once, and skips the wait if `is_satisfied`. That is asked after pending futures have been told.
+    ///
+    /// # Errors
+    /// If `wakeup` is called, a metadata update meets an error that a retry will not mend, or the selector fails or cannot
+    /// wait.
     pub fn poll_unless(
         &mut self,
         timeout: Duration,
@@ -68,11 +72,18 @@ impl ConsumerNetworkClient {
     }
 
     /// Polls once without waiting, and leaves a pending wakeup for later.
+    ///
+    /// # Errors
+    /// If the selector fails.
     pub fn poll_no_wakeup(&mut self) -> io::Result<()> {
         self.poll(Some(Duration::ZERO))
     }
 
     /// Polls until a future ends, and takes its result. After an error, the future can be waited for again.
+    ///
+    /// # Errors
+    /// The outer error is that of the wait: the time ran out, or one of the reasons of [`poll_unless`](Self::poll_unless).
+    /// The inner one is the future's own.
     ///
     /// # Panics
     /// If the result has already been taken.
@@ -87,6 +98,9 @@ impl ConsumerNetworkClient {
     }
 
     /// Requests a metadata update, and polls until one that began after this call has been applied.
+    ///
+    /// # Errors
+    /// If the time runs out, and as [`poll_unless`](Self::poll_unless).
     pub fn await_metadata_update(&mut self, timeout: Duration) -> Result<(), WaitError> {
         self.metadata_mut().request_update();
         self.await_next_metadata(timeout)
@@ -94,11 +108,17 @@ impl ConsumerNetworkClient {
 
     /// Polls until all that has been asked for so far has been fetched, if an update is pending.
     /// Otherwise returns at once.
+    ///
+    /// # Errors
+    /// If the time runs out, and as [`poll_unless`](Self::poll_unless).
     pub fn ensure_fresh_metadata(&mut self, timeout: Duration) -> Result<(), WaitError> {
         if self.metadata_mut().is_update_pending() { self.await_next_metadata(timeout) } else { Ok(()) }
     }
 
     /// Polls until no request to a destination is queued or in flight.
+    ///
+    /// # Errors
+    /// If the time runs out, and as [`poll_unless`](Self::poll_unless).
     pub fn await_pending_requests(
         &mut self,
         to: impl Into<Destination>,

@@ -130,6 +130,7 @@ impl TopicMetadata {
 }
 
 /// One partition.
+#[doc(alias = "PartitionInfo")]
 #[derive(Clone, Debug, Default)]
 pub struct PartitionMetadata {
     pub(super) index: i32,

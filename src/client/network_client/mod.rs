@@ -40,12 +40,14 @@ const MAX_PROBLEMS: usize = 8;
 /// [`send`](Self::send), then [`poll`](Pollable::poll) until the ticket's response is there.
 /// Every request that `send` accepts ends exactly once.
 ///
-/// ```no_run
+#[cfg_attr(feature = "testkit", doc = "```")]
+#[cfg_attr(not(feature = "testkit"), doc = "```ignore")]
+/// # let (_cluster, servers) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/example_cluster.rs"));
 /// use kloop::Pollable;
 /// use kloop::client::{ClientConfig, NetworkClient};
 /// use kloop::protocol::messages::MetadataRequest;
 ///
-/// let mut client = NetworkClient::new(ClientConfig::new("localhost:9092"))?;
+/// let mut client = NetworkClient::new(ClientConfig::new(&servers))?;
 /// let ticket = loop {
 ///     if let Some(node) = client.least_loaded_node()
 ///         && client.ready(&node)
@@ -87,11 +89,19 @@ pub struct NetworkClient {
 
 impl NetworkClient {
     /// Checks the settings and makes a client. It does no I/O until it is polled.
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it. Also if the system refuses a poller.
     pub fn new(config: ClientConfig) -> Result<Self, ConfigError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a setting is out of range or conflicts with another, or an entry of the bootstrap list is no address. The error
+    /// names it.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClientConfig) -> Result<Self, ConfigError> {
         let mut selector = KSelector::on_host(host, config.selector.clone());
         let mut rng = selector.fork_rng();

@@ -18,6 +18,7 @@ use crate::protocol::messages::TopicNamePartitions;
 
 /// Shares out a classic group's partitions. Every member offers its assignors, and one member runs the one that
 /// they all have. That happens inside its `poll`, so one of your own should be quick. The built-in ones keep to the work budget.
+#[doc(alias = "ConsumerPartitionAssignor")]
 pub trait Assignor: Send + Sync {
     /// The name by which members agree on it.
     fn name(&self) -> &str;

@@ -35,21 +35,25 @@ use crate::common::{Pollable, Waker, impl_as_fd};
 /// [`drain_receives`](Self::drain_receives) and [`disconnected`](Self::disconnected), in that order.
 /// The next poll empties all four.
 ///
-/// ```no_run
+/// ```
+/// use std::net::TcpListener;
+///
 /// use kloop::Pollable;
 /// use kloop::network::{KSelector, Plaintext, SelectorConfig};
 ///
+/// // One selector holds both ends of a connection here.
+/// let listener = TcpListener::bind("127.0.0.1:0")?;
 /// let mut selector = KSelector::new(SelectorConfig::new())?;
-/// let id = selector.connect("127.0.0.1:7000".parse::<std::net::SocketAddr>()?, &Plaintext)?;
+/// let id = selector.connect(listener.local_addr()?, &Plaintext)?;
+/// selector.adopt(mio::net::TcpStream::from_std(listener.accept()?.0), &Plaintext)?;
 /// selector.send(id, bytes::Bytes::from("ping"))?;
-/// while selector.is_open(id) {
+/// while selector.completed_receives().is_empty() {
 ///     selector.poll(None)?;
-///     for receive in selector.drain_receives() {
-///         println!("{:?}", receive.payload);
-///     }
 /// }
+/// assert_eq!(selector.completed_receives()[0].payload, "ping");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias = "Selector")]
 pub struct KSelector {
     number: u64,
     host: Box<dyn Host>,
@@ -98,6 +102,9 @@ struct Found {
 
 impl KSelector {
     /// A selector with no connections.
+    ///
+    /// # Errors
+    /// If the system refuses a poller, most likely for want of descriptors.
     pub fn new(config: SelectorConfig) -> io::Result<Self> {
         Ok(Self::on_host(MioHost::new()?, config))
     }
@@ -161,6 +168,9 @@ impl KSelector {
     }
 
     /// Takes over a socket that a listener accepted. It is not reported as connected.
+    ///
+    /// # Errors
+    /// If the peer has gone already, the socket cannot be set up, or `builder` fails.
     pub fn adopt(
         &mut self,
         stream: mio::net::TcpStream,
@@ -198,6 +208,9 @@ impl KSelector {
     }
 
     /// Hands a connection its next frame, which is written once the channel is ready.
+    ///
+    /// # Errors
+    /// If the connection is closed or is still writing its last frame, or the frame is over 2 GiB. The error has the frame.
     pub fn send(&mut self, id: ConnectionId, send: impl Into<NetworkSend>) -> Result<(), SendError> {
         if !self.is_open(id) {
             return Err(SendError::Closed(send.into()));

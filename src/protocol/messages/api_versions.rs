@@ -63,6 +63,9 @@ impl ApiVersion {
 impl ApiVersionsResponse {
     /// Decodes the answer to a request of `version`, and gives the version that it was written in.
     /// A broker that does not know the request's version answers in version 0, and some do so with no error.
+    ///
+    /// # Errors
+    /// If the body is valid neither in `version` nor as a refusal in version 0.
     pub fn decode_answer(body: &Bytes, version: i16) -> Result<(Self, i16), DecodeError> {
         let error = match Self::decode(body, version) {
             Ok(response) => return Ok((response, version)),

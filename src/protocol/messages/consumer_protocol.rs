@@ -34,6 +34,9 @@ macro_rules! versioned {
     ($($name:ident)*) => {$(
         impl $name {
             /// The newest version's number, and then the fields.
+            ///
+            /// # Errors
+            /// If a string or a list is too long for its length field.
             pub fn to_bytes(&self) -> Result<Bytes, EncodeError> {
                 let mut out = Writer::new();
                 out.set_layout(NEWEST, false);
@@ -43,6 +46,9 @@ macro_rules! versioned {
             }
 
             /// Reads any version. What a later one adds is ignored, and some clients write fewer fields than their version has.
+            ///
+            /// # Errors
+            /// If the version is negative, or the bytes are malformed.
             pub fn from_bytes(bytes: &Bytes) -> Result<Self, DecodeError> {
                 match i16::read(&mut Reader::new(bytes, 0, false))? {
                     version @ ..0 => Err(DecodeErrorKind::UnsupportedVersion(version).into()),

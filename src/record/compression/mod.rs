@@ -36,6 +36,9 @@ impl Compressor {
     }
 
     /// Compresses at Java's default level.
+    ///
+    /// # Errors
+    /// If the codec's feature is off in this build.
     pub fn new(codec: Compression) -> Result<Self, BuildError> {
         Self::create(codec, None)
     }
@@ -43,6 +46,9 @@ impl Compressor {
     /// Compresses at a level: 1 to 9 or -1 for gzip, and -131072 to 22 for zstd.
     /// Without the feature `zstd-c`, zstd's levels below -7 run as -7.
     /// Lz4 accepts Java's 1 to 17, but always runs its one fast mode. Snappy has no levels.
+    ///
+    /// # Errors
+    /// If the codec has no such level, or its feature is off in this build.
     pub fn with_level(codec: Compression, level: i32) -> Result<Self, BuildError> {
         match (codec, level) {
             (Compression::Gzip, -1 | 1..=9)

@@ -35,6 +35,9 @@ opaque_debug!(Driver);
 
 impl Driver {
     /// Starts one thread, which ends once every clone of this is dropped and every client has closed.
+    ///
+    /// # Errors
+    /// If the system refuses a thread or a poller.
     pub fn thread() -> io::Result<Self> {
         Ok(Self(Kind::Thread(Arc::new(thread::Inbox::spawn()?))))
     }
@@ -60,16 +63,25 @@ impl Driver {
     }
 
     /// Takes over a consumer, with any subscription that it has.
+    ///
+    /// # Errors
+    /// If the client is not on the default host, the system refuses a descriptor, or the driver's thread has failed.
     pub fn consumer(&self, consumer: Consumer) -> io::Result<ConsumerHandle> {
         self.adopt(Reading::new(consumer)).map(Reader::new).map(ConsumerHandle::new)
     }
 
     /// Takes over a share consumer, with any subscription that it has.
+    ///
+    /// # Errors
+    /// If the client is not on the default host, the system refuses a descriptor, or the driver's thread has failed.
     pub fn share_consumer(&self, consumer: ShareConsumer) -> io::Result<ShareConsumerHandle> {
         self.adopt(Reading::new(consumer)).map(Reader::new).map(ShareConsumerHandle)
     }
 
     /// Takes over an admin client. The results of calls that are open now are dropped.
+    ///
+    /// # Errors
+    /// If the client is not on the default host, the system refuses a descriptor, or the driver's thread has failed.
     pub fn admin(&self, admin: Admin) -> io::Result<AdminHandle> {
         self.adopt(Calling::new(admin)).map(AdminHandle)
     }

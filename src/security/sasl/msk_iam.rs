@@ -84,6 +84,9 @@ impl MskIam {
     }
 
     /// The token that a login to `host` sends at `time`. It is a secret for 15 minutes.
+    ///
+    /// # Errors
+    /// If no region is set and the host's name has none.
     #[doc(hidden)] // For the test that compares it with Amazon's own.
     pub fn payload(
         &self,

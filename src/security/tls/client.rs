@@ -42,11 +42,13 @@ impl TlsClientConfig {
     }
 
     /// Adds authorities to trust, in place of the system's. librdkafka's `ssl.ca.location`.
+    #[doc(alias = "ssl.ca.location")]
     pub fn roots(self, roots: Pem) -> Self {
         self.truststore(roots.into())
     }
 
     /// The same, from a store. Java's `ssl.truststore.location`.
+    #[doc(alias = "ssl.truststore.location")]
     pub fn truststore(mut self, roots: Keystore) -> Self {
         self.roots.push(roots);
         self
@@ -58,12 +60,14 @@ impl TlsClientConfig {
     }
 
     /// The certificate to show to a broker that asks for one. Java's `ssl.keystore.location`.
+    #[doc(alias = "ssl.keystore.location")]
     pub fn identity(self, identity: TlsIdentity) -> Self {
         Self { identity: Some(identity), ..self }
     }
 
     /// Whether a broker's certificate must have the name that the broker is reached by. On by default. Without it,
     /// whoever has any certificate from the roots can pose as a broker. Java's `ssl.endpoint.identification.algorithm`.
+    #[doc(alias = "ssl.endpoint.identification.algorithm")]
     pub fn check_host_name(self, check: bool) -> Self {
         Self { takes_any_name: !check, ..self }
     }
@@ -79,6 +83,9 @@ impl TlsClientConfig {
     }
 
     /// Reads and checks the certificates and the key.
+    ///
+    /// # Errors
+    /// If a file is missing or damaged, a password is wrong, or the key does not match its certificate.
     pub fn build(self) -> Result<TlsClient, TlsError> {
         Ok(TlsClient(Arc::new(Renewing::new(self)?)))
     }
@@ -123,6 +130,10 @@ impl TlsClient {
     }
 
     /// Changes the settings for new connections, unless they are unusable. Files are renewed without this.
+    ///
+    /// # Errors
+    /// If a file is missing or damaged, a password is wrong, or the key does not match its certificate. The old settings
+    /// then stay.
     pub fn renew(&self, config: TlsClientConfig) -> Result<(), TlsError> {
         self.0.replace(config)
     }

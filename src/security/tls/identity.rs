@@ -26,6 +26,7 @@ impl TlsIdentity {
     }
 
     /// The first private key in a keystore, with its certificates. Java's `ssl.keystore.location`.
+    #[doc(alias = "ssl.keystore.location")]
     pub fn from_keystore(keystore: Keystore) -> Self {
         Self::from_stores(keystore.clone(), keystore)
     }
@@ -35,6 +36,7 @@ impl TlsIdentity {
     }
 
     /// The password of an encrypted key, if it is not its keystore's. Java's `ssl.key.password`.
+    #[doc(alias = "ssl.key.password")]
     pub fn key_password(self, password: impl Into<Secret>) -> Self {
         Self { password: Some(password.into()), ..self }
     }

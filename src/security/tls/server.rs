@@ -38,6 +38,9 @@ impl TlsServerConfig {
     }
 
     /// Reads and checks the certificates and the key.
+    ///
+    /// # Errors
+    /// If a file is missing or damaged, a password is wrong, or the key does not match its certificate.
     pub fn build(self) -> Result<TlsServer, TlsError> {
         Ok(TlsServer(Arc::new(Renewing::new(self)?)))
     }
@@ -82,6 +85,10 @@ impl TlsServer {
     }
 
     /// Changes the settings for new connections, unless they are unusable. Files are renewed without this.
+    ///
+    /// # Errors
+    /// If a file is missing or damaged, a password is wrong, or the key does not match its certificate. The old settings
+    /// then stay.
     pub fn renew(&self, config: TlsServerConfig) -> Result<(), TlsError> {
         self.0.replace(config)
     }

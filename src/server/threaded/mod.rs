@@ -21,6 +21,17 @@ use crate::common::{Pollable, Waker, lock};
 ///
 /// For a control plane that a flood of clients cannot delay, run a second one.
 /// Dropping it starts the [`shutdown`](Self::shutdown), and does not wait.
+///
+/// ```
+/// use kloop::protocol::messages::{MetadataRequest, MetadataResponse};
+/// use kloop::server::{Call, Listener, Router, ServerConfig, SocketServer};
+///
+/// let router = Router::new().route(|(), call: Call<MetadataRequest>| call.responder.send(&MetadataResponse::default()));
+/// let mut server = SocketServer::start(&ServerConfig::new(), router)?;
+/// server.add_listener(Listener::bind("clients", "127.0.0.1:0".parse()?)?)?;
+/// assert!(server.shutdown(std::time::Duration::from_secs(60)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "the server shuts down when this is dropped"]
 pub struct SocketServer {
     config: ServerConfig,
@@ -37,6 +48,9 @@ pub struct SocketServer {
 
 impl SocketServer {
     /// Starts the handler threads. There is no listener yet.
+    ///
+    /// # Errors
+    /// If the system refuses a thread.
     pub fn start(config: &ServerConfig, handler: impl Handler) -> io::Result<Self> {
         let (thread_token, threads_ended) = mpsc::channel();
         let server = Self {
@@ -54,6 +68,9 @@ impl SocketServer {
     }
 
     /// Starts an Acceptor and its Processors for one more socket.
+    ///
+    /// # Errors
+    /// If the system refuses a thread or a poller.
     pub fn add_listener(&mut self, listener: Listener) -> io::Result<()> {
         let mut acceptor = Acceptor::new(&self.config)?;
         acceptor.add_listener(listener)?;
@@ -71,6 +88,9 @@ impl SocketServer {
     }
 
     /// Changes the number of handler threads; at least 1. One that is too many first ends its current request.
+    ///
+    /// # Errors
+    /// If the system refuses a thread.
     pub fn resize_handlers(&self, threads: usize) -> io::Result<()> {
         self.channel.resize(threads.max(1), || {
             let channel = Arc::clone(&self.channel);

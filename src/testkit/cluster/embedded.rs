@@ -39,6 +39,7 @@ use crate::server::{Router, Server, ServerConfig};
 /// cluster.with(move |cluster| cluster.stop_node(leader))?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(alias = "MockCluster")]
 pub struct EmbeddedCluster {
     server: Server,
     router: Router<Brokers>,
@@ -70,11 +71,17 @@ impl From<ErrorCode> for ClusterError {
 
 impl EmbeddedCluster {
     /// Starts listening. Requests are served once it is polled.
+    ///
+    /// # Errors
+    /// If a broker cannot listen on its port.
     pub fn new(config: ClusterConfig) -> Result<Self, ClusterError> {
         Self::on_host(MioHost::new()?, config)
     }
 
     /// Like [`new`](Self::new), on another [`Host`].
+    ///
+    /// # Errors
+    /// If a broker cannot listen on its port.
     pub fn on_host(host: impl Into<Box<dyn Host>>, config: ClusterConfig) -> Result<Self, ClusterError> {
         let mut server = Server::on_host(host, &ServerConfig::new());
         let router = Brokers::router();
@@ -127,6 +134,9 @@ impl EmbeddedCluster {
     }
 
     /// Creates a topic with up to three replicas.
+    ///
+    /// # Errors
+    /// If the topic exists, or its name or its count of partitions is invalid.
     pub fn create_topic(&mut self, name: &str, partitions: i32) -> Result<(), ClusterError> {
         Ok(self
             .brokers
@@ -135,12 +145,18 @@ impl EmbeddedCluster {
     }
 
     /// Adds partitions to a topic, so that it has `total`.
+    ///
+    /// # Errors
+    /// If there is no such topic, or `total` is no more than it has.
     pub fn add_partitions(&mut self, name: &str, total: i32) -> Result<(), ClusterError> {
         let wanted = CreatePartitionsTopic::default().name(name).count(total).assignments(None);
         Ok(self.brokers.store.grow_topic(&wanted)?)
     }
 
     /// Deletes a topic, and every group's offsets for it.
+    ///
+    /// # Errors
+    /// If there is no such topic.
     pub fn delete_topic(&mut self, name: &str) -> Result<(), ClusterError> {
         self.brokers.store.delete_topic(name)?;
         self.brokers.pass_on();
@@ -148,6 +164,9 @@ impl EmbeddedCluster {
     }
 
     /// Drops a partition's records before `offset`, as retention would.
+    ///
+    /// # Errors
+    /// If there is no such topic or partition.
     pub fn delete_records(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
         let partition = self.brokers.store.partition_to_change(topic, partition)?;
         partition.drop_before(offset.min(partition.log.end));
@@ -183,6 +202,9 @@ impl EmbeddedCluster {
     }
 
     /// Makes a running broker the partition's leader, under the next epoch.
+    ///
+    /// # Errors
+    /// If there is no such partition, or that broker is not running.
     pub fn move_leader(&mut self, topic: &str, partition: i32, to: NodeId) -> Result<(), ClusterError> {
         let to = self
             .brokers
@@ -197,6 +219,9 @@ impl EmbeddedCluster {
 
     /// Drops a partition's records from the batch that holds `offset` on, and starts a new leader epoch,
     /// as an unclean election would. A transaction that keeps records but loses its marker gets the marker again.
+    ///
+    /// # Errors
+    /// If there is no such topic or partition.
     pub fn truncate_log(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), ClusterError> {
         self.brokers.store.partition_to_change(topic, partition)?.truncate(offset);
         Ok(())
@@ -204,6 +229,9 @@ impl EmbeddedCluster {
 
     /// Closes a broker's listener and connections. Its partitions pass to another replica, if one is running.
     /// Its groups and transactions pass to another broker, and its fetch sessions are lost.
+    ///
+    /// # Errors
+    /// If there is no such broker.
     pub fn stop_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
         self.brokers.set_running(node, false)?;
         self.server.remove_listener(&node.to_string());
@@ -211,6 +239,9 @@ impl EmbeddedCluster {
     }
 
     /// Starts a stopped broker again, on its old port and with its data. Its groups and transactions return to it.
+    ///
+    /// # Errors
+    /// If there is no such broker, or its port has been taken meanwhile.
     pub fn start_node(&mut self, node: NodeId) -> Result<(), ClusterError> {
         if !self.brokers.store.topics().is_running(node) {
             let address =

@@ -18,6 +18,9 @@ pub struct ClusterThread {
 
 impl EmbeddedCluster {
     /// Moves the cluster to a thread of its own.
+    ///
+    /// # Errors
+    /// If the system refuses a thread.
     pub fn spawn(self) -> io::Result<ClusterThread> {
         ClusterThread::spawn(self)
     }

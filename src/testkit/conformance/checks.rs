@@ -45,6 +45,9 @@ pub fn check_host<H: Host + 'static>(
 }
 
 /// [`check_host`] for a host on an asynchronous runtime. `turn` must let the runtime's other tasks run, even with a limit of zero.
+///
+/// # Errors
+/// The first promise that the host breaks.
 pub async fn check_host_async<H: Host + 'static>(
     mut new_host: impl FnMut() -> H,
     turn: impl AsyncFnMut(Duration),

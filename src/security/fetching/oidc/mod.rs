@@ -94,6 +94,9 @@ impl OidcConfig {
     }
 
     /// Checks the URL. The first token is fetched for the first login.
+    ///
+    /// # Errors
+    /// If the endpoint's URL is not one that can be used.
     pub fn build(self) -> Result<OidcTokens, OidcUrlError> {
         let Self { source, parameters, extensions, tls, timeout } = self;
         let token = move |value| Token { value, extensions: extensions.clone() };

@@ -45,6 +45,7 @@ impl KerberosConfig {
     }
 
     /// The first part of the brokers' principals. Java's `sasl.kerberos.service.name`.
+    #[doc(alias = "sasl.kerberos.service.name")]
     pub fn service_name(mut self, name: impl Into<String>) -> Self {
         self.0.service = name.into();
         self

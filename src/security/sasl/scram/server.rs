@@ -33,6 +33,9 @@ impl ScramServer {
     }
 
     /// Admits these users.
+    ///
+    /// # Errors
+    /// If the system has no random bytes for the salts.
     pub fn with_users(hash: ScramHash, users: impl IntoIterator<Item = Credentials>) -> io::Result<Self> {
         let derive = |given: Credentials| Ok((given.user, ScramCredential::new(hash, &given.password)?));
         let users = users.into_iter().map(derive).collect::<io::Result<BTreeMap<_, _>>>()?;

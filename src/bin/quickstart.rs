@@ -1,7 +1,9 @@
 //! Writes three records and reads them back in a group, on one thread that also runs the brokers unless it is
 //! given some.
 //!
-//! `cargo run --release --features testkit --example quickstart -- [BOOTSTRAP]`
+//! `cargo run --features quickstart --bin quickstart -- [BOOTSTRAP]`
+//!
+//! It is no example, because Cargo would first build every dependency of the tests.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
