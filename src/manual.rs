@@ -53,7 +53,7 @@ pages! {
     from_rdkafka: "from-rdkafka.md", all(unix, feature = "tokio", feature = "properties", feature = "metrics");
     getting_started: "getting-started.md", unix;
     guarantees: "guarantees.md", unix;
-    hosts: "hosts.md", unix;
+    hosts: "hosts.md", all(unix, feature = "testkit");
     limits: "limits.md", unix;
     metrics: "metrics.md", all(unix, feature = "tokio", feature = "properties", feature = "metrics");
     performance: "performance.md", unix;

@@ -341,7 +341,7 @@ impl Consumer {
     /// jumps, as by a seek.
     ///
     /// # Errors
-    /// A member can commit only for the partitions that it has.
+    /// If an offset is negative, a member names a partition that it does not have, and as [`commit_done`](Self::commit_done).
     #[doc(alias = "commitAsync")]
     pub fn commit(
         &mut self,
@@ -362,7 +362,7 @@ impl Consumer {
     /// Commits the [`done_offsets`](Self::done_offsets) now. It sends only those that the group is not known to have.
     ///
     /// # Errors
-    /// If there is no `group_id`, the consumer is closing, or too many commits and queries are open or unread. A broker's
+    /// If there is no `group_id`, the consumer has closed, or too many commits and queries are open or unread. A broker's
     /// refusal comes later, in the commit's event.
     #[doc(alias("commitAsync", "commit_consumer_state"))]
     pub fn commit_done(&mut self) -> Result<OperationId, UsageError> {
@@ -414,7 +414,7 @@ impl Consumer {
     /// They reflect every commit made before this call.
     ///
     /// # Errors
-    /// If there is no `group_id`, a partition is invalid, the consumer is closing, or too many commits and queries are open
+    /// If there is no `group_id`, a partition is invalid, the consumer has closed, or too many commits and queries are open
     /// or unread.
     pub fn committed(
         &mut self,
@@ -441,7 +441,7 @@ impl Consumer {
     /// [`Event::Offsets`](super::Event::Offsets).
     ///
     /// # Errors
-    /// If a partition or a time is invalid, the consumer is closing, or too many commits and queries are open or unread.
+    /// If a partition or a time is invalid, the consumer has closed, or too many commits and queries are open or unread.
     #[doc(alias(
         "beginningOffsets",
         "endOffsets",

@@ -78,6 +78,7 @@ impl Consumer {
     /// # Errors
     /// If the last auto-commit fails or the partitions are lost before it, or an unread event holds a commit that
     /// failed. The error wraps the [`OperationError`]. The consumer has closed all the same.
+    /// On a host that cannot wait, it fails at once and closes nothing.
     pub fn close_and_wait(&mut self, timeout: Duration) -> io::Result<()> {
         self.network_client().check_can_wait()?;
         // The last auto-commit covers those that failed before it.

@@ -15,7 +15,7 @@ pub trait Stream: Any + Send {
     /// Whether the connection has been made. It is asked after each event, until it is `true` or fails.
     ///
     /// # Errors
-    /// If the attempt has failed.
+    /// If the attempt has failed. `WouldBlock` means the same as `false`.
     fn finish_connect(&mut self) -> io::Result<bool>;
 
     /// Reads some bytes. Zero means that the peer has closed.
@@ -24,7 +24,7 @@ pub trait Stream: Any + Send {
     /// `WouldBlock` if no bytes have come. Any other error ends the connection.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
 
-    /// Takes some of the bytes, and says how many. It must hold only so many, and then fail with `WouldBlock`.
+    /// Takes some of the bytes, and says how many. What it holds unsent must be bounded: when that is full, it takes none.
     ///
     /// # Errors
     /// `WouldBlock` if it has no room. Any other error ends the connection.

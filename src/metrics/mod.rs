@@ -3,7 +3,7 @@
 //! It needs the feature `metrics`.
 //!
 //! The clients count in plain fields, so a record costs the same with this feature as without. Export a snapshot as often
-//! as you are scraped. `docs/metrics.md` lists the names.
+//! as you are scraped. [The manual](crate::manual::metrics) lists the names.
 //!
 //! ```
 //! use kloop::metrics::Export;

@@ -264,9 +264,11 @@ impl KafkaChannel {
     #[cold]
     fn connect(&mut self) -> Result<(), DisconnectCause> {
         if let Phase::Connecting = self.phase {
-            match self.stream().finish_connect()? {
-                true => self.phase = Phase::Handshaking(Directions::BOTH),
-                false => (self.readable, self.writable) = (false, false),
+            if unless_blocked(self.stream().finish_connect())? == Some(true) {
+                self.phase = Phase::Handshaking(Directions::BOTH);
+            } else {
+                self.readable = false;
+                self.writable = false;
             }
         }
         Ok(())

@@ -150,7 +150,8 @@ impl Producer {
     /// Accepts a record, whose result will come in an event. It never waits.
     ///
     /// # Errors
-    /// [`SendError::Full`] when the budget is spent: poll, and send the record again.
+    /// [`SendError::Full`] when the budget is spent: poll, and send the record again. Also if the record is too large, its
+    /// topic, partition or timestamp is invalid, its partition is halted, no transaction is open for it, or the producer is closing.
     #[doc(alias = "produce")]
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<(), SendError> {
@@ -238,6 +239,7 @@ impl Producer {
     ///
     /// [`send`](Self::send) still takes them, up to `buffer_memory`. A loop that could send faster than the brokers store,
     /// such as one that reads a file, saves memory and CPU by polling and reading events while this is true.
+    /// It is false while nothing can be sent, as before the first metadata or in an outage, so `send` can still be full.
     #[inline]
     pub fn is_saturated(&self) -> bool {
         self.buffer_used() >= self.sender.routes.capacity() && self.sender.is_busy(self.accumulator.now())

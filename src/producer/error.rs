@@ -11,6 +11,8 @@ use crate::protocol::ErrorCode;
 use crate::record::RecordError;
 
 /// Why a record was not accepted. Nothing was queued, no event follows, and other records are unharmed.
+///
+/// In a transaction, a record that can never be sent is the exception: it fails the transaction, which must be aborted.
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
 #[non_exhaustive]
 pub enum SendError {
@@ -56,6 +58,9 @@ pub enum SendError {
     /// The producer is transactional, and has no open transaction to take the record.
     #[error("a record cannot be sent, since {0}")]
     NotInTransaction(TransactionState),
+    /// Only on a handle. The transaction in which a `send_all` began has ended, so the rest of its records are not sent.
+    #[error("the transaction that these records belong to has ended")]
+    TransactionEnded,
     /// A forwarded batch had to be rebuilt, and its records cannot be read.
     #[error("a batch cannot be rebuilt: {0}")]
     UnreadableBatch(RecordError),

@@ -15,7 +15,8 @@ impl Producer {
     ///
     /// # Errors
     /// After [`ProduceError::Wait`] the record is still on its way, and its result will come in an event.
-    /// The exception is a host that cannot wait, on which nothing is sent.
+    /// The exception is a host that cannot wait, on which nothing is sent. It also gives the errors of [`send`](Self::send),
+    /// with `Full` only if no room came in time, and the record's own failure.
     pub fn send_and_wait(
         &mut self,
         record: Record<'_>,
@@ -58,6 +59,7 @@ impl Producer {
     /// # Errors
     /// If one of them holds a failure. The error wraps an [`EarlierFailure`](super::EarlierFailure), or else a
     /// [`TransactionError`](super::TransactionError). The producer has closed all the same, and the events have every record.
+    /// On a host that cannot wait, it fails at once and closes nothing.
     pub fn close_and_wait(&mut self, timeout: Duration) -> std::io::Result<()> {
         self.client.check_can_wait()?;
         // The records of earlier transactions are accounted for by the results of their commits and aborts.

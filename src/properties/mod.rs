@@ -2,7 +2,7 @@
 //!
 //! It needs the feature `properties`.
 //!
-//! `docs/settings.md` lists every key.
+//! [The manual](crate::manual::settings) lists every key.
 //!
 //! ```
 //! use kloop::producer::Producer;

@@ -67,10 +67,13 @@ impl ProducerHandle {
     }
 
     /// Accepts the records in order, and waits for room as [`send`](Self::send) does. They share one lock and one future,
-    /// so with a hundred or more, each costs about what it does without a handle.
+    /// so with a hundred or more, each costs little more than it does without a handle.
     ///
     /// They may go to any topics and partitions, and each ends by itself: this is no transaction. Other tasks' records can
-    /// come between them. If this future is dropped before it is ready, the first few may have been accepted.
+    /// come between them, and a failed delivery does not stop the later ones unless `halt_on_failure` is on.
+    ///
+    /// If this future is dropped before it is ready, any number of the records may have been accepted, and you cannot learn
+    /// how many. Sending them all again then makes duplicates. In a transaction, abort.
     ///
     /// ```no_run
     /// # use kloop::producer::Record;
@@ -83,20 +86,27 @@ impl ProducerHandle {
     /// ```
     ///
     /// # Errors
-    /// At the first record that `send` would refuse. The error has the results of those before it.
+    /// At the first record that `send` would refuse, and once the transaction that it began in has ended. Await or drop the
+    /// error's [`accepted`](PartlyAccepted::accepted), which stands for the records before that one.
     pub async fn send_all(&self, records: &[Record<'_>]) -> Result<PendingRecords, PartlyAccepted> {
-        let key = self.0.lock(|state| state.driven.deliveries.open_run(records.len()));
+        let (key, transaction) =
+            self.0.lock(|state| (state.driven.deliveries.open_run(records.len()), state.driven.transactions));
         let mut pending = PendingRecords { shared: Some(Arc::clone(&self.0.0)), key, count: 0 };
         let mut rest = records;
         while let Some(first) = rest.first() {
             let before = rest.len();
-            let sent =
-                self.send_when_room(weight_of(first), |writer| match writer.extend_run(key, &mut rest) {
+            let extend = |writer: &mut Writer| {
+                // Otherwise the next transaction would commit a part of them.
+                if writer.transactions != transaction {
+                    return Err(SendError::TransactionEnded);
+                }
+                match writer.extend_run(key, &mut rest) {
                     // The next record waits for room of its own size.
                     Err(SendError::Full) if rest.len() < before => Ok(()),
                     other => other,
-                });
-            let sent = sent.await;
+                }
+            };
+            let sent = self.send_when_room(weight_of(first), extend).await;
             pending.count = records.len() - rest.len();
             if let Err(error) = sent {
                 return Err(PartlyAccepted { error, accepted: pending });
@@ -227,7 +237,10 @@ impl ProducerHandle {
     pub fn begin_transaction(&self) -> Result<(), TransactionError> {
         self.0.call(|writer| {
             writer.forget_ended_transactions();
-            writer.producer.begin_transaction().map(|()| writer.step = None)
+            writer.producer.begin_transaction()?;
+            writer.step = None;
+            writer.transactions += 1;
+            Ok(())
         })
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Writer {
     completions: Completions<Event>,
     /// The last init, commit or abort, until a future has given its result.
     pub(super) step: Option<Arc<Step>>,
+    /// How many transactions have begun.
+    pub(super) transactions: u64,
     pub(super) warnings: VecDeque<Event>,
     bytes_since_yield: usize,
     /// The most that the budget held when it refused one of those who wait for room.
@@ -48,6 +50,7 @@ impl Writer {
             deliveries: Deliveries::default(),
             completions: Completions::default(),
             step: None,
+            transactions: 0,
             warnings: VecDeque::new(),
             bytes_since_yield: 0,
             used_when_full: 0,

@@ -146,7 +146,7 @@ impl ShareConsumer {
     /// Acknowledgements are sent without it. With it they do not ride on a fetch, whose answer may be slow to come.
     ///
     /// # Errors
-    /// If the consumer is closing, or too many commits are open or unread.
+    /// If the consumer has closed, or too many commits are open or unread.
     pub fn commit(&mut self) -> Result<OperationId, UsageError> {
         self.start_commit(self.operation_timeout)
     }

@@ -1,6 +1,4 @@
 //! An in-memory Kafka cluster, a simulator and a check of hosts, for your tests. They need the feature `testkit`.
-//!
-//! It needs the feature `testkit`.
 
 mod cluster;
 mod conformance;

@@ -98,3 +98,21 @@ fn the_records_of_a_call_that_was_dropped_halfway_are_accounted_for_by_the_close
         assert_eq!(awaited.await.unwrap_err().failures().count(), 1);
     });
 }
+
+#[test]
+fn a_call_that_outlives_its_transaction_adds_nothing_to_the_next() {
+    both_drivers(async |rig| {
+        let producer = rig.producer(|it| it.buffer_memory(64 << 10).transactional_id("one"));
+        producer.init_transactions().await.unwrap();
+        producer.begin_transaction().unwrap();
+        let value = "a".repeat(1000);
+        let records = vec![record(&value); 100_000];
+        let mut sending = pin!(producer.send_all(&records));
+        assert!(poll_once(sending.as_mut()).await.is_pending());
+        producer.abort_transaction().await.unwrap();
+        let accepted = producer.metrics().records_accepted;
+        producer.begin_transaction().unwrap();
+        assert_eq!(sending.await.unwrap_err().error, SendError::TransactionEnded);
+        assert_eq!(producer.metrics().records_accepted, accepted);
+    });
+}

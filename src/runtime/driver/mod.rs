@@ -53,7 +53,7 @@ impl Driver {
     /// Takes over a producer.
     ///
     /// # Errors
-    /// If it has been given a record already, whose result no handle could tell.
+    /// If it has been given a record already, whose result no handle could tell, and as [`consumer`](Self::consumer).
     pub fn producer(&self, producer: Producer) -> io::Result<ProducerHandle> {
         if producer.metrics().records_accepted > 0 {
             let problem = "a driver needs a producer that has not been given a record";

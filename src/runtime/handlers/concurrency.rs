@@ -19,7 +19,8 @@ impl Concurrency {
 
     /// How many records may wait for a handler, or behind another with their key; at least one. By default 5,000.
     ///
-    /// They are copies, outside `buffer_memory`, and each counts once for every 4 KiB that it has begun. One partition gets
+    /// They are copies, outside `buffer_memory`, and one over 4 KiB counts as several, one for each 4 KiB.
+    /// One partition gets
     /// about a fifth of the room that the others leave.
     pub fn max_waiting(self, records: usize) -> Self {
         Self { max_waiting: records.max(1), ..self }

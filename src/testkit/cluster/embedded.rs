@@ -136,7 +136,7 @@ impl EmbeddedCluster {
     /// Creates a topic with up to three replicas.
     ///
     /// # Errors
-    /// If the topic exists, or its name or its count of partitions is invalid.
+    /// If the topic exists, its name or its count of partitions is invalid, or no broker runs. A count of -1 is the default.
     pub fn create_topic(&mut self, name: &str, partitions: i32) -> Result<(), ClusterError> {
         Ok(self
             .brokers
