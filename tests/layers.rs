@@ -107,7 +107,10 @@ fn a_cycle_is_found_through_re_exports() {
 #[test]
 fn every_folder_is_a_layer() {
     for name in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().file_name()) {
-        assert!(LAYERS.iter().chain(&["bin", "lib.rs"]).any(|known| name == **known), "{name:?}");
+        assert!(
+            LAYERS.iter().chain(&["bin", "lib.rs", "manual.rs"]).any(|known| name == **known),
+            "{name:?}"
+        );
     }
 }
 
