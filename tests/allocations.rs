@@ -110,7 +110,8 @@ mod producer {
     use kloop::Pollable;
     use kloop::consumer::{self, Consumer, ConsumerConfig, OffsetReset, TopicPartition};
     use kloop::producer::{Event, Producer, ProducerConfig, Record, SendError, Topic};
-    use kloop::testkit::{ClusterConfig, EmbeddedCluster};
+    use kloop::protocol::ApiKey;
+    use kloop::testkit::{ClusterConfig, Effect, EmbeddedCluster, Fault};
 
     use super::counting::PEAK;
     use super::*;
@@ -187,6 +188,21 @@ mod producer {
         producer.close_and_wait(PATIENCE).unwrap();
         assert_eq!(producer.metrics().records_delivered, 50_000);
         assert!(PEAK.get() - before < 12 << 20, "a peak of {}", PEAK.get() - before);
+    }
+
+    #[test]
+    fn it_is_saturated_before_it_has_a_producer_id() {
+        let mut cluster = EmbeddedCluster::new(ClusterConfig::new()).unwrap();
+        cluster.create_topic("t", 1).unwrap();
+        cluster.inject(Fault::new(ApiKey::INIT_PRODUCER_ID, Effect::DropResponse).times(usize::MAX));
+        let config = ProducerConfig::new(cluster.bootstrap_servers());
+        let _cluster = cluster.spawn().unwrap();
+        let mut producer = Producer::new(config).unwrap();
+        producer.partitions_for_and_wait("t", PATIENCE).unwrap();
+        while !producer.is_saturated() {
+            producer.send(Record::new("t").value(&[7; 1000])).unwrap();
+        }
+        assert!(producer.buffer_used() < 8 << 20);
     }
 
     #[test]

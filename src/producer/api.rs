@@ -239,10 +239,12 @@ impl Producer {
     ///
     /// [`send`](Self::send) still takes them, up to `buffer_memory`. A loop that could send faster than the brokers store,
     /// such as one that reads a file, saves memory and CPU by polling and reading events while this is true.
-    /// It is false while nothing can be sent, as before the first metadata or in an outage, so `send` can still be full.
+    /// It is false while records only linger or wait for metadata, so `send` can still be full.
     #[inline]
     pub fn is_saturated(&self) -> bool {
-        self.buffer_used() >= self.sender.routes.capacity() && self.sender.is_busy(self.accumulator.now())
+        // If every batch only lingers, a caller that held back would wait out the linger for nothing.
+        self.buffer_used() >= self.sender.routes.capacity()
+            && (self.accumulator.is_oldest_due() || self.sender.is_busy(self.accumulator.now()))
     }
 
     #[cfg(all(unix, feature = "runtime"))]

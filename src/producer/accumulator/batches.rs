@@ -94,6 +94,13 @@ impl RecordAccumulator {
         self.store.ledger.is_empty()
     }
 
+    /// Whether the oldest batch that has a partition is full or has lingered enough, so that it waits only for a broker.
+    pub(crate) fn is_oldest_due(&self) -> bool {
+        self.store.ledger.placed.first_key_value().is_some_and(|(batch, &id)| {
+            !self.batch(id, 0).is_open() || after(batch.origin.created, self.settings.linger) <= self.now
+        })
+    }
+
     /// Whether every record that `mark` covers has finished.
     pub(crate) fn has_finished_through(&self, mark: u64) -> bool {
         self.store.ledger.has_finished_through(mark)

@@ -147,7 +147,7 @@ impl Sender {
         self.in_flight.insert(ticket.id(), InFlight { ticket, number: self.requests, partitions, slots });
     }
 
-    /// Whether a request is in flight or due. If not, a poll would only wait for a linger to end.
+    /// Whether a request is in flight or due.
     pub(crate) fn is_busy(&self, now: Instant) -> bool {
         !self.in_flight.is_empty() || self.routes.is_any_due(now)
     }
