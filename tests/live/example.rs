@@ -12,10 +12,10 @@ pub(crate) fn example_with(cargo_options: &[&str], name: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
     // Build scripts watch these, so passing on the ones that cargo set for this test would rebuild the library.
     for (variable, _) in std::env::vars_os() {
-        if variable
-            .to_str()
-            .is_some_and(|text| text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_"))
-        {
+        let is_from_cargo = |text: &str| {
+            ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|start| text.starts_with(start))
+        };
+        if variable.to_str().is_some_and(is_from_cargo) {
             command.env_remove(variable);
         }
     }
