@@ -42,7 +42,11 @@ public class AdminWitness {
         return switch (words[0]) {
             case "cluster" -> admin.describeCluster().clusterId().get();
             case "controller" -> admin.describeMetadataQuorum().quorumInfo().get().leaderId();
-            case "feature" -> admin.describeFeatures().featureMetadata().get().finalizedFeatures().get(name).maxVersionLevel();
+            case "feature" -> {
+                // A broker does not list a feature whose level it holds to be 0.
+                var levels = admin.describeFeatures().featureMetadata().get().finalizedFeatures().get(name);
+                yield levels == null ? 0 : levels.maxVersionLevel();
+            }
             case "topic-id" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).topicId();
             case "partitions" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).partitions().size();
             case "replicas" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).partitions().stream()

@@ -150,6 +150,9 @@ pub(super) fn settings(scene: &mut Scene) {
         let error = eventually(&mut scene.admin, |_| producer.send_and_wait(record.clone(), PATIENCE).err());
         assert_says(&error, &[phrase]);
     }
-    let trimmed = scene.admin.delete_records([(TopicPartition::new(&*names[0], 0), 0)]).wait(PATIENCE);
-    assert_eq!(codes(trimmed), [Code::POLICY_VIOLATION]);
+    // The leader may not be the broker that has shown the last change. Until it hears of that, it deletes nothing.
+    let refusal = eventually(&mut scene.admin, |admin| {
+        admin.delete_records([(TopicPartition::new(&*names[0], 0), 0)]).wait(PATIENCE).all().err()
+    });
+    assert_eq!(refusal.error.code(), Some(Code::POLICY_VIOLATION));
 }
