@@ -17,12 +17,16 @@ START_DELAY_NS: int = 500_000_000
 TURN_MARGIN_MS: int = 10
 
 
+def check_stored(topic: str, workload: Workload, sent: int) -> None:
+    stored = cluster.records_in(topic, workload.partitions)
+    if stored != sent:
+        raise Failure(f"the topic has {stored} records, not {sent}")
+
+
 def write(driver: str, workload: Workload) -> Result:
     with cluster.fresh_topic(workload.partitions, with_warmup=driver == "java") as topic:
         result = drive(driver, "produce", workload, topic)
-        stored = cluster.records_in(topic, workload.partitions)
-        if stored != workload.records:
-            raise Failure(f"the topic has {stored} records")
+        check_stored(topic, workload, workload.records)
         return result | {"log_bytes": cluster.bytes_in(topic)}
 
 
@@ -71,17 +75,25 @@ def steady(driver: str, workload: Workload) -> dict[str, Result]:
 def acknowledgement(names: list[str], workload: Workload) -> Iterator[Sample]:
     """All drivers run side by side and take turns in short slices, so that they meet the same noise."""
     with contextlib.ExitStack() as stack:
-        runs = {}
+        topics, runs = {}, {}
         for name in names:
-            topic = stack.enter_context(cluster.fresh_topic(workload.partitions, with_warmup=name == "java"))
-            runs[name] = stack.enter_context(launch(name, "latency", workload, topic))
+            topics[name] = stack.enter_context(cluster.fresh_topic(workload.partitions, with_warmup=name == "java"))
+            runs[name] = stack.enter_context(launch(name, "latency", workload, topics[name]))
             runs[name].await_output()
         for _ in range(workload.records // workload.slice):
-            for run in runs.values():
-                run.line()
-                run.go_on()
-                run.await_output()
-        yield from each(names, lambda name: {workload.name: runs[name].result(workload.records)}, workload)
+            for name, run in list(runs.items()):
+                try:
+                    run.take_turn()
+                except Failure as failure:
+                    del runs[name]
+                    yield workload.name, name, str(failure)
+
+        def outcome(name: str) -> dict[str, Result]:
+            result = runs[name].result(workload.records)
+            check_stored(topics[name], workload, 2 * workload.records)  # an untimed half comes first
+            return {workload.name: result}
+
+        yield from each(list(runs), outcome, workload)
 
 
 def end_to_end(names: list[str], workload: Workload) -> Iterator[Sample]:

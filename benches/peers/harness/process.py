@@ -40,6 +40,12 @@ class Run:
         self.stdin.write(b"%d\n" % start)
         self.stdin.flush()
 
+    def take_turn(self) -> None:
+        """Lets it go on from its `ready`, until it next has something to say."""
+        self.line()
+        self.go_on()
+        self.await_output()
+
     def await_output(self) -> None:
         if not select.select([self.stdout], [], [], PATIENCE_S)[0]:
             raise Failure(f"no answer in {PATIENCE_S} s")
