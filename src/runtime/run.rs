@@ -92,7 +92,9 @@ impl Run {
     }
 
     pub(super) fn wake_at_end(&mut self, waker: &Waker, waiters: &mut Waiters) {
-        waiters.spent.extend(self.waker.replace(waker.clone()));
+        if !self.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            waiters.spent.extend(self.waker.replace(waker.clone()));
+        }
     }
 
     /// Returns the failures so far.
