@@ -8,7 +8,7 @@ use super::accumulator::RecordAccumulator;
 use super::transactions::TransactionManager;
 use super::{FailureCause, Producer, TransactionError};
 use crate::client::WaitError;
-use crate::common::{GroupOffsets, OperationId, after};
+use crate::common::{GroupOffsets, Life, OperationId, after};
 
 impl Producer {
     /// Why the last request for a transaction failed, if it did.
@@ -35,6 +35,9 @@ impl Producer {
     /// abort or a close.
     #[doc(alias = "beginTransaction")]
     pub fn begin_transaction(&mut self) -> Result<(), TransactionError> {
+        if self.life != Life::Open && self.transaction_state() == Some(TransactionState::Ready) {
+            return Err(TransactionError::Fatal { cause: FailureCause::Closed, may_have_committed: false });
+        }
         self.with_manager(TransactionManager::begin)
     }
 

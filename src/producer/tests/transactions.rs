@@ -332,6 +332,21 @@ fn a_commit_whose_answer_was_lost_is_never_reported_as_aborted() {
 }
 
 #[test]
+fn a_second_init_and_a_begin_after_a_close_say_what_is_wrong() {
+    open(2, |rig| {
+        _ = rig.producer.abort_transaction().unwrap();
+        rig.pass(SECOND);
+        assert_says(&rig.producer.init_transactions().unwrap_err(), &["is initialized"]);
+        rig.producer.close(SECOND);
+        for _ in ["closing", "closed"] {
+            let error = rig.producer.begin_transaction().unwrap_err();
+            assert_eq!(error.to_string(), "this call cannot succeed: the producer was closed first");
+            rig.pass(2 * SECOND);
+        }
+    });
+}
+
+#[test]
 fn under_the_first_protocol_a_new_epoch_keeps_an_unanswered_end_out_of_the_next_transaction() {
     open(1, |rig| {
         rig.store(0);

@@ -14,7 +14,7 @@ pub enum TransactionError {
     #[error("the transaction has failed, so abort it: {0}")]
     Abort(FailureCause),
     /// Close the producer. A new one with the same id settles the open transaction.
-    #[error("{}, so close it: {cause}", if *.may_have_committed { "the commit may have taken effect, and the producer has failed" } else { "the producer has failed" })]
+    #[error("{}: {cause}", what_is_left(cause, *may_have_committed))]
     #[non_exhaustive]
     Fatal {
         /// Why.
@@ -31,6 +31,15 @@ pub enum TransactionError {
     /// The call would wait, and the producer's host cannot. It has changed nothing.
     #[error("this producer's host cannot wait, so use the form of the call that ends in an event")]
     CannotWait,
+}
+
+fn what_is_left(cause: &FailureCause, may_have_committed: bool) -> &'static str {
+    match (cause, may_have_committed) {
+        (FailureCause::Closed, true) => "the commit may have taken effect",
+        (FailureCause::Closed, false) => "this call cannot succeed",
+        (_, true) => "the commit may have taken effect, and the producer has failed, so close it",
+        (_, false) => "the producer has failed, so close it",
+    }
 }
 
 impl TransactionError {

@@ -27,7 +27,7 @@ impl fmt::Display for TransactionState {
         f.write_str(match self {
             Self::Uninitialized => "the producer needs init_transactions",
             Self::Initializing => "init_transactions has not ended",
-            Self::Ready => "no transaction has begun",
+            Self::Ready => "the producer is initialized, and no transaction has begun",
             Self::InTransaction => "a transaction is open",
             Self::Committing => "the commit has not ended",
             Self::Aborting => "the abort has not ended",
