@@ -50,7 +50,8 @@ public class AdminWitness {
             case "topic-id" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).topicId();
             case "partitions" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).partitions().size();
             case "replicas" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).partitions().stream()
-                .map(partition -> partition.leader().id() + " of " + partition.replicas().stream().map(Node::id).toList()).toList();
+                .map(partition -> Objects.requireNonNullElse(partition.leader(), Node.noNode()).id() + " of "
+                    + partition.replicas().stream().map(Node::id).toList()).toList();
             case "moving" -> sorted(admin.listPartitionReassignments().reassignments().get().entrySet().stream()
                 .filter(move -> move.getKey().equals(first)).map(move -> move.getValue().addingReplicas()));
             case "start" -> admin.listOffsets(Map.of(first, OffsetSpec.earliest())).all().get().get(first).offset();

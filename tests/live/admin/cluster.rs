@@ -49,7 +49,9 @@ pub(super) fn other_settings(scene: &mut Scene) {
         scene.java_sees(&format!("config CLIENT_METRICS {name} interval.ms"), "5000");
     }
     let refused = scene.admin.alter_configs([(logger, ConfigChange::set("no.such", "INFO"))]).wait(PATIENCE);
-    assert_says(&refused.all().unwrap_err(), &["no.such"]);
+    // Kafka 2 runs here without log4j, so it fails on any question about its loggers.
+    let reason = if scene.is_before(3, 0) { "UNKNOWN_SERVER_ERROR" } else { "no.such" };
+    assert_says(&refused.all().unwrap_err(), &[reason]);
 }
 
 /// Throttles, which are settings of brokers, keep a move from ending.
