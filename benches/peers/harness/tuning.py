@@ -11,14 +11,18 @@ def sizes(driver: str, workload: Workload) -> dict[str, int]:
         return {"BATCH": 16_384} if driver in ("java", "kacrab") else {"BUFFER": 32 * MIB}
     has_large_records = workload.size > 1000
     chosen = {}
-    if has_large_records or driver not in ("kacrab", "krafka"):
+    if has_large_records:
+        chosen["FETCH_BYTES"] = 2 * SMALL_FETCH
+    elif driver not in ("kacrab", "krafka"):
         chosen["FETCH_BYTES"] = SMALL_FETCH
     if driver == "franz-go" or driver in ("librdkafka", "rdkafka") and has_large_records:
         chosen["BUFFER"] = 4 * MIB
+    if driver == "partitionline" and has_large_records:
+        chosen["BUFFER"] = 16 * MIB
     if driver.startswith("kloop"):
         chosen["CONNECTIONS"] = 2
     if driver.startswith("kloop") and has_large_records:
-        chosen |= {"CONNECTIONS": 6, "BATCH": 1_000_000, "FETCH_BYTES": 2 * SMALL_FETCH}
+        chosen |= {"CONNECTIONS": 6, "BATCH": 1_000_000}
     if driver.startswith("kloop") and has_large_records and workload.mode == "produce":
         chosen["BUFFER"] = 8 * MIB
     return chosen
