@@ -31,8 +31,8 @@ impl Producer {
     /// Opens a transaction, which all that is sent belongs to until its commit or its abort. It does no I/O.
     ///
     /// # Errors
-    /// If the producer has no `transactional_id`, is not ready for a new transaction, or an earlier error calls for an
-    /// abort or a close.
+    /// If the producer has no `transactional_id`, is not ready for a new transaction, or is closing, or an earlier error
+    /// calls for an abort or a close.
     #[doc(alias = "beginTransaction")]
     pub fn begin_transaction(&mut self) -> Result<(), TransactionError> {
         if self.life != Life::Open && self.transaction_state() == Some(TransactionState::Ready) {
